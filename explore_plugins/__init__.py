@@ -1,0 +1,51 @@
+"""Exploration strategies that attach to stock Stable-Baselines3 and Gymnasium."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from . import envs as _envs  # noqa: F401 (registers the Explore/ tasks)
+
+if TYPE_CHECKING:
+    from .batch import Batch as Batch
+    from .bonuses.base import Bonus as Bonus
+    from .context import Context as Context
+    from .explorer import Explorer as Explorer
+    from .hookspecs import hookimpl as hookimpl
+    from .models.base import DynamicsModel as DynamicsModel
+    from .normalizers import Normalizer as Normalizer
+    from .registry import available as available
+    from .registry import register as register
+    from .schedules import LinearWeight as LinearWeight
+    from .transitions import Transitions as Transitions
+
+# In a checkout, wrappers/ and integrations/ lie beside this package instead of inside it.
+_root = Path(__file__).resolve().parent.parent
+if not Path(__file__).with_name("wrappers").is_dir():
+    __path__.append(str(_root))
+
+# Names load on first use, so that the command line starts without torch.
+_HOMES = {
+    "Batch": "batch",
+    "Bonus": "bonuses.base",
+    "Context": "context",
+    "DynamicsModel": "models.base",
+    "Explorer": "explorer",
+    "LinearWeight": "schedules",
+    "Normalizer": "normalizers",
+    "Transitions": "transitions",
+    "available": "registry",
+    "hookimpl": "hookspecs",
+    "register": "registry",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,99 @@
+"""Our files: versioned, written atomically, and read without running any code."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+PathLike = str | os.PathLike[str]
+_ARRAY = "__numpy__"
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of ``path`` once it is wholly written."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.stem}.{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write(path: PathLike, kind: str, version: int, content: dict[str, Any]) -> None:
+    packed = {"format": f"explore-plugins/{kind}", "version": version, "content": _pack(content, kind)}
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        torch.save(packed, file)
+
+
+def read(path: PathLike, kind: str, version: int) -> dict[str, Any]:
+    with open(path, "rb") as file:
+        try:
+            packed = torch.load(file, map_location="cpu", weights_only=True)
+        except Exception as error:  # torch has no one error for a file that it cannot parse
+            raise ValueError(f"{path} is damaged, or is not an explore-plugins {kind} file") from error
+    check_header(path, packed, kind, version)
+    return _unpack(packed["content"])
+
+
+def check_header(path: PathLike, data: Any, kind: str, version: int) -> None:
+    """Refuse a file of another kind, or from a later release."""
+    if not isinstance(data, dict) or data.get("format") != f"explore-plugins/{kind}":
+        raise ValueError(f"{path} is not an explore-plugins {kind} file")
+    if data.get("version") not in range(1, version + 1):
+        raise ValueError(
+            f"{path} has format version {data.get('version')}, and this release reads up to {version}: "
+            "upgrade explore-plugins"
+        )
+
+
+def module_state(module: torch.nn.Module) -> dict[str, Any]:
+    """A module's ``state_dict``, with that of every optimizer that it or a submodule holds."""
+    optimizers = {name: optimizer.state_dict() for name, optimizer in _optimizers(module)}
+    return {"module": dict(module.state_dict()), "optimizers": optimizers}
+
+
+def load_module_state(module: torch.nn.Module, state: dict[str, Any]) -> None:
+    module.load_state_dict(state["module"])
+    for name, optimizer in _optimizers(module):
+        optimizer.load_state_dict(state["optimizers"][name])
+
+
+def _optimizers(module: torch.nn.Module) -> Iterator[tuple[str, torch.optim.Optimizer]]:
+    for prefix, submodule in module.named_modules():
+        for name, value in vars(submodule).items():
+            if isinstance(value, torch.optim.Optimizer):
+                yield f"{prefix}.{name}", value
+
+
+def _pack(value: Any, where: str) -> Any:
+    """Keep to what ``weights_only`` reads, so that a file never saves only to fail at loading."""
+    if isinstance(value, np.ndarray):
+        return {_ARRAY: torch.from_numpy(value.copy())}
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, dict):
+        return {_pack(key, where): _pack(item, f"{where}.{key}") for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_pack(item, where) for item in value)
+    if value is None or isinstance(value, torch.Tensor) or type(value) in (bool, int, float, str):
+        return value
+    raise TypeError(
+        f"cannot save {where}, a {type(value).__name__}: keep state in numbers, strings, arrays, tensors, "
+        "and lists, tuples or dicts of these"
+    )
+
+
+def _unpack(value: Any) -> Any:
+    if isinstance(value, dict):
+        return value[_ARRAY].numpy() if _ARRAY in value else {key: _unpack(item) for key, item in value.items()}
+    return type(value)(map(_unpack, value)) if isinstance(value, list | tuple) else value

@@ -1,0 +1,6 @@
+"""The papers' tasks, registered with Gymnasium as ``Explore/<Name>-v0``."""
+
+from gymnasium import register
+
+register("Explore/SparseMountainCar-v0", f"{__name__}.mountain_car:SparseMountainCar", max_episode_steps=500)
+register("Explore/NoisyMountainCar-v0", f"{__name__}.mountain_car:NoisyMountainCar", max_episode_steps=500)

@@ -1,0 +1,279 @@
+"""The engine behind every adapter: transitions in, bonuses out."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+from . import checkpoint
+from .batch import Batch
+from .block import Block
+from .bonuses.base import Bonus
+from .context import private_randomness, usable_device
+from .encoding import Encoder, all_finite
+from .normalizers import Normalizer
+from .options import Count, Seed, checked
+from .recipe import Recipe
+from .schedules import Weight, checked_weight, weight_at
+from .spaces import space_from_plain, space_to_plain
+from .transitions import Transitions
+
+FORMAT_VERSION = 1
+
+
+class Explorer:
+    """Scores transitions with a bonus, normalises and weights the scores, and trains the bonus.
+
+    The bonus and the normalizer advance once every ``update_every`` transitions, from earlier data
+    only, so it does not matter how a stream is split into batches.
+
+    :param bonus: a bonus's name or class
+    :param weight: a number, or a function of the transitions seen
+    :param normalizer: a normalizer's name or class; by default the bonus's own choice
+    :param update_every: transitions between updates
+    :param frozen: if true, ``observe`` pays bonuses and changes nothing
+    :param seed: if None, the first adapter passes on the run's seed
+    :param device: where the networks run; if None, the algorithm's device, or else the CPU
+    :param options: the bonus's options, for which loose keywords are shorthand
+    :param normalizer_options: the normalizer's options
+    """
+
+    def __init__(
+        self,
+        bonus: str | type[Bonus],
+        observation_space: gym.Space,
+        action_space: gym.Space,
+        *,
+        weight: Weight = 0.1,
+        normalizer: str | type[Normalizer] | None = None,
+        update_every: int = 2048,
+        frozen: bool = False,
+        seed: int | None = None,
+        device: str | torch.device | None = None,
+        options: Mapping[str, Any] | None = None,
+        normalizer_options: Mapping[str, Any] | None = None,
+        **loose_options: Any,
+    ) -> None:
+        self._bonus_recipe, self._normalizer_recipe = recipes(bonus, normalizer, options, normalizer_options, loose_options)
+        self.observation_space = observation_space
+        self.action_space = action_space
+        self.weight = checked_weight(weight)
+        self.frozen: bool = checked("frozen", bool, frozen)
+        self.steps = 0  # valid transitions observed
+        self.metrics: dict[str, float] = {}  # of the latest update
+        self._rows = 0  # steps of the envs, by which errors say where they arose
+        self._block = Block(checked("update_every", Count, update_every))
+        self._seed: int | None = checked("seed", Seed | None, seed)
+        self._device = None if device is None else usable_device(device)
+        self._build()
+
+    def observe(self, transitions: Transitions) -> np.ndarray:
+        """The bonuses, shaped (steps, envs). Learns when an update is due. An error changes nothing."""
+        if self.frozen:
+            return self.bonus(transitions)
+        batch = self._encoder(transitions, self._rows)
+        if batch.raw.valid.size < self._block.room(batch):
+            return self._take(batch)
+        before = copy.deepcopy(self._state()), self._block.copy()
+        try:
+            paid = []
+            for piece in self._block.cut(batch):
+                paid.append(self._take(piece))
+                if self._block.room(piece) <= 0:
+                    self._update()
+        except BaseException:
+            self._restore(before[0])
+            self._block = before[1]
+            raise
+        return np.concatenate(paid)
+
+    def bonus(self, transitions: Transitions) -> np.ndarray:
+        """The bonuses that transitions would earn now, changing nothing: for replay and evaluation."""
+        return self._pay(self._encoder(transitions), weight_at(self.weight, self.steps), 0)[1]
+
+    def score(self, transitions: Transitions) -> np.ndarray:
+        """The raw scores, before the normalizer and the weight, changing nothing."""
+        return self._score(self._encoder(transitions), 0)
+
+    def save(self, path: checkpoint.PathLike) -> None:
+        """Write the whole state to one file, atomically."""
+        content = {
+            "bonus": self._bonus_recipe.to_plain(),
+            "normalizer": self._normalizer_recipe.to_plain(),
+            "observation_space": space_to_plain(self.observation_space),
+            "action_space": space_to_plain(self.action_space),
+            "weight": None if callable(self.weight) else self.weight,
+            "frozen": self.frozen,
+            "encoder": dict(self._encoder.networks.state_dict()),
+            "block": self._block.state_dict(),
+            "state": self._state(),
+        }
+        checkpoint.write(path, "explorer", FORMAT_VERSION, content)
+
+    @classmethod
+    def load(
+        cls,
+        path: checkpoint.PathLike,
+        *,
+        bonus: type[Bonus] | None = None,
+        normalizer: type[Normalizer] | None = None,
+        weight: Weight | None = None,
+        frozen: bool | None = None,
+        device: str | torch.device | None = None,
+        options: Mapping[str, Any] | None = None,
+        normalizer_options: Mapping[str, Any] | None = None,
+        **loose_options: Any,
+    ) -> "Explorer":
+        """Read a saved explorer. Pass again what was code: a schedule, an unregistered class, an option."""
+        saved = checkpoint.read(path, "explorer", FORMAT_VERSION)
+        if weight is None and saved["weight"] is None:
+            raise ValueError(f"{path} had a weight schedule, which a file cannot hold: pass weight= again")
+        scorer = Recipe.from_plain("bonus", saved["bonus"], bonus, options, **loose_options)
+        shaper = Recipe.from_plain("normalizer", saved["normalizer"], normalizer, normalizer_options)
+        explorer = cls(
+            scorer.cls,
+            space_from_plain(saved["observation_space"]),
+            space_from_plain(saved["action_space"]),
+            weight=saved["weight"] if weight is None else weight,
+            normalizer=shaper.cls,
+            frozen=saved["frozen"] if frozen is None else frozen,
+            seed=0,
+            device=device,
+            options=scorer.options,
+            normalizer_options=shaper.options,
+        )
+        try:
+            explorer._load(saved["encoder"], saved["state"], saved["block"])
+        except (RuntimeError, KeyError) as error:
+            raise ValueError(f"the state in {path} does not fit bonus {scorer.name!r}: {error}") from error
+        return explorer
+
+    def _adopt(self, seed: int | None = None, device: torch.device | None = None) -> None:
+        """Take the run's seed and device, where the user chose none. Adapters call this."""
+        if self._seed is None and seed is not None and self.steps == 0:
+            self._seed = int(seed)
+            self._build()
+        if self._device is None and device is not None:
+            self._device = usable_device(device)
+            if self._device != self._encoder.context.device:
+                held = self._encoder.networks.state_dict(), self._state(), self._block.state_dict()
+                self._build()
+                self._load(*held)
+
+    def _build(self) -> None:
+        device = self._device or torch.device("cpu")
+        with private_randomness(self._seed) as generator:
+            self._encoder = Encoder(self.observation_space, self.action_space, device, generator)
+            self._bonus: Bonus = self._bonus_recipe.build(self._encoder.context).to(device).eval()
+            self._normalizer: Normalizer = self._normalizer_recipe.build()
+
+    def _score(self, batch: Batch, first_step: int) -> np.ndarray:
+        valid = batch.raw.valid
+        if not valid.size:
+            return np.zeros(valid.shape)
+        with torch.no_grad():
+            scores = self._bonus.score(batch)
+        if not isinstance(scores, torch.Tensor) or scores.shape != valid.shape:
+            got = tuple(scores.shape) if isinstance(scores, torch.Tensor) else type(scores).__name__
+            raise ValueError(
+                f"score() of bonus {self._bonus_recipe.name!r} must return a tensor of shape "
+                f"(steps, envs) = {valid.shape}, not {got}"
+            )
+        return _masked(scores.numpy(force=True).astype(np.float64), valid, self._bonus_recipe, first_step)
+
+    def _pay(self, batch: Batch, weight: float | np.ndarray, first_step: int) -> tuple[np.ndarray, np.ndarray]:
+        """The scores, and the bonuses that they earn."""
+        valid = batch.raw.valid
+        if not self._bonus.ready:
+            return np.zeros(valid.shape), np.zeros(valid.shape, np.float32)
+        scores = self._score(batch, first_step)
+        bonuses = (self._normalizer.normalize(scores) * weight).astype(np.float32)
+        return scores, _masked(bonuses, valid, self._normalizer_recipe, first_step)
+
+    def _take(self, batch: Batch) -> np.ndarray:
+        """Pay for a batch that needs no update before its end, and record it."""
+        valid = batch.raw.valid
+        weight: Any = self.weight
+        if callable(weight):
+            counts = valid.sum(1)
+            seen = self.steps + counts.cumsum() - counts
+            weight = np.array([weight_at(weight, n) for n in seen.tolist()])[:, None]
+        scores, bonuses = self._pay(batch, weight, self._rows)
+        if type(self._bonus).remember is not Bonus.remember:
+            with torch.no_grad():
+                self._bonus.remember(batch)
+        count = int(np.count_nonzero(valid))
+        self._block.add(batch, scores, bonuses.copy(), count)
+        self.steps += count
+        self._rows += len(valid)
+        return bonuses
+
+    def _update(self) -> None:
+        batch, scores, bonuses = self._block.contents()
+        self._block.clear()
+        was_ready = self._bonus.ready
+        try:
+            with torch.enable_grad():
+                metrics = self._bonus.train().update(batch) or {}
+        finally:
+            self._bonus.eval()
+        if self._bonus.ready:
+            if not was_ready:  # so that the normalizer has a scale for the very next block
+                scores = self._score(batch, 0)
+            self._normalizer.update(scores.ravel(), batch.raw.reward.ravel().astype(np.float64))
+        self.metrics = {
+            **{name: float(value) for name, value in metrics.items()},
+            "score_median": float(np.median(scores)),
+            "bonus_std": float(bonuses.std()),
+            "weight": weight_at(self.weight, self.steps),
+        }
+
+    def _state(self) -> dict[str, Any]:
+        """What observing changes, apart from the block."""
+        return {
+            "bonus": checkpoint.module_state(self._bonus),
+            "normalizer": self._normalizer.state_dict(),
+            "generator": self._encoder.context.generator.get_state(),
+            "steps": self.steps,
+            "rows": self._rows,
+            "metrics": self.metrics,
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        checkpoint.load_module_state(self._bonus, state["bonus"])
+        self._normalizer.load_state_dict(state["normalizer"])
+        self._encoder.context.generator.set_state(state["generator"])
+        self.steps, self._rows, self.metrics = state["steps"], state["rows"], state["metrics"]
+
+    def _load(self, encoder: dict[str, Any], state: dict[str, Any], block: dict[str, Any]) -> None:
+        self._encoder.networks.load_state_dict(encoder)
+        self._restore(state)
+        self._block.load_state_dict(block, self._encoder.context)
+
+
+def recipes(
+    bonus: str | type[Bonus],
+    normalizer: str | type[Normalizer] | None,
+    options: Mapping[str, Any] | None,
+    normalizer_options: Mapping[str, Any] | None,
+    loose_options: dict[str, Any],
+) -> tuple[Recipe, Recipe]:
+    """An explorer's two plugins, with their names and options checked."""
+    scorer = Recipe.of("bonus", bonus, options, **loose_options)
+    return scorer, Recipe.of("normalizer", normalizer or scorer.cls.default_normalizer, normalizer_options)
+
+
+def _masked(values: np.ndarray, valid: np.ndarray, source: Recipe, first_step: int) -> np.ndarray:
+    """Zero the entries that are not valid, and refuse any other that is not finite."""
+    if np.count_nonzero(valid) != valid.size:
+        values[~valid] = 0
+    if not all_finite(values):
+        step, env = np.argwhere(~np.isfinite(values))[0]
+        raise ValueError(
+            f"{source.kind} {source.name!r} gave {values[step, env]} for env {env} at step {first_step + step}; "
+            "it must be finite"
+        )
+    return values

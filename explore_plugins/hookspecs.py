@@ -1,0 +1,25 @@
+"""The hooks that a plugin implements. Each returns ``{name: class}``."""
+
+import pluggy
+
+PROJECT = "explore_plugins"
+hookimpl = pluggy.HookimplMarker(PROJECT)
+hookspec = pluggy.HookspecMarker(PROJECT)
+
+
+@hookspec
+def explore_bonuses() -> dict[str, type]:
+    """Subclasses of ``Bonus``, by name."""
+    return {}
+
+
+@hookspec
+def explore_normalizers() -> dict[str, type]:
+    """Subclasses of ``Normalizer``, by name."""
+    return {}
+
+
+@hookspec
+def explore_models() -> dict[str, type]:
+    """Subclasses of ``DynamicsModel``, by name."""
+    return {}

@@ -1,0 +1,1 @@
+"""Dynamics models, one file a model."""

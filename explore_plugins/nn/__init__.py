@@ -1,0 +1,1 @@
+"""Layers, encoders, stores and running statistics that several strategies share."""

@@ -1,0 +1,59 @@
+"""A ReLU network with a factorised Gaussian posterior over its weights (Blundell et al. 2015)."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import nn
+from torch.nn.functional import softplus
+
+Layers = list[tuple[torch.Tensor, torch.Tensor]]
+
+
+class BayesianMLP(nn.Module):
+    """Weight i is N(mu[i], softplus(rho[i])²).
+
+    ``mu`` and ``rho`` are flat, so that the KL term and the optimizer cost one operation each.
+    """
+
+    def __init__(self, sizes: Sequence[int], initial_sd: float) -> None:
+        super().__init__()
+        self.shapes = list(pairwise(sizes))
+        self.counts = [count for m, n in self.shapes for count in (m * n, n)]
+        means = [part for m, n in self.shapes for part in (torch.randn(m * n) / math.sqrt(m), torch.zeros(n))]
+        self.mu = nn.Parameter(torch.cat(means))
+        self.rho = nn.Parameter(torch.full_like(self.mu, initial_sd + math.log(-math.expm1(-initial_sd))))
+        self.widths = list(sizes[1:])
+
+    @property
+    def sigma(self) -> torch.Tensor:
+        return softplus(self.rho)
+
+    def layers(self, flat: torch.Tensor) -> Layers:
+        """Cut ``(..., parameters)`` into each layer's weights ``(..., m, n)`` and biases ``(..., n)``."""
+        parts = flat.split(self.counts, dim=-1)
+        return [(parts[2 * i].unflatten(-1, shape), parts[2 * i + 1]) for i, shape in enumerate(self.shapes)]
+
+    def forward(self, x: torch.Tensor, noise: torch.Tensor, variance: torch.Tensor) -> torch.Tensor:
+        """Sample pre-activations, not weights: the local reparametrisation trick (Kingma et al. 2015).
+
+        ``x`` is (n, inputs), ``noise`` is (n, sum(widths)), and ``variance`` is ``sigma**2``.
+        """
+        layers = zip(self.layers(self.mu), self.layers(variance), noise.split(self.widths, -1), strict=True)
+        for depth, ((weight, bias), (weight_variance, bias_variance), epsilon) in enumerate(layers):
+            x = x.relu() if depth else x
+            sd = torch.addmm(bias_variance, x * x, weight_variance).sqrt()
+            x = torch.addcmul(torch.addmm(bias, x, weight), sd, epsilon)
+        return x
+
+    def forward_with(self, weights: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+        """Run draws ``(k, parameters)`` on ``(n, inputs)`` or ``(k, n, inputs)``, giving (k, n, outputs)."""
+        for depth, (weight, bias) in enumerate(self.layers(weights)):
+            x = (x.relu() if depth else x) @ weight + bias.unsqueeze(-2)
+        return x
+
+    def kl(self, variance: torch.Tensor, prior_sd: float) -> torch.Tensor:
+        """KL(posterior ‖ N(0, prior_sd²)), where ``variance`` is ``sigma**2``."""
+        energy = (variance.sum() + self.mu @ self.mu) / prior_sd**2
+        return 0.5 * (energy - variance.log().sum() + len(variance) * (2 * math.log(prior_sd) - 1))

@@ -1,0 +1,58 @@
+"""A fixed random encoder for images."""
+
+import math
+
+import torch
+from gymnasium import spaces
+from torch import nn
+
+_MIN_SIDE = 16
+_CHUNK = 256  # images a forward pass, which bounds the float copy
+
+
+def is_image(space: spaces.Box) -> bool:
+    """Whether a Box is a picture: (H, W) bytes, or one or a stack with channels first or last."""
+    if not 2 <= len(space.shape) <= 4 or (len(space.shape) == 2 and space.dtype != "uint8"):
+        return False
+    return all(space.shape[axis] >= _MIN_SIDE for axis in _spatial_axes(space.shape))
+
+
+def _spatial_axes(shape: tuple[int, ...]) -> tuple[int, int]:
+    last = len(shape) - 1
+    channels_last = len(shape) > 2 and shape[-1] < shape[-3]
+    return (last - 2, last - 1) if channels_last else (last - 1, last)
+
+
+class RandomImageEncoder(nn.Module):
+    """Two strided convolutions and a projection, never trained, so a feature keeps its meaning.
+
+    Burda et al. (2019), "Large-Scale Study of Curiosity-Driven Learning", found such features to be
+    a strong baseline.
+    """
+
+    dim = 64
+
+    def __init__(self, space: spaces.Box) -> None:
+        super().__init__()
+        self.spatial = [axis + 1 for axis in _spatial_axes(space.shape)]
+        self.sides = [space.shape[axis - 1] for axis in self.spatial]
+        self.channels = math.prod(space.shape) // math.prod(self.sides)
+        self.scale = 1 / 255 if space.dtype == "uint8" else 1.0
+        patch = max(2, min(self.sides) // 20)
+        trunk = nn.Sequential(
+            nn.Conv2d(self.channels, 16, patch, stride=patch),
+            nn.LeakyReLU(),
+            nn.Conv2d(16, 16, 3, stride=2, padding=1),
+            nn.LeakyReLU(),
+            nn.Flatten(),
+        )
+        width = trunk(torch.zeros(1, self.channels, *self.sides)).shape[1]
+        self.layers = nn.Sequential(*trunk, nn.Linear(width, self.dim)).requires_grad_(False)
+        for parameter in self.parameters():
+            (nn.init.kaiming_normal_ if parameter.ndim > 1 else nn.init.zeros_)(parameter)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        """(n, *space.shape), on any device -> (n, dim)"""
+        device = next(self.parameters()).device
+        images = images.movedim(self.spatial, [-2, -1]).reshape(len(images), self.channels, *self.sides)
+        return torch.cat([self.layers(chunk.to(device).float() * self.scale) for chunk in images.split(_CHUNK)])

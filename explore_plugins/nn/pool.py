@@ -1,0 +1,38 @@
+"""A first-in, first-out store of training rows."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+MAX_BYTES = 64 * 2**20
+
+
+class Pool(nn.Module):
+    """The latest float32 rows: at most ``capacity`` of them, and at most 64 MiB."""
+
+    storage: torch.Tensor
+
+    def __init__(self, capacity: int, width: int) -> None:
+        super().__init__()
+        self.capacity = min(capacity, MAX_BYTES // (4 * width))
+        self.added = 0
+        self.register_buffer("storage", torch.empty(self.capacity, width), persistent=False)
+
+    @property
+    def rows(self) -> torch.Tensor:
+        """Everything held, in no particular order."""
+        return self.storage[: self.added]
+
+    def add(self, rows: torch.Tensor) -> None:
+        kept = rows[-self.capacity :]
+        self.added += len(rows)
+        slots = torch.arange(self.added - len(kept), self.added, device=self.storage.device) % self.capacity
+        self.storage[slots] = kept
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return {"rows": self.rows.clone(), "added": self.added}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.added = state["added"]
+        self.rows.copy_(state["rows"])

@@ -1,0 +1,42 @@
+"""Running statistics."""
+
+import torch
+from torch import nn
+
+LIMIT = 100.0  # standard deviations; keeps the square of a wild value finite in float32
+
+
+class Standardizer(nn.Module):
+    """The mean and standard deviation of each feature, over everything it has been shown."""
+
+    count: torch.Tensor
+    mean: torch.Tensor
+    spread: torch.Tensor
+    scale: torch.Tensor
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.register_buffer("count", torch.zeros((), dtype=torch.int64))
+        self.register_buffer("mean", torch.zeros(dim))
+        self.register_buffer("spread", torch.zeros(dim))
+        self.register_buffer("scale", torch.ones(dim))
+
+    def update(self, rows: torch.Tensor) -> None:
+        """Merge ``(n, dim)`` rows in, by Chan et al.'s pairwise formula."""
+        rows, old_mean, old_spread = (t.cpu().double() for t in (rows, self.mean, self.spread))
+        share = len(rows) / (int(self.count) + len(rows))
+        variance, mean = torch.var_mean(rows, dim=0, correction=0)
+        shift = mean - old_mean
+        variance = (1 - share) * (old_spread**2 + share * shift**2) + share * variance
+        self.count += len(rows)
+        self.mean.copy_(old_mean + share * shift)
+        self.spread.copy_(variance.sqrt())
+        # A feature that has not varied beyond rounding has no scale of its own.
+        varies = self.spread > 1e-7 * self.mean.abs() + 1e-20
+        self.scale.copy_(torch.where(varies, self.spread, 1.0))
+
+    def forward(self, values: torch.Tensor) -> torch.Tensor:
+        return ((values - self.mean) / self.scale).clamp(-LIMIT, LIMIT)
+
+    def inverse(self, standardized: torch.Tensor) -> torch.Tensor:
+        return standardized * self.scale + self.mean

@@ -1,0 +1,139 @@
+"""Normalizers turn raw scores, whose scale is arbitrary and drifts, into bonuses of a steady size."""
+
+import math
+from typing import Annotated, Any
+
+import numpy as np
+
+from .options import NonNegative, Positive, SmallCount, about
+
+Window = Annotated[SmallCount, about("blocks of transitions that the statistics span")]
+
+
+class Normalizer:
+    """Maps scores to bonuses, by statistics of earlier blocks of transitions.
+
+    Options are the constructor's typed keyword arguments. Attributes are saved, so they should be
+    numbers, NumPy arrays, or lists and dicts of these.
+    """
+
+    def normalize(self, scores: np.ndarray) -> np.ndarray:
+        """Map float64 scores one by one, in a new array of the same shape. It must change nothing."""
+        raise NotImplementedError(f"{type(self).__name__} must define normalize(scores)")
+
+    def update(self, scores: np.ndarray, rewards: np.ndarray) -> None:
+        """Take in a finished block: its scores and the task's rewards, both shaped (n,)."""
+
+    def state_dict(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if not callable(value)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+
+class Identity(Normalizer):
+    """The raw score."""
+
+    def normalize(self, scores: np.ndarray) -> np.ndarray:
+        return scores
+
+
+class Median(Normalizer):
+    """The score over the mean of recent blocks' medians, as in VIME (Houthooft et al. 2016)."""
+
+    def __init__(self, *, window: Window = 10) -> None:
+        self.window = window
+        self.medians: list[float] = []
+        self.gain = 0.0
+
+    def normalize(self, scores: np.ndarray) -> np.ndarray:
+        return scores * self.gain
+
+    def update(self, scores: np.ndarray, rewards: np.ndarray) -> None:
+        sizes = np.abs(scores)
+        # Where most scores are 0, so is the median; the mean still gives the others a scale.
+        self.gain = _inverse(_recent_mean(self.medians, np.median(sizes) or sizes.mean(), self.window))
+
+
+class LogMedian(Median):
+    """log(1 + median-normalised score), less its recent mean, and fading while the task pays.
+
+    The logarithm tames scores of a million times the median. Centring stops the bonus from paying the
+    agent to avoid a goal that ends the episode. A normalised bonus would never shrink, so it is divided
+    by 1 + fade × pay, where pay is the recent mean of the reward above both 0 and the first block's median.
+    """
+
+    def __init__(
+        self,
+        *,
+        window: Window = 10,
+        fade: Annotated[NonNegative, about("the bonus halves when the task pays 1/fade a step")] = 50.0,
+    ) -> None:
+        super().__init__(window=window)
+        self.fade = fade
+        self.means: list[float] = []
+        self.pays: list[float] = []
+        self.centre = 0.0
+        self.base_reward = 0.0
+        self.volume = 0.0
+
+    def normalize(self, scores: np.ndarray) -> np.ndarray:
+        return (self._compress(scores) - self.centre) * self.volume
+
+    def update(self, scores: np.ndarray, rewards: np.ndarray) -> None:
+        if not self.medians:
+            self.base_reward = max(0.0, float(np.median(rewards)))
+        super().update(scores, rewards)
+        self.centre = _recent_mean(self.means, self._compress(scores).mean(), self.window)
+        pay = _recent_mean(self.pays, np.maximum(rewards - self.base_reward, 0).mean(), self.window)
+        self.volume = 1 / (1 + self.fade * pay)
+
+    def _compress(self, scores: np.ndarray) -> np.ndarray:
+        return np.copysign(np.log1p(np.abs(scores) * self.gain), scores)
+
+
+class MaxDecay(Normalizer):
+    """The score over the largest so far, and over C times the transitions seen (Stadie et al. 2015)."""
+
+    def __init__(self, *, decay: Annotated[Positive, about("C")] = 1e-4) -> None:
+        self.decay = decay
+        self.largest = 0.0
+        self.seen = 0
+
+    def normalize(self, scores: np.ndarray) -> np.ndarray:
+        largest = np.maximum(np.abs(scores), self.largest or np.finfo(float).tiny)
+        return scores / largest * _inverse(self.seen * self.decay)
+
+    def update(self, scores: np.ndarray, rewards: np.ndarray) -> None:
+        self.largest = max(self.largest, float(np.abs(scores).max()))
+        self.seen += len(scores)
+
+
+class Std(Normalizer):
+    """The score over the standard deviation of recent scores."""
+
+    def __init__(self, *, window: Window = 10) -> None:
+        self.window = window
+        self.means: list[float] = []
+        self.variances: list[float] = []
+        self.gain = 0.0
+
+    def normalize(self, scores: np.ndarray) -> np.ndarray:
+        return scores * self.gain
+
+    def update(self, scores: np.ndarray, rewards: np.ndarray) -> None:
+        mean = _recent_mean(self.means, scores.mean(), self.window)
+        sd = math.sqrt(_recent_mean(self.variances, scores.var(), self.window) + np.var(self.means))
+        self.gain = _inverse(sd) if sd > 1e-6 * abs(mean) else 0.0  # below that, it is rounding
+
+
+def _recent_mean(history: list[float], value: Any, window: int) -> float:
+    """Append a value, forget what falls out of the window, and average the rest."""
+    history.append(float(value))
+    del history[:-window]
+    return sum(history) / len(history)
+
+
+def _inverse(scale: float) -> float:
+    """With no scale to go by, there is no bonus."""
+    return 1 / scale if scale > 0 else 0.0

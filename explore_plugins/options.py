@@ -1,0 +1,66 @@
+"""A plugin's options are its constructor's typed keyword arguments. This module reads and checks them."""
+
+import inspect
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any, get_type_hints
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
+
+# Upper bounds turn an absurd size into an error before it can exhaust memory or time.
+Count = Annotated[int, Field(gt=0, le=100_000_000)]
+SmallCount = Annotated[int, Field(gt=0, le=1_000)]
+Positive = Annotated[float, Field(gt=0, le=1e6)]
+NonNegative = Annotated[float, Field(ge=0, le=1e6)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Seed = Annotated[int, Field(ge=0)]
+Widths = Annotated[
+    tuple[Annotated[int, Field(gt=0, le=8_192)], ...],
+    Field(max_length=32, description="widths of the hidden layers"),
+]
+
+REQUIRED = inspect.Parameter.empty
+_CONFIG = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class Option:
+    annotation: Any
+    default: Any
+
+    @property
+    def description(self) -> str:
+        return FieldInfo.from_annotation(self.annotation).description or ""
+
+
+def about(description: str) -> Any:
+    """An option's description, for use inside ``Annotated``."""
+    return Field(description=description)
+
+
+def options_of(cls: Any) -> dict[str, Option]:
+    """The options of a plugin class, by name."""
+    if cls.__init__ is object.__init__:
+        return {}
+    hints = get_type_hints(cls.__init__, include_extras=True)
+    return {
+        p.name: Option(hints.get(p.name, Any), p.default)
+        for p in list(inspect.signature(cls.__init__).parameters.values())[1:]
+        if p.name != "context" and p.kind in (p.KEYWORD_ONLY, p.POSITIONAL_OR_KEYWORD)
+    }
+
+
+def checked(what: str, annotation: Any, value: Any) -> Any:
+    """``value`` as the annotated type, or a one-line error about ``what``."""
+    try:
+        return _adapter(annotation).validate_python((value,))[0]
+    except ValidationError as error:
+        reason = error.errors()[0]["msg"]
+        raise ValueError(f"{what} cannot be {value!r}: {reason[0].lower()}{reason[1:]}") from None
+
+
+@cache
+def _adapter(annotation: Any) -> TypeAdapter[tuple[Any]]:
+    # Inside a tuple, a dataclass or a model accepts our config too.
+    return TypeAdapter(tuple[annotation], config=_CONFIG)

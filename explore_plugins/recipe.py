@@ -1,0 +1,119 @@
+"""A plugin class with all of its options: what it takes to build the plugin, now or from a file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from . import registry
+from .options import REQUIRED, checked, options_of
+
+_CODE = "__code__"  # stands, in a file, for a value that is not plain data
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """``options`` holds the defaults too, so that a saved plugin outlives a change of defaults."""
+
+    kind: str
+    cls: Any
+    name: str
+    options: dict[str, Any]
+
+    @classmethod
+    def of(
+        cls, kind: str, plugin: str | type, options: Mapping[str, Any] | None = None, /, **loose: Any
+    ) -> "Recipe":
+        """Check a name or class, and its options.
+
+        A plugin that takes ``model`` and ``model_options`` also takes that model's options directly.
+        """
+        target = registry.resolve(kind, plugin)
+        name = plugin if isinstance(plugin, str) else registry.name_of(kind, target) or target.__name__
+        label = f"{kind} {name!r}"
+        given = _merged(label, options, loose)
+        declared = options_of(target)
+        values = {}
+        for key, option in declared.items():
+            if key in given:
+                values[key] = checked(f"option {key!r} of {label}", option.annotation, given.pop(key))
+            elif option.default is REQUIRED:
+                raise ValueError(f"{label} needs the option {key!r}")
+            else:
+                values[key] = option.default
+
+        has_model = {"model", "model_options"} <= values.keys()
+        passed_on = list(options_of(registry.resolve("model", values["model"]))) if has_model else []
+        for key in given:
+            if key not in passed_on:
+                choices = ", ".join([*declared, *passed_on]) or "none"
+                raise ValueError(f"{label} has no option {key!r}; its options are {choices}")
+        if has_model:
+            model = cls.of("model", values["model"], values["model_options"], **given)
+            values.update(model=model.plugin, model_options=model.options)
+        return cls(kind, target, name, values)
+
+    @property
+    def plugin(self) -> str | type:
+        """The registered name if there is one, or else the class."""
+        return registry.name_of(self.kind, self.cls) or self.cls
+
+    def build(self, *arguments: Any) -> Any:
+        return self.cls(*arguments, **self.options)
+
+    def to_plain(self) -> dict[str, Any]:
+        registered = isinstance(self.plugin, str)
+        return {"name": self.name, "registered": registered, "options": _without_code(self.options)}
+
+    @classmethod
+    def from_plain(
+        cls,
+        kind: str,
+        plain: dict[str, Any],
+        plugin: str | type | None,
+        options: Mapping[str, Any] | None,
+        /,
+        **loose: Any,
+    ) -> "Recipe":
+        """Undo ``to_plain``, given again whatever was code."""
+        if plugin is None and not plain["registered"]:
+            raise ValueError(f"the file's {kind} is the unregistered class {plain['name']}: pass {kind}= again")
+        given = _merged(f"{kind} {plain['name']!r}", options, loose)
+        restored = _with_code(plain["options"], given)
+        if given:
+            raise ValueError(f"the file already holds every option but code: drop {', '.join(given)}")
+        return cls.of(kind, plugin or plain["name"], restored)
+
+
+def _merged(label: str, options: Mapping[str, Any] | None, loose: dict[str, Any]) -> dict[str, Any]:
+    options = checked(f"the options of {label}", dict[str, Any], options or {})
+    if twice := options.keys() & loose.keys():
+        raise ValueError(f"option {min(twice)!r} of {label} was given twice")
+    return {**options, **loose}
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) is dict:
+        return _is_plain(list(value.items()))
+    if type(value) in (list, tuple):
+        return all(map(_is_plain, value))
+    return value is None or type(value) in (bool, int, float, str)
+
+
+def _without_code(options: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _without_code(value) if key == "model_options" else value if _is_plain(value) else _CODE
+        for key, value in options.items()
+    }
+
+
+def _with_code(options: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Fill the gaps in ``options``, taking what is used out of ``given``."""
+    restored = dict(options)
+    for key, value in options.items():
+        if key == "model_options":
+            restored[key] = _with_code(value, given)
+        elif value == _CODE:
+            if key not in given:
+                raise ValueError(f"the option {key!r} was code, which a file cannot hold: pass it again")
+            restored[key] = given.pop(key)
+    return restored

@@ -1,0 +1,53 @@
+"""Gymnasium spaces as plain data, for files and for comparison."""
+
+from typing import Any
+
+import gymnasium as gym
+from gymnasium import spaces
+
+
+def space_to_plain(space: gym.Space) -> dict[str, Any]:
+    """A supported space's kind and constructor arguments."""
+    match space:
+        case spaces.Box():
+            return {"kind": "Box", "low": space.low, "high": space.high, "dtype": str(space.dtype)}
+        case spaces.Discrete():
+            return {"kind": "Discrete", "n": int(space.n), "start": int(space.start)}
+        case spaces.MultiDiscrete():
+            return {"kind": "MultiDiscrete", "nvec": space.nvec, "start": space.start, "dtype": str(space.dtype)}
+        case spaces.MultiBinary():
+            return {"kind": "MultiBinary", "n": space.n}
+        case spaces.Dict():
+            return {"kind": "Dict", "parts": [(key, space_to_plain(part)) for key, part in space.items()]}
+        case spaces.Tuple():
+            return {"kind": "Tuple", "parts": [space_to_plain(part) for part in space]}
+    raise unsupported(space)
+
+
+def space_from_plain(plain: dict[str, Any]) -> gym.Space:
+    arguments = dict(plain)
+    kind = arguments.pop("kind")
+    if kind == "Dict":
+        return spaces.Dict([(key, space_from_plain(part)) for key, part in plain["parts"]])
+    if kind == "Tuple":
+        return spaces.Tuple([space_from_plain(part) for part in plain["parts"]])
+    leaves = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+    return {leaf.__name__: leaf for leaf in leaves}[kind](**arguments)
+
+
+def same_layout(a: gym.Space, b: gym.Space) -> bool:
+    """Whether two spaces' values are encoded alike. A Box's bounds and precision do not matter."""
+    if isinstance(a, spaces.Box) and isinstance(b, spaces.Box):
+        return a.shape == b.shape and (a.dtype == "uint8") == (b.dtype == "uint8")
+    if isinstance(a, spaces.Dict) and isinstance(b, spaces.Dict):
+        return set(a) == set(b) and all(same_layout(a[key], b[key]) for key in a)
+    if isinstance(a, spaces.Tuple) and isinstance(b, spaces.Tuple):
+        return len(a) == len(b) and all(map(same_layout, a, b))
+    return bool(a == b)
+
+
+def unsupported(space: object) -> TypeError:
+    return TypeError(
+        f"{type(space).__name__} spaces are not supported: use Box, Discrete, MultiDiscrete, MultiBinary, "
+        "or a Dict or Tuple of these (gymnasium.wrappers.FilterObservation drops a key)"
+    )

@@ -1,0 +1,1 @@
+"""Adapters for RL libraries, and the command line."""

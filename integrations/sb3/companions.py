@@ -1,0 +1,58 @@
+"""Logging and checkpointing a bonus beside SB3's own."""
+
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback
+from stable_baselines3.common.logger import Logger
+
+from explore_plugins.explorer import Explorer
+
+
+class Adapter(Protocol):
+    @property
+    def explorer(self) -> Explorer: ...
+
+
+def log_bonus(logger: Logger, bonuses: np.ndarray, metrics: dict[str, float]) -> None:
+    logger.record_mean("explore/bonus_mean", float(bonuses.sum()) / bonuses.size)
+    for name, value in metrics.items():
+        logger.record(f"explore/{name}", value)
+
+
+class BonusLogger(BaseCallback):
+    """Logs a wrapper's bonus under ``explore/``. A wrapper cannot reach SB3's logger by itself.
+
+    :param adapter: the wrapper, to log its explorer's metrics as well
+    """
+
+    def __init__(self, adapter: Adapter | None = None) -> None:
+        super().__init__()
+        self.adapter = adapter
+
+    def _on_step(self) -> bool:
+        infos = self.locals["infos"]
+        if "intrinsic_reward" not in infos[0]:
+            raise ValueError("BonusLogger needs an env wrapped in ExplorationBonus or VecExplorationBonus")
+        bonuses = np.array([info["intrinsic_reward"] for info in infos])
+        log_bonus(self.logger, bonuses, self.adapter.explorer.metrics if self.adapter else {})
+        return True
+
+
+class ExplorerCheckpointCallback(CheckpointCallback):
+    """SB3's ``CheckpointCallback``, which also saves ``<name_prefix>_explorer_<steps>_steps.pt``.
+
+    :param adapter: the ``BonusCallback`` or wrapper whose explorer is saved
+    :param keywords: ``CheckpointCallback``'s other arguments
+    """
+
+    def __init__(self, adapter: Adapter, save_freq: int, save_path: str, **keywords: Any) -> None:
+        super().__init__(save_freq, save_path, **keywords)
+        self.adapter = adapter
+
+    def _on_step(self) -> bool:
+        if self.n_calls % self.save_freq == 0:  # first, so that no model lies there without its explorer
+            name = f"{self.name_prefix}_explorer_{self.num_timesteps}_steps.pt"
+            self.adapter.explorer.save(Path(self.save_path) / name)
+        return super()._on_step()

@@ -1,0 +1,127 @@
+"""Reading true transitions out of SB3's steps. Every use of SB3's internals by a callback is here."""
+
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+
+from explore_plugins.adapter import copied, with_successors
+from explore_plugins.transitions import Transitions, join_arrays
+
+Infos = list[dict[str, Any]]
+
+
+class Recorder:
+    """Collects a ``VecEnv``'s steps as ``Transitions``, copying what SB3 will later overwrite."""
+
+    def __init__(self) -> None:
+        self.obs: Any = None
+        self._after_reset = False
+        self._rows: list[tuple[Any, ...]] = []
+        self._time_limits: list[tuple[int, int]] = []  # (step, env)
+
+    def reset(self, obs: Any) -> None:
+        self.clear()
+        self.obs, self._after_reset = copied(obs), True
+
+    def clear(self) -> None:
+        self._rows, self._time_limits = [], []
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def add(self, action: Any, new_obs: Any, rewards: np.ndarray, dones: np.ndarray, infos: Infos) -> Any:
+        """Record a step, and return its successors."""
+        previous = self.obs
+        successors = self.obs = copied(new_obs)
+        if np.count_nonzero(dones):
+            ended = np.flatnonzero(dones).tolist()
+            if any(infos[env].get("terminal_observation") is None for env in ended):
+                raise ValueError("the VecEnv ended an episode without setting info['terminal_observation']")
+            successors = with_successors(new_obs, {env: infos[env]["terminal_observation"] for env in ended})
+            self._time_limits += [(len(self), env) for env in ended if infos[env].get("TimeLimit.truncated")]
+        self._rows.append((previous, copied(action), rewards.copy(), successors, dones.copy()))
+        return successors
+
+    def take(self) -> Transitions:
+        """The steps recorded since the last call."""
+        obs, action, reward, next_obs, done = join_arrays(np.array, self._rows)
+        truncated, episode_start = np.zeros((2, *done.shape), bool)
+        for entry in self._time_limits:
+            truncated[entry] = True
+        episode_start[0], self._after_reset = self._after_reset, False
+        self.clear()
+        return Transitions(obs, action, reward, next_obs, (done != 0) & ~truncated, truncated, None, episode_start)
+
+
+class LearnerRecorder(Recorder):
+    """Records a learning algorithm's steps from inside a callback.
+
+    Under ``VecNormalize`` it records what goes into that wrapper, whose statistics drift.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._normalizer: VecNormalize | None = None
+        self._left_at: Any = None
+
+    @staticmethod
+    def observation_space(model: BaseAlgorithm) -> Any:
+        normalizer = model.get_vec_normalize_env()
+        return (normalizer.venv if normalizer else model).observation_space
+
+    def start(self, model: BaseAlgorithm) -> None:
+        """Call when training starts."""
+        self._normalizer = model.get_vec_normalize_env()
+        if self._normalizer:
+            _Tap.install(self._normalizer)
+        # If learn() goes on where it stopped, our observation is right even where SB3's is a step behind.
+        if model._last_obs is not self._left_at:
+            self.reset(self._normalizer.get_original_obs() if self._normalizer else model._last_obs)
+
+    def stop(self, model: BaseAlgorithm) -> None:
+        """Call when training ends."""
+        self._left_at = model._last_obs
+        if self._normalizer:
+            _Tap.remove(self._normalizer)
+
+    def record(self, step: dict[str, Any]) -> Any:
+        """Record the step in a callback's ``locals``, and return its successors."""
+        if self._normalizer:
+            return self.add(*self._normalizer.venv.last_step)  # type: ignore[attr-defined]
+        action = step.get("clipped_actions", step["actions"])
+        return self.add(action, step["new_obs"], step["rewards"], step["dones"], step["infos"])
+
+
+class _Tap:
+    """Sits beneath ``VecNormalize`` during training, since that clips terminal observations for good.
+
+    It is no ``VecEnvWrapper``, because ``EvalCallback`` demands the same wrappers on both of its envs.
+    """
+
+    def __init__(self, venv: VecEnv) -> None:
+        self.tapped = venv
+
+    @classmethod
+    def install(cls, normalizer: Any) -> None:
+        if not isinstance(normalizer.venv, cls):
+            normalizer.venv = cls(normalizer.venv)
+
+    @classmethod
+    def remove(cls, normalizer: Any) -> None:
+        if isinstance(normalizer.venv, cls):
+            normalizer.venv = normalizer.venv.tapped
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self.actions = actions
+        self.tapped.step_async(actions)
+
+    def step_wait(self) -> Any:
+        obs, rewards, dones, infos = result = self.tapped.step_wait()
+        originals = [dict(info) for info in infos] if np.count_nonzero(dones) else infos
+        self.last_step = self.actions, obs, rewards, dones, originals
+        return result
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "tapped"), name)

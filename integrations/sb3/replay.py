@@ -1,0 +1,71 @@
+"""Bonuses for replayed transitions, scored when they are sampled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+
+from explore_plugins.transitions import Transitions, map_arrays
+
+Shaping = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+
+class ShapedRewards:
+    """Stands at ``buffer.rewards`` while the algorithm trains, and shapes the rewards that it reads.
+
+    Every stock buffer reads ``rewards[slots, envs]``, once for each step of an n-step return. The
+    task's rewards are never overwritten, and they are what a pickle holds, even after Ctrl-C.
+    """
+
+    def __init__(self, buffer: ReplayBuffer, shape: Shaping) -> None:
+        self._buffer = buffer
+        self._beneath: Any = buffer.rewards  # the array, or another callback's stand-in
+        self._shaping = shape
+        self.was_read = False
+        buffer.rewards = self  # type: ignore[assignment]
+
+    @classmethod
+    def remove(cls, buffer: ReplayBuffer) -> None:
+        while isinstance(buffer.rewards, cls):
+            buffer.rewards = buffer.rewards._beneath
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        rewards = self._beneath[index]
+        if not (isinstance(index, tuple) and len(index) == 2 and all(isinstance(i, np.ndarray) for i in index)):
+            return rewards
+        self.was_read = True
+        slots, envs = (part.ravel() for part in np.broadcast_arrays(*index))
+        return self._shaping(rewards.ravel(), slots, envs).reshape(rewards.shape)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        # A write means that training was interrupted, and collecting has begun without us.
+        self.remove(self._buffer)
+        self._buffer.rewards[index] = value
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._beneath, name)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self._beneath.__reduce_ex__(protocol)
+
+
+def stored_transitions(model: OffPolicyAlgorithm, slots: np.ndarray, envs: np.ndarray) -> Transitions:
+    """A replay buffer's entries as the env gave them, shaped (n, 1)."""
+    buffer = model.replay_buffer
+    assert buffer is not None
+    slots, envs = slots[:, None], envs[:, None]
+    done, timeout = buffer.dones[slots, envs] != 0, buffer.timeouts[slots, envs] != 0
+    valid = slots < buffer.size()  # an n-step window may run past the last entry
+    if buffer.optimize_memory_usage:  # which overwrites an episode's last successor with the reset
+        next_obs, valid = buffer.observations[(slots + 1) % buffer.buffer_size, envs], valid & ~done
+    else:
+        next_obs = map_arrays(lambda array: array[slots, envs], buffer.next_observations)
+    action = buffer.actions[slots, envs].reshape(*slots.shape, *model.action_space.shape or ())
+    if isinstance(model.action_space, spaces.Box):
+        action = model.policy.unscale_action(action)
+    obs = map_arrays(lambda array: array[slots, envs], buffer.observations)
+    reward = np.asarray(buffer.rewards)[slots, envs]
+    return Transitions(obs, action, reward, next_obs, done & ~timeout, done & timeout, valid)

@@ -1,0 +1,104 @@
+"""The bonus as a wrapper of an SB3 ``VecEnv``."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import (
+    VecEnv,
+    VecEnvWrapper,
+    VecMonitor,
+    VecNormalize,
+    is_vecenv_wrapped,
+)
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
+
+from explore_plugins.adapter import BonusLike, checked_extrinsic_weight, copied, explorer_for
+
+from .recorder import Recorder
+
+
+class _Picklable:
+    """A ``VecEnvWrapper`` caches its class's members, which neither ``pickle`` nor ``deepcopy`` takes."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "class_attributes"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, class_attributes=dict(inspect.getmembers(type(self))))
+
+
+class _TaskVecMonitor(_Picklable, VecMonitor):
+    pass
+
+
+class VecExplorationBonus(_Picklable, VecEnvWrapper):
+    """Adds one shared bonus to every env's reward, over subprocesses too.
+
+    Each ``info`` gains ``extrinsic_reward`` and ``intrinsic_reward``.
+
+    >>> from stable_baselines3.common.env_util import make_vec_env
+    >>> envs = VecNormalize(VecExplorationBonus(make_vec_env("MountainCar-v0", 4), "vime"))
+    >>> envs.reset().shape
+    (4, 2)
+
+    :param bonus: a bonus's name or class, or a ready ``Explorer``
+    :param extrinsic_weight: the factor on the task's own reward
+    :param monitor: put a ``VecMonitor`` beneath the bonus unless a monitor is there, so that SB3 reports
+        the task's return
+    :param keywords: passed to ``Explorer``
+    """
+
+    def __init__(
+        self,
+        venv: VecEnv,
+        bonus: BonusLike = "vime",
+        *,
+        extrinsic_weight: float = 1.0,
+        monitor: bool = True,
+        **keywords: Any,
+    ) -> None:
+        if not isinstance(venv, VecEnv):
+            raise TypeError(
+                f"VecExplorationBonus wraps an SB3 VecEnv, not a {type(venv).__name__}: use ExplorationBonus "
+                "for one env, or VectorExplorationBonus for gymnasium.vector"
+            )
+        if is_vecenv_wrapped(venv, VecNormalize):
+            raise ValueError(
+                "outside VecNormalize, a bonus never reaches a replay buffer and sees drifting observations: "
+                "write VecNormalize(VecExplorationBonus(envs)), or use BonusCallback"
+            )
+        if monitor and not (is_vecenv_wrapped(venv, VecMonitor) or all(venv.env_is_wrapped(Monitor))):
+            venv = _TaskVecMonitor(venv)
+        super().__init__(venv)
+        self.extrinsic_weight = checked_extrinsic_weight(extrinsic_weight)
+        self.explorer = explorer_for(bonus, venv.observation_space, venv.action_space, keywords)
+        self._recorder = Recorder()
+
+    def seed(self, seed: int | None = None) -> Sequence[int | None]:
+        self.explorer._adopt(seed)
+        return self.venv.seed(seed)
+
+    def reset(self) -> VecEnvObs:
+        obs = self.venv.reset()
+        self._recorder.reset(obs)
+        return obs
+
+    def step_async(self, actions: np.ndarray) -> None:
+        if self._recorder.obs is None:
+            raise RuntimeError("call reset() before step()")
+        self._actions = copied(actions)
+        self.venv.step_async(actions)
+
+    def step_wait(self) -> VecEnvStepReturn:
+        obs, rewards, dones, infos = self.venv.step_wait()
+        weighted = self.extrinsic_weight * rewards
+        self._recorder.add(self._actions, obs, weighted, dones, infos)
+        bonuses = self.explorer.observe(self._recorder.take())[0]
+        infos = [
+            {**info, "extrinsic_reward": reward, "intrinsic_reward": bonus}
+            for info, reward, bonus in zip(infos, rewards.tolist(), bonuses.tolist(), strict=True)
+        ]
+        return obs, weighted + bonuses, dones, infos

@@ -1,0 +1,1 @@
+"""Runs, run folders and the command line."""

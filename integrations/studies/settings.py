@@ -1,0 +1,49 @@
+"""What defines a run."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+BASELINE = "none"
+
+# name on the command line -> (package, class)
+ALGORITHMS = {
+    "a2c": ("stable_baselines3", "A2C"),
+    "ars": ("sb3_contrib", "ARS"),
+    "crossq": ("sb3_contrib", "CrossQ"),
+    "ddpg": ("stable_baselines3", "DDPG"),
+    "dqn": ("stable_baselines3", "DQN"),
+    "maskable-ppo": ("sb3_contrib", "MaskablePPO"),
+    "ppo": ("stable_baselines3", "PPO"),
+    "qrdqn": ("sb3_contrib", "QRDQN"),
+    "recurrent-ppo": ("sb3_contrib", "RecurrentPPO"),
+    "sac": ("stable_baselines3", "SAC"),
+    "td3": ("stable_baselines3", "TD3"),
+    "tqc": ("sb3_contrib", "TQC"),
+    "trpo": ("sb3_contrib", "TRPO"),
+}
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """One algorithm with one strategy on one task and one seed. Every value is plain data."""
+
+    env: str
+    algo: str = "ppo"
+    strategy: str = "vime"
+    steps: int = 100_000
+    seed: int = 0
+    n_envs: int = 1
+    normalize: bool = True  # the policy's vector observations, by VecNormalize
+    agent: dict[str, Any] = field(default_factory=dict)  # the algorithm's keywords
+    options: dict[str, Any] = field(default_factory=dict)  # the strategy's keywords
+    env_options: dict[str, Any] = field(default_factory=dict)  # gym.make's keywords
+
+    def __post_init__(self) -> None:
+        if self.algo not in ALGORITHMS:
+            raise ValueError(f"unknown algorithm {self.algo!r}; choose from {', '.join(ALGORITHMS)}")
+        if self.steps < 1 or self.n_envs < 1:
+            raise ValueError("steps and n_envs must be at least 1")
+        if not 0 <= self.seed < 2**32:
+            raise ValueError(f"the seed must lie between 0 and {2**32 - 1}")
+        if self.strategy == BASELINE and self.options:
+            raise ValueError(f"the strategy {BASELINE!r} takes no options: drop {', '.join(self.options)}")

@@ -1,0 +1,79 @@
+"""The bonus as a wrapper of a ``gymnasium.vector`` env."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+
+from explore_plugins.adapter import BonusLike, checked_extrinsic_weight, copied, explorer_for, with_successors
+from explore_plugins.transitions import Transitions
+
+
+class VectorExplorationBonus(VectorWrapper):
+    """Adds one shared bonus to every env's reward, in any autoreset mode.
+
+    ``info`` gains ``extrinsic_reward`` and ``intrinsic_reward``. Put ``RecordEpisodeStatistics`` beneath
+    this wrapper, so that it counts the task's return.
+
+    >>> envs = VectorExplorationBonus(gym.make_vec("MountainCar-v0", 2), "vime")
+    >>> _ = envs.reset(seed=0)
+    >>> envs.step(np.array([0, 2]))[-1]["extrinsic_reward"].tolist()
+    [-1.0, -1.0]
+
+    :param bonus: a bonus's name or class, or a ready ``Explorer``
+    :param extrinsic_weight: the factor on the task's own reward
+    :param keywords: passed to ``Explorer``
+    """
+
+    def __init__(
+        self, env: VectorEnv, bonus: BonusLike = "vime", *, extrinsic_weight: float = 1.0, **keywords: Any
+    ) -> None:
+        if not isinstance(env, VectorEnv):
+            raise TypeError(
+                f"VectorExplorationBonus wraps a gymnasium.vector.VectorEnv, not a {type(env).__name__}: use "
+                "ExplorationBonus for one env, or VecExplorationBonus for an SB3 VecEnv"
+            )
+        super().__init__(env)
+        if "autoreset_mode" not in env.metadata:
+            raise ValueError("the env must say how it resets: set env.metadata['autoreset_mode']")
+        # Gymnasium's own vector envs may share one metadata dict, where a later env overwrites the mode.
+        self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", env.metadata["autoreset_mode"]))
+        self.extrinsic_weight = checked_extrinsic_weight(extrinsic_weight)
+        self.explorer = explorer_for(bonus, env.single_observation_space, env.single_action_space, keywords)
+        self._obs: Any = None
+        self._episode_start = np.ones(self.num_envs, bool)
+        self._awaiting_reset = np.zeros(self.num_envs, bool)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        mask = (options or {}).get("reset_mask", slice(None))  # read first: the env removes it
+        obs, info = self.env.reset(seed=seed, options=options)
+        self.explorer._adopt(next((one for one in np.ravel(seed) if one is not None), None))
+        self._obs = copied(obs)
+        self._episode_start[mask] = True
+        self._awaiting_reset[mask] = False
+        return obs, info
+
+    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        if self._obs is None:
+            raise gym.error.ResetNeeded("call reset() before step()")
+        taken = copied(actions)
+        obs, rewards, terminated, truncated, info = self.env.step(actions)
+        done = np.logical_or(terminated, truncated)
+        ended = np.flatnonzero(done) if self._mode is AutoresetMode.SAME_STEP else ()
+        successors = with_successors(obs, {env: info["final_obs"][env] for env in ended})
+        weighted = self.extrinsic_weight * rewards
+        valid = ~self._awaiting_reset
+        step = Transitions(self._obs, taken, weighted, successors, terminated, truncated, valid, self._episode_start)
+        self._obs = copied(obs)
+        self._episode_start = np.zeros(self.num_envs, bool)
+        self._awaiting_reset = done & (self._mode is not AutoresetMode.SAME_STEP)
+        intrinsic = self.explorer.observe(step[None])[0]
+        info = {
+            **info,
+            "extrinsic_reward": np.array(rewards),
+            "_extrinsic_reward": np.ones(self.num_envs, bool),
+            "intrinsic_reward": intrinsic,
+            "_intrinsic_reward": np.ones(self.num_envs, bool),
+        }
+        return obs, weighted + intrinsic, terminated, truncated, info
