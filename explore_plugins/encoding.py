@@ -72,9 +72,7 @@ def all_finite(array: np.ndarray) -> bool:
 
 def _flags(name: str, value: Any, lead: tuple[int, ...], default: bool = False) -> np.ndarray:
     if value is None:
-        flags = np.empty(lead, bool)
-        flags.fill(default)
-        return flags
+        return ~np.zeros(lead, bool) if default else np.zeros(lead, bool)
     flags = np.array(value, bool)
     if flags.shape != lead:
         raise ValueError(f"{name} has shape {flags.shape}, but reward has (steps, envs) = {lead}")
@@ -98,7 +96,7 @@ class _Leaf:
                     f"{name} has shape {array.shape}, but (steps, envs) and its space give {lead + self.shape}"
                 )
             array = array.reshape(lead + self.shape)
-        self.write(array.reshape(*lead, self.size), out)
+        self.write(array if array.ndim == 3 else array.reshape(*lead, self.size), out)
         return array
 
     def write(self, flat: np.ndarray, out: np.ndarray) -> None:

@@ -47,9 +47,9 @@ class Explorer:
         observation_space: gym.Space,
         action_space: gym.Space,
         *,
-        weight: Weight = 0.1,
+        weight: Weight = 0.3,
         normalizer: str | type[Normalizer] | None = None,
-        update_every: int = 2048,
+        update_every: int = 512,
         frozen: bool = False,
         seed: int | None = None,
         device: str | torch.device | None = None,
@@ -57,7 +57,9 @@ class Explorer:
         normalizer_options: Mapping[str, Any] | None = None,
         **loose_options: Any,
     ) -> None:
-        self._bonus_recipe, self._normalizer_recipe = recipes(bonus, normalizer, options, normalizer_options, loose_options)
+        self._bonus_recipe, self._normalizer_recipe = recipes(
+            bonus, normalizer, options, normalizer_options, loose_options
+        )
         self.observation_space = observation_space
         self.action_space = action_space
         self.weight = checked_weight(weight)
@@ -75,7 +77,7 @@ class Explorer:
         if self.frozen:
             return self.bonus(transitions)
         batch = self._encoder(transitions, self._rows)
-        if batch.raw.valid.size < self._block.room(batch):
+        if batch.raw.valid.size < self._block.room(batch):  # the usual case, with nothing to undo
             return self._take(batch)
         before = copy.deepcopy(self._state()), self._block.copy()
         try:

@@ -20,9 +20,7 @@ class Recipe:
     options: dict[str, Any]
 
     @classmethod
-    def of(
-        cls, kind: str, plugin: str | type, options: Mapping[str, Any] | None = None, /, **loose: Any
-    ) -> "Recipe":
+    def of(cls, kind: str, plugin: str | type, options: Mapping[str, Any] | None = None, /, **loose: Any) -> "Recipe":
         """Check a name or class, and its options.
 
         A plugin that takes ``model`` and ``model_options`` also takes that model's options directly.
@@ -56,6 +54,12 @@ class Recipe:
     def plugin(self) -> str | type:
         """The registered name if there is one, or else the class."""
         return registry.name_of(self.kind, self.cls) or self.cls
+
+    @property
+    def code(self) -> dict[str, Any]:
+        """The options that a file cannot hold."""
+        options = {**self.options, **(self.options.get("model_options") or {}), "model_options": None}
+        return {key: value for key, value in options.items() if not _is_plain(value)}
 
     def build(self, *arguments: Any) -> Any:
         return self.cls(*arguments, **self.options)

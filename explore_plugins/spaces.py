@@ -14,7 +14,12 @@ def space_to_plain(space: gym.Space) -> dict[str, Any]:
         case spaces.Discrete():
             return {"kind": "Discrete", "n": int(space.n), "start": int(space.start)}
         case spaces.MultiDiscrete():
-            return {"kind": "MultiDiscrete", "nvec": space.nvec, "start": space.start, "dtype": str(space.dtype)}
+            return {
+                "kind": "MultiDiscrete",
+                "nvec": space.nvec,
+                "start": space.start,
+                "dtype": str(space.dtype),
+            }
         case spaces.MultiBinary():
             return {"kind": "MultiBinary", "n": space.n}
         case spaces.Dict():

@@ -52,7 +52,12 @@ class ExplorationBonus(gym.Wrapper, RecordConstructorArgs):
                 "VectorExplorationBonus for gymnasium.vector, or VecExplorationBonus for an SB3 VecEnv"
             )
         RecordConstructorArgs.__init__(
-            self, _disable_deepcopy=True, bonus=bonus, extrinsic_weight=extrinsic_weight, monitor=monitor, **keywords
+            self,
+            _disable_deepcopy=True,
+            bonus=bonus,
+            extrinsic_weight=extrinsic_weight,
+            monitor=monitor,
+            **keywords,
         )
         gym.Wrapper.__init__(self, TaskMonitor(env) if monitor and not is_wrapped(env, Monitor) else env)
         self.extrinsic_weight = checked_extrinsic_weight(extrinsic_weight)
@@ -60,9 +65,7 @@ class ExplorationBonus(gym.Wrapper, RecordConstructorArgs):
         self._obs: Any = None
         self._episode_start = True
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(seed=seed, options=options)
         self.explorer._adopt(seed)
         self._obs, self._episode_start = _entry(obs, self.explorer.observation_space), True

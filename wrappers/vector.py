@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
-from explore_plugins.adapter import BonusLike, checked_extrinsic_weight, copied, explorer_for, with_successors
+from explore_plugins.adapter import BonusLike, Successors, checked_extrinsic_weight, copied, explorer_for
 from explore_plugins.transitions import Transitions
 
 
@@ -41,6 +41,7 @@ class VectorExplorationBonus(VectorWrapper):
         self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", env.metadata["autoreset_mode"]))
         self.extrinsic_weight = checked_extrinsic_weight(extrinsic_weight)
         self.explorer = explorer_for(bonus, env.single_observation_space, env.single_action_space, keywords)
+        self._successors = Successors()
         self._obs: Any = None
         self._episode_start = np.ones(self.num_envs, bool)
         self._awaiting_reset = np.zeros(self.num_envs, bool)
@@ -60,8 +61,8 @@ class VectorExplorationBonus(VectorWrapper):
         taken = copied(actions)
         obs, rewards, terminated, truncated, info = self.env.step(actions)
         done = np.logical_or(terminated, truncated)
-        ended = np.flatnonzero(done) if self._mode is AutoresetMode.SAME_STEP else ()
-        successors = with_successors(obs, {env: info["final_obs"][env] for env in ended})
+        ended = np.flatnonzero(done).tolist() if self._mode is AutoresetMode.SAME_STEP else []
+        successors = self._successors(self._obs, obs, {env: info["final_obs"][env] for env in ended})
         weighted = self.extrinsic_weight * rewards
         valid = ~self._awaiting_reset
         step = Transitions(self._obs, taken, weighted, successors, terminated, truncated, valid, self._episode_start)

@@ -30,7 +30,7 @@ class BNN(NetworkModel):
         initial_sd: Annotated[Positive, about("spread of the weights' posterior at the start")] = 0.05,
         learning_rate: LearningRate = 1e-2,
         batch_size: BatchSize = 256,
-        train_steps: TrainSteps = 32,
+        train_steps: TrainSteps = 6,
         pool_size: PoolSize = 100_000,
     ) -> None:
         super().__init__(context, pool_size, batch_size, train_steps)

@@ -19,7 +19,7 @@ class MLP(NetworkModel):
         hidden: Widths = (32,),
         learning_rate: LearningRate = 1e-2,
         batch_size: BatchSize = 256,
-        train_steps: TrainSteps = 32,
+        train_steps: TrainSteps = 6,
         pool_size: PoolSize = 100_000,
     ) -> None:
         super().__init__(context, pool_size, batch_size, train_steps)

@@ -37,6 +37,8 @@ class BonusCallback(BaseCallback):
     :param keywords: passed to ``Explorer``, which is built when training starts
     """
 
+    _shaped: ShapedRewards | None
+
     def __init__(self, bonus: BonusLike = "vime", *, extrinsic_weight: float = 1.0, **keywords: Any) -> None:
         super().__init__()
         check_settings(bonus, keywords)
@@ -58,7 +60,7 @@ class BonusCallback(BaseCallback):
         self.explorer._adopt(self.model.seed, self.model.device)
 
     def _on_training_start(self) -> None:
-        self._recorder.start(self.model)
+        self._recorder.start(self.model, self.locals)
         self._shaped = None
 
     def _on_rollout_start(self) -> None:
@@ -119,7 +121,7 @@ class BonusCallback(BaseCallback):
     def _detach(self) -> None:
         self._recorder = LearnerRecorder()
         self._learner_rewards: list[np.ndarray] = []
-        self._shaped: ShapedRewards | None = None
+        self._shaped = None
 
     def __getstate__(self) -> dict[str, Any]:
         """The settings and the explorer, without the model that the callback was last attached to."""

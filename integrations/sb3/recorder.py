@@ -6,7 +6,7 @@ import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
-from explore_plugins.adapter import copied, with_successors
+from explore_plugins.adapter import Successors, copied
 from explore_plugins.transitions import Transitions, join_arrays
 
 Infos = list[dict[str, Any]]
@@ -17,6 +17,7 @@ class Recorder:
 
     def __init__(self) -> None:
         self.obs: Any = None
+        self._successors = Successors()
         self._after_reset = False
         self._rows: list[tuple[Any, ...]] = []
         self._time_limits: list[tuple[int, int]] = []  # (step, env)
@@ -39,7 +40,7 @@ class Recorder:
             ended = np.flatnonzero(dones).tolist()
             if any(infos[env].get("terminal_observation") is None for env in ended):
                 raise ValueError("the VecEnv ended an episode without setting info['terminal_observation']")
-            successors = with_successors(new_obs, {env: infos[env]["terminal_observation"] for env in ended})
+            successors = self._successors(previous, new_obs, {env: infos[env]["terminal_observation"] for env in ended})
             self._time_limits += [(len(self), env) for env in ended if infos[env].get("TimeLimit.truncated")]
         self._rows.append((previous, copied(action), rewards.copy(), successors, dones.copy()))
         return successors
@@ -71,13 +72,13 @@ class LearnerRecorder(Recorder):
         normalizer = model.get_vec_normalize_env()
         return (normalizer.venv if normalizer else model).observation_space
 
-    def start(self, model: BaseAlgorithm) -> None:
-        """Call when training starts."""
+    def start(self, model: BaseAlgorithm, arguments: dict[str, Any]) -> None:
+        """Call when training starts, with the callback's ``locals``."""
         self._normalizer = model.get_vec_normalize_env()
         if self._normalizer:
             _Tap.install(self._normalizer)
         # If learn() goes on where it stopped, our observation is right even where SB3's is a step behind.
-        if model._last_obs is not self._left_at:
+        if arguments["reset_num_timesteps"] or model._last_obs is not self._left_at:
             self.reset(self._normalizer.get_original_obs() if self._normalizer else model._last_obs)
 
     def stop(self, model: BaseAlgorithm) -> None:

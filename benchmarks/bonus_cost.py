@@ -1,0 +1,85 @@
+"""What does VIME cost? Usage: python benchmarks/bonus_cost.py [part ...]"""
+
+import resource
+from collections.abc import Callable
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+import torch
+from common import cpu_seconds, main, row
+from stable_baselines3 import PPO
+
+from explore_plugins import Explorer
+from explore_plugins.integrations.sb3 import BonusCallback
+from explore_plugins.models.network import gaussian_nll
+from explore_plugins.testing.harness import CONTROL, VECTOR, random_stream
+from explore_plugins.wrappers import ExplorationBonus
+
+ROLLOUT = 2048
+
+
+def overhead() -> None:
+    """adapter | CPU added to all-default PPO on MountainCar-v0, the median of 40 rounds | its quartiles"""
+
+    def iteration(env: gym.Env, callback: BonusCallback | None = None) -> Callable[[], object]:
+        model = PPO("MlpPolicy", env, seed=0, device="cpu").learn(ROLLOUT, callback)
+        return partial(model.learn, ROLLOUT, callback, reset_num_timesteps=False)
+
+    make = partial(gym.make, "MountainCar-v0")
+    arms = [iteration(make(), BonusCallback("vime")), iteration(make()), iteration(ExplorationBonus(make(), "vime"))]
+    # The arms take turns of one rollout and update, so that a change in the machine's speed hits all alike.
+    callback, plain, wrapper = np.array([[cpu_seconds(arm) for arm in arms] for _ in range(40)]).T
+    for label, seconds in (("callback", callback), ("wrapper", wrapper)):
+        low, median, high = np.percentile(seconds / plain - 1, [25, 50, 75])
+        row(label, f"{median:.1%}", f"{low:.1%} to {high:.1%}")
+    row("plain PPO", f"{np.median(plain) / ROLLOUT * 1e6:.0f} µs a step", "")
+
+
+def scoring() -> None:
+    """µs a transition, batched | µs by a per-transition autograd loop | ratio"""
+    explorer, stream = Explorer("vime", VECTOR, CONTROL, seed=0), random_stream(steps=128, envs=16)
+    explorer.observe(stream)
+    bonus = explorer._bonus
+    model, network = bonus.model, bonus.model.network
+
+    def loop() -> list[float]:
+        gains = []
+        sigma = network.sigma.detach()
+        inverse_h = sigma**2, sigma**2 / (2 * network.rho.detach().sigmoid() ** 2)
+        for x, y in zip(*model.examples(explorer._encoder(stream)), strict=True):
+            output = network(x[None], bonus.noise[0], network.sigma**2)
+            loss = gaussian_nll(y, *model.likelihood(output)).sum()
+            gradients = torch.autograd.grad(loss, (network.mu, network.rho))
+            gains.append(
+                0.5 * bonus.step_size**2 * sum(float(g**2 @ h) for g, h in zip(gradients, inverse_h, strict=True))
+            )
+        return gains
+
+    np.testing.assert_allclose(np.median(explorer.score(stream).ravel() / loop()), 1, rtol=1e-4)
+    batched = np.median([cpu_seconds(partial(explorer.score, stream)) for _ in range(50)])
+    looped = np.median([cpu_seconds(loop) for _ in range(3)])
+    row(f"{batched / ROLLOUT * 1e6:.2f}", f"{looped / ROLLOUT * 1e6:.0f}", f"{looped / batched:.0f}×")
+
+
+def growth() -> None:
+    """steps | peak memory of the process, MiB | µs a step"""
+    stream = random_stream(steps=128, envs=16)
+
+    def aged(steps: int) -> Explorer:
+        explorer = Explorer("vime", VECTOR, CONTROL, seed=0)
+        while explorer.steps < steps:
+            explorer.observe(stream)
+        return explorer
+
+    ages, explorers, peaks = (100_000, 1_000_000), [], []
+    for steps in ages:
+        explorers.append(aged(steps))
+        peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+    turns = [[cpu_seconds(partial(explorer.observe, stream)) for explorer in explorers] for _ in range(20)]
+    for steps, peak, seconds in zip(ages, peaks, np.median(turns, 0), strict=True):
+        row(f"{steps:,}", f"{peak:.1f}", f"{seconds / ROLLOUT * 1e6:.1f}")
+
+
+if __name__ == "__main__":
+    main(growth, scoring, overhead)  # growth goes first, since it reads the peak memory

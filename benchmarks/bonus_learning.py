@@ -1,0 +1,84 @@
+"""Do the bonuses help, on one set of defaults? Usage: python benchmarks/bonus_learning.py [part ...]"""
+
+from typing import Any
+
+import numpy as np
+from common import ON_POLICY, final_mean, first_goal, listed, main, row, sweep
+
+from explore_plugins.integrations.studies.seeds import Probe
+
+# RL Zoo's settings for DQN on MountainCar-v0, with 64 × 64 units in place of 256 × 256.
+DQN = {
+    "learning_rate": 4e-3,
+    "batch_size": 128,
+    "buffer_size": 10_000,
+    "learning_starts": 1_000,
+    "gamma": 0.98,
+    "target_update_interval": 600,
+    "train_freq": 16,
+    "gradient_steps": 8,
+    "exploration_fraction": 0.2,
+    "exploration_final_eps": 0.07,
+}
+
+
+class UntilFirstGoal(Probe):
+    def _on_step(self) -> bool:
+        return not any(episode.terminated for episode in self.run.log.episodes[-1:])
+
+
+def goal_row(seeds: int, **settings: Any) -> None:
+    results = sweep(seeds, **ON_POLICY, **settings)
+    success = [final_mean(result, "terminated") for result in results]
+    arm = settings["algo"], settings["strategy"], settings.get("options", "")
+    solved = f"{sum(share >= 0.9 for share in success)} of {seeds}"
+    row(*arm, solved, f"{np.median(list(map(first_goal, results))):,.0f}", listed(success, ".2f"))
+
+
+def mountain_car() -> None:
+    """algorithm | strategy | options | seeds at 90% success | median first goal | success by seed"""
+    for algo in ("ppo", "trpo"):
+        for strategy in ("none", "vime"):
+            goal_row(10, env="MountainCar-v0", algo=algo, strategy=strategy, steps=150_000)
+
+
+def variants() -> None:
+    """the columns of mountain_car"""
+    for strategy, options in (("l2", {}), ("l2", {"model": "bnn"}), ("vime", {"normalizer": "median"})):
+        goal_row(5, env="MountainCar-v0", algo="trpo", strategy=strategy, options=options, steps=150_000)
+
+
+def noisy() -> None:
+    """the columns of mountain_car"""
+    for strategy in ("none", "l2", "vime"):
+        goal_row(10, env="Explore/NoisyMountainCar-v0", algo="ppo", strategy=strategy, steps=60_000)
+
+
+def no_harm() -> None:
+    """task | strategy | mean final return | by seed"""
+    # RL Zoo's discount and learning rate for Pendulum, without which plain PPO learns little in this budget.
+    pendulum = {"gamma": 0.9, "learning_rate": 1e-3}
+    for env, steps, extra in (
+        ("CartPole-v1", 150_000, {}),
+        ("Acrobot-v1", 150_000, {}),
+        ("Pendulum-v1", 300_000, pendulum),
+    ):
+        for strategy in ("none", "vime"):
+            settings = ON_POLICY | {"agent": ON_POLICY["agent"] | extra}
+            results = sweep(3, env=env, algo="ppo", strategy=strategy, steps=steps, **settings)
+            returns = [final_mean(result, "reward") for result in results]
+            row(env, strategy, f"{np.mean(returns):.1f}", listed(returns))
+
+
+def dqn() -> None:
+    """strategy | median first goal | by seed"""
+    for strategy in ("none", "vime"):
+        results = sweep(
+            5, UntilFirstGoal, env="MountainCar-v0", algo="dqn", strategy=strategy, agent=DQN, steps=100_000
+        )
+        steps = list(map(first_goal, results))
+        row(strategy, f"{np.median(steps):,.0f}", listed(steps))
+
+
+if __name__ == "__main__":
+    main(mountain_car, variants, noisy, no_harm, dqn)

@@ -1,0 +1,62 @@
+"""What the benchmarks share: the agents' settings, the seeds, and the summaries."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from explore_plugins.integrations.studies.run import Run
+from explore_plugins.integrations.studies.seeds import Probe, Result, run_all
+from explore_plugins.integrations.studies.settings import RunSettings
+
+# PPO and TRPO on the classic control tasks: 16 envs of 128 steps, small networks, and SB3's other defaults.
+ON_POLICY: dict[str, Any] = {
+    "n_envs": 16,
+    "agent": {"n_steps": 128, "batch_size": 512, "policy_kwargs": {"net_arch": [32, 32]}},
+}
+
+
+def sweep(seeds: int, probe: Callable[[Run], Probe] = Probe, **settings: Any) -> list[Result]:
+    """One arm on seeds 0, 1, 2 and so on. Defaults were tuned on seeds from 100 up."""
+    workers = int(os.environ.get("WORKERS", 0)) or None
+    return list(run_all([RunSettings(seed=seed, **settings) for seed in range(seeds)], probe, workers))
+
+
+def first_goal(result: Result) -> int:
+    """Steps until an episode first ends before its time limit; the whole budget if none does."""
+    return next((episode.step for episode in result.episodes if episode.terminated), result.settings.steps)
+
+
+def final_mean(result: Result, field: str) -> float:
+    """The mean over the episodes that ended in the last tenth of the budget."""
+    late = [episode for episode in result.episodes if episode.step > 0.9 * result.settings.steps]
+    return float(np.mean([getattr(episode, field) for episode in late or result.episodes[-1:]]))
+
+
+def cpu_seconds(work: Callable[[], object]) -> float:
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def listed(values: Sequence[float], form: str = ".0f") -> str:
+    return ", ".join(format(value, form) for value in values)
+
+
+def main(*parts: Callable[[], None]) -> None:
+    """Run the parts named on the command line, or all of them."""
+    torch.set_num_threads(1)
+    named = {part.__name__: part for part in parts}
+    if unknown := set(sys.argv[1:]) - named.keys():
+        sys.exit(f"unknown part {min(unknown)}; choose from {', '.join(named)}")
+    for name in sys.argv[1:] or named:
+        print(f"\n{name}: {named[name].__doc__}", flush=True)
+        named[name]()

@@ -1,0 +1,39 @@
+"""Conformance checks for plugins, yours and ours.
+
+>>> check("l2", hidden=(8,), train_steps=2)
+"""
+
+from typing import Any
+
+from .. import registry
+from ..recipe import Recipe
+from .bonuses import BonusChecks
+from .harness import Checks, ConformanceError
+from .models import ModelChecks
+from .normalizers import NormalizerChecks
+
+__all__ = ["ConformanceError", "check"]
+
+_SUITES: dict[str, type[Checks]] = {
+    "bonus": BonusChecks,
+    "normalizer": NormalizerChecks,
+    "model": ModelChecks,
+}
+
+
+def check(plugin: str | type, /, **options: Any) -> None:
+    """Raise ``ConformanceError`` if a plugin breaks a contract, saying what to change.
+
+    :param plugin: a class, a name, or ``kind:name``
+    :param options: the plugin's options
+    """
+    if isinstance(plugin, str):
+        kind, plugin = registry.locate(plugin)
+    else:
+        bases = {kind: registry.base_class(kind) for kind in registry.KINDS}
+        kinds = [kind for kind, base in bases.items() if isinstance(plugin, type) and issubclass(plugin, base)]
+        if not kinds:
+            names = ", ".join(base.__name__ for base in bases.values())
+            raise TypeError(f"check() takes a name, or a subclass of one of {names}; not {plugin!r}")
+        kind = kinds[0]
+    _SUITES[kind](Recipe.of(kind, plugin, options)).run()

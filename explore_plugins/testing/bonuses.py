@@ -1,0 +1,112 @@
+"""Checks of a ``Bonus``."""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from ..explorer import Explorer
+from .harness import (
+    CONTROL,
+    UNSAVED,
+    VECTOR,
+    Checks,
+    random_stream,
+    require,
+    require_private_randomness,
+    require_seeded,
+    same,
+    scratch_file,
+    twins,
+)
+
+_SPACES: list[tuple[gym.Space, gym.Space]] = [
+    (VECTOR, CONTROL),
+    (spaces.Discrete(5, start=-2), spaces.MultiDiscrete([2, 3])),
+    (
+        spaces.Dict(image=spaces.Box(0, 255, (16, 16, 3), np.uint8), flags=spaces.MultiBinary(2)),
+        spaces.Discrete(3),
+    ),
+]
+
+
+class BonusChecks(Checks):
+    def explorer(self, observation_space: gym.Space = VECTOR, action_space: gym.Space = CONTROL) -> Explorer:
+        """One that pays the raw score, and updates several times in a stream."""
+        settings: dict[str, Any] = {"weight": 1.0, "normalizer": "none", "update_every": 40, "seed": 0}
+        return Explorer(self.recipe.cls, observation_space, action_space, options=self.recipe.options, **settings)
+
+    def trained(self) -> Explorer:
+        explorer = self.explorer()
+        explorer.observe(random_stream(seed=1))
+        return explorer
+
+    def check_shapes_and_finiteness(self) -> None:
+        # The explorer itself refuses a score of the wrong shape, or one that is not finite.
+        for pair in _SPACES:
+            explorer, stream = self.explorer(*pair), random_stream(*pair, steps=30)
+            explorer.score(stream)
+            explorer.observe(stream)
+            explorer.observe(stream[:1])
+            self.explorer(*pair).observe(stream[:1, :1])
+
+    def check_finiteness_when_nothing_moves(self) -> None:
+        stream = random_stream()
+        still = np.zeros_like(stream.obs)
+        self.explorer().observe(replace(stream, obs=still, next_obs=still, action=stream.action * 0))
+
+    def check_global_random_state(self) -> None:
+        require_private_randomness(self.trained)
+
+    def check_purity(self) -> None:
+        explorer, stream = self.trained(), random_stream()
+        before = copy.deepcopy(explorer._state())
+        batch = explorer._encoder(stream)
+        features = batch.features.copy()
+        first = explorer._score(batch, 0)
+        require(same(features, batch.features), "score() writes into its batch. Use out-of-place operations.")
+        require(
+            same(first, explorer.score(stream)) and same(before, explorer._state()),
+            "score() changes state or draws noise. Learn and redraw noise in update(), and count in remember().",
+        )
+
+    def check_seeding(self) -> None:
+        require_seeded(lambda: self.trained().observe(random_stream()))
+
+    def check_batch_splits(self) -> None:
+        stream, explorer = random_stream(), self.trained()
+        pieces = np.concatenate([explorer.observe(stream[step : step + 1]) for step in range(len(stream.reward))])
+        require(
+            same(self.trained().observe(stream), pieces, tolerance=1e-3),
+            "Scores depend on how the stream is split. Use no statistics of the batch in score(), and let an "
+            "episodic score count the earlier steps of its own batch.",
+        )
+
+    def check_invalid_entries(self) -> None:
+        stream, explorer = random_stream(), self.trained()
+        never = np.zeros_like(stream.terminated)
+        explorer.observe(replace(stream, valid=never, terminated=never, truncated=never))
+        require(
+            same(self.trained().observe(stream), explorer.observe(stream), tolerance=1e-3),
+            "An entry that is not valid changed later scores. Skip those where batch.valid is false in remember().",
+        )
+
+    def check_save_and_load(self) -> None:
+        explorer, stream = self.trained(), random_stream()
+        with scratch_file() as path:
+            explorer.save(path)
+            loaded = Explorer.load(path, bonus=self.recipe.cls, options=self.recipe.code)
+        require(
+            same(explorer.observe(stream), loaded.observe(stream), tolerance=1e-5),
+            f"A loaded bonus scores differently. {UNSAVED}",
+        )
+
+    def check_copying(self) -> None:
+        explorer, stream = self.trained(), random_stream()
+        copies = list(twins(explorer))
+        expected = explorer.observe(stream)
+        for twin in copies:
+            require(same(expected, twin.observe(stream), 1e-5), "A copy scores differently. Share no state.")

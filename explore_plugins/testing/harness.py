@@ -1,0 +1,140 @@
+"""What the checks of every kind share."""
+
+import copy
+import pickle
+import random
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium import spaces
+from gymnasium.vector.utils import batch_space
+
+from .. import checkpoint
+from ..recipe import Recipe
+from ..transitions import Transitions, join_arrays, map_arrays
+
+VECTOR = spaces.Box(-1, 1, (3,))
+CONTROL = spaces.Box(-1, 1, (2,))
+UNSAVED = (
+    "Keep all state in parameters, buffers (register_buffer), optimizers held as attributes, or "
+    "get_extra_state() and set_extra_state()."
+)
+
+
+class ConformanceError(AssertionError):
+    """A plugin breaks a contract. The message names the check and says what to change."""
+
+
+class Checks:
+    """Runs its ``check_`` methods in the order written, up to the first failure: later ones rely on it."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+
+    def run(self) -> None:
+        for name in vars(type(self)):
+            if name.startswith("check_"):
+                try:
+                    getattr(self, name)()
+                except Exception as error:
+                    reason = error if isinstance(error, ConformanceError) else f"{type(error).__name__}: {error}"
+                    title = name.removeprefix("check_").replace("_", " ")
+                    raise ConformanceError(
+                        f"{self.recipe.kind} {self.recipe.name!r} fails the check of {title}. {reason}"
+                    ) from error
+
+
+def require(condition: Any, advice: str) -> None:
+    if not condition:
+        raise ConformanceError(advice)
+
+
+def same(a: Any, b: Any, tolerance: float = 0.0) -> bool:
+    """Whether two nests of arrays, tensors and plain values agree, within a share of their scale."""
+    if isinstance(a, dict):
+        return isinstance(b, dict) and a.keys() == b.keys() and all(same(a[k], b[k], tolerance) for k in a)
+    if isinstance(a, list | tuple):
+        return len(a) == len(b) and all(same(x, y, tolerance) for x, y in zip(a, b, strict=True))
+    if isinstance(a, torch.Tensor):
+        return same(a.numpy(force=True), b.numpy(force=True), tolerance)
+    if isinstance(a, np.ndarray):
+        slack = tolerance * float(np.abs(a).max()) if tolerance and a.size else 0.0
+        return a.shape == b.shape and np.allclose(a, b, rtol=0, atol=slack, equal_nan=True)
+    return bool(a == b)
+
+
+def require_private_randomness(work: Callable[[], Any]) -> None:
+    def states() -> dict[str, Any]:
+        return {"torch": torch.get_rng_state(), "numpy": np.random.get_state(), "random": random.getstate()}
+
+    before = states()
+    work()
+    touched = [name for name, state in states().items() if not same(before[name], state)]
+    require(
+        not touched,
+        f"It draws from the global generator of {' and '.join(touched)}, which changes the agent's run. "
+        "Draw from self.context.generator, or with self.context.randn().",
+    )
+
+
+def require_seeded(outcome: Callable[[], Any]) -> None:
+    require(
+        same(outcome(), outcome()),
+        "Two runs with one seed differ. Draw only from self.context.generator, and keep no state in the class.",
+    )
+
+
+def twins(thing: Any) -> Iterator[Any]:
+    """A deep copy, and a pickled one unless the class was defined inside a function."""
+    yield copy.deepcopy(thing)
+    try:
+        yield pickle.loads(pickle.dumps(thing))
+    except (AttributeError, pickle.PicklingError) as error:
+        require("<lambda>" not in str(error), f"It cannot be pickled ({error}). Hold no lambda as an attribute.")
+
+
+@contextmanager
+def scratch_file() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder) / "state.pt"
+
+
+def through_a_file(state: dict[str, Any]) -> dict[str, Any]:
+    with scratch_file() as path:
+        checkpoint.write(path, "check", 1, state)
+        return checkpoint.read(path, "check", 1)
+
+
+def random_stream(
+    observation_space: gym.Space = VECTOR,
+    action_space: gym.Space = CONTROL,
+    steps: int = 48,
+    envs: int = 3,
+    seed: int = 0,
+) -> Transitions:
+    """Random episodes, in which each step starts where the last one ended unless that was a ``done``."""
+    rng = np.random.default_rng(seed)
+
+    def draws(space: gym.Space) -> Any:
+        batched = batch_space(space, envs)
+        batched.seed(int(rng.integers(2**31)))
+        return join_arrays(np.array, [batched.sample() for _ in range(steps)])
+
+    terminated, truncated = rng.random((2, steps, envs)) < 0.05
+    carries_on = np.roll(~(terminated | truncated), 1, 0)
+    carries_on[0] = False
+    next_obs = draws(observation_space)
+
+    def chain(pair: Any) -> np.ndarray:
+        obs, successor = pair
+        obs[carries_on] = successor[carries_on]
+        return obs
+
+    obs = join_arrays(chain, [draws(observation_space), map_arrays(lambda a: np.roll(a, 1, 0), next_obs)])
+    return Transitions(obs, draws(action_space), rng.random((steps, envs)), next_obs, terminated, truncated)

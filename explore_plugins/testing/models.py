@@ -1,0 +1,82 @@
+"""Checks of a ``DynamicsModel``."""
+
+import copy
+
+import torch
+
+from .. import checkpoint
+from ..context import private_randomness
+from ..encoding import Encoder
+from ..models.base import DynamicsModel
+from .harness import (
+    CONTROL,
+    UNSAVED,
+    VECTOR,
+    Checks,
+    random_stream,
+    require,
+    require_private_randomness,
+    require_seeded,
+    same,
+    through_a_file,
+)
+
+
+class ModelChecks(Checks):
+    def fresh(self, seed: int = 0) -> DynamicsModel:
+        with private_randomness(seed) as generator:
+            self.encoder = Encoder(VECTOR, CONTROL, torch.device("cpu"), generator)
+            return self.recipe.build(self.encoder.context)
+
+    def taught(self, model: DynamicsModel | None = None) -> DynamicsModel:
+        model = self.fresh() if model is None else model
+        model.train().update(self.encoder(random_stream(steps=20)).column())
+        return model.eval()
+
+    def moments(self, model: DynamicsModel, rows: slice = slice(None)) -> tuple[torch.Tensor, ...]:
+        x, _ = model.examples(self.encoder(random_stream(steps=4, seed=1)))
+        with torch.no_grad():
+            return tuple(model.moments(x[rows]))
+
+    def check_shapes_and_finiteness(self) -> None:
+        for model in (self.fresh().eval(), self.taught()):
+            moments = self.moments(model)
+            require(
+                [tuple(part.shape) for part in moments] == [(12, model.y_dim)] * 3,
+                "moments() must return the mean and two variances, each shaped (n, y_dim).",
+            )
+            require(
+                all(part.isfinite().all() for part in moments) and all((part >= 0).all() for part in moments[1:]),
+                "moments() must be finite, with variances of 0 or more, before the first update too.",
+            )
+
+    def check_global_random_state(self) -> None:
+        require_private_randomness(lambda: self.moments(self.taught()))
+
+    def check_purity(self) -> None:
+        model = self.taught()
+        before = copy.deepcopy(checkpoint.module_state(model))
+        require(
+            same(self.moments(model), self.moments(model)) and same(before, checkpoint.module_state(model)),
+            "moments() changes state or draws noise. Draw noise in learn(), and keep it in a buffer.",
+        )
+
+    def check_seeding(self) -> None:
+        require_seeded(lambda: self.moments(self.taught()))
+
+    def check_batch_splits(self) -> None:
+        model = self.taught()
+        require(
+            same([part[3:5] for part in self.moments(model)], self.moments(model, slice(3, 5)), tolerance=1e-3),
+            "A prediction depends on the rest of its batch. Share Monte Carlo noise among all rows.",
+        )
+
+    def check_save_and_load(self) -> None:
+        model, loaded = self.taught(), self.fresh(seed=1)
+        checkpoint.load_module_state(loaded, through_a_file(checkpoint.module_state(model)))
+        loaded.context.generator.set_state(model.context.generator.get_state())
+        require(
+            same(self.moments(model), self.moments(loaded.eval()), tolerance=1e-5)
+            and same(self.moments(self.taught(model)), self.moments(self.taught(loaded)), tolerance=1e-5),
+            f"A loaded model predicts or learns differently. {UNSAVED}",
+        )

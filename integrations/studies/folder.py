@@ -1,0 +1,80 @@
+"""The run folder: what ``explore-plugins train`` leaves behind."""
+
+import csv
+import json
+import platform
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from explore_plugins.checkpoint import check_header, replacing
+
+from .episodes import Episode
+from .plots import plot_learning_curve
+from .run import Run
+from .settings import RunSettings
+
+FORMAT_VERSION = 1
+_PACKAGES = ("explore-plugins", "stable-baselines3", "sb3-contrib", "gymnasium", "torch", "numpy")
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    settings: RunSettings
+    versions: dict[str, str]
+    finished: bool
+    episodes: list[Episode]
+
+
+def require_free(folder: Path) -> None:
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise FileExistsError(f"{folder} already exists, and a run is never overwritten: choose another --out")
+
+
+def start(folder: Path, run: Run) -> None:
+    """Claim a folder for a run. Of two commands that race for it, one fails."""
+    require_free(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "run.json").open("x", encoding="utf-8") as file:
+        file.write(_manifest(run, finished=False))
+
+
+def finish(folder: Path, run: Run, finished: bool) -> None:
+    """Store all that the run has reached."""
+    with replacing(folder / "episodes.csv") as path, path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([Episode._fields, *run.log.episodes])
+    with replacing(folder / "model.zip") as path:
+        run.model.save(path)
+    if normalizer := run.model.get_vec_normalize_env():
+        with replacing(folder / "vecnormalize.pkl") as path:
+            normalizer.save(str(path))
+    if run.strategy:
+        run.strategy.explorer.save(folder / "explorer.pt")
+    with replacing(folder / "curve.png") as path:
+        plot_learning_curve(run.settings, run.log.episodes, path)
+    with replacing(folder / "run.json") as path:
+        path.write_text(_manifest(run, finished), encoding="utf-8")
+
+
+def read(folder: Path) -> StoredRun:
+    manifest = json.loads((folder / "run.json").read_text(encoding="utf-8"))
+    check_header(folder / "run.json", manifest, "run", FORMAT_VERSION)
+    with (folder / "episodes.csv").open(newline="", encoding="utf-8") as file:
+        episodes = [
+            Episode(int(row["step"]), float(row["reward"]), int(row["length"]), row["terminated"] == "True")
+            for row in csv.DictReader(file)
+        ]
+    return StoredRun(RunSettings(**manifest["settings"]), manifest["versions"], manifest["finished"], episodes)
+
+
+def _manifest(run: Run, finished: bool) -> str:
+    manifest = {
+        "format": "explore-plugins/run",
+        "version": FORMAT_VERSION,
+        "settings": asdict(run.settings),
+        "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
+        "finished": finished,
+        "steps_done": run.log.steps,
+        "cpu_seconds": round(run.cpu_seconds, 2),
+    }
+    return json.dumps(manifest, indent=2) + "\n"

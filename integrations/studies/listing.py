@@ -1,0 +1,22 @@
+"""The installed plugins and their options, as text."""
+
+import inspect
+from collections.abc import Iterator
+
+from explore_plugins.options import REQUIRED, options_of
+from explore_plugins.registry import KINDS, available, locate, resolve
+
+
+def describe(only: str | None = None) -> Iterator[str]:
+    """Lines about every plugin, those of one kind, or one by name."""
+    if only is None or only in KINDS:
+        plugins = [(kind, name) for kind in ([only] if only else KINDS) for name in available(kind)]
+    else:
+        plugins = [locate(only)]
+    for kind, name in plugins:
+        cls = resolve(kind, name)
+        summary = inspect.cleandoc(cls.__doc__ or "").partition("\n")[0]
+        yield f"{kind}:{name}  {summary}".rstrip()
+        for key, option in options_of(cls).items():
+            setting = f"{key} (required)" if option.default is REQUIRED else f"{key}={option.default!r}"
+            yield f"    {setting:<28} {option.description}".rstrip()

@@ -1,0 +1,49 @@
+"""One run, shown as it goes and stored in a folder."""
+
+from pathlib import Path
+
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
+from tqdm import tqdm
+
+from . import folder
+from .run import Run
+from .settings import RunSettings
+
+_RECENT = 20  # episodes in the return that is shown
+
+
+def train(settings: RunSettings, out: Path, progress: bool = True) -> str:
+    """Train, store the run in ``out``, and return a summary. A run that stops early is stored too."""
+    folder.require_free(out)
+    run = Run(settings)
+    folder.start(out, run)
+    finished = False
+    try:
+        with tqdm(total=settings.steps, unit="step", disable=not progress, delay=0.5, mininterval=0.5) as bar:
+            run.learn([_Progress(run, bar)])
+        finished = True
+    finally:
+        if run.log.steps:
+            folder.finish(out, run, finished)
+        else:  # nothing to keep, and the corrected command can have the same --out
+            (out / "run.json").unlink()
+    return f"{settings.strategy}: {_recent_return(run)} after {run.log.steps:,} steps; saved in {out}"
+
+
+def _recent_return(run: Run) -> str:
+    recent = [episode.reward for episode in run.log.episodes[-_RECENT:]]
+    return f"mean return {np.mean(recent):.4g} in the last {len(recent)} episodes" if recent else "no episode ended"
+
+
+class _Progress(BaseCallback):
+    def __init__(self, run: Run, bar: tqdm) -> None:
+        super().__init__()
+        self.run, self.bar, self.shown = run, bar, 0
+
+    def _on_step(self) -> bool:
+        if len(self.run.log.episodes) != self.shown:
+            self.shown = len(self.run.log.episodes)
+            self.bar.set_postfix_str(_recent_return(self.run), refresh=False)
+        self.bar.update(min(self.run.log.steps, self.bar.total) - self.bar.n)
+        return True

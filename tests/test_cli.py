@@ -1,0 +1,133 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from stable_baselines3 import PPO
+
+from explore_plugins import Explorer
+from explore_plugins.integrations.studies import cli, folder
+from explore_plugins.integrations.studies.seeds import run_all, run_one
+from explore_plugins.integrations.studies.settings import ALGORITHMS, RunSettings
+
+COMMAND = [sys.executable, "-c", "from explore_plugins.integrations.studies.cli import main; main()"]
+SHORT = "--steps 128 --agent n_steps=64 --agent policy_kwargs.net_arch=[8] --no-progress"
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def call(line):
+        monkeypatch.setattr(sys, "argv", ["explore-plugins", *line.split()])
+        with pytest.raises(SystemExit) as exit_:
+            cli.main()
+        return exit_.value.code or 0, *capsys.readouterr()
+
+    return call
+
+
+def test_list_shows_plugins_and_their_options(command):
+    code, out, _ = command("list")
+    assert code == 0
+    for text in ("bonus:vime  Information gain", "normalizer:log-median", "model:bnn", "hidden=(32,)", "widths of"):
+        assert text in out
+    assert "bonus:l2" not in command("list vime")[1]
+
+
+def test_check(command):
+    assert command("check l2 --option hidden=[4]")[:2] == (0, "l2 passes every check\n")
+
+
+def test_train_leaves_a_whole_run(command, tmp_path):
+    code, out, _ = command(f"train CartPole-v1 --out a {SHORT} --option update_every=32 --option weight=0.5")
+    assert code == 0
+    assert "mean return" in out
+    run = folder.read(tmp_path / "a")
+    assert run.finished
+    assert run.settings.options == {"update_every": 32, "weight": 0.5}
+    assert run.versions["gymnasium"]
+    assert run.episodes == run_one(run.settings).episodes
+    assert all(episode.reward == episode.length for episode in run.episodes)
+    assert PPO.load(tmp_path / "a" / "model.zip").num_timesteps == Explorer.load(tmp_path / "a" / "explorer.pt").steps
+    assert (tmp_path / "a" / "curve.png").read_bytes().startswith(b"\x89PNG")
+    assert (tmp_path / "a" / "vecnormalize.pkl").exists()
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_every_algorithm_trains(algo):
+    on_policy = algo in ("a2c", "ppo", "trpo", "recurrent-ppo", "maskable-ppo")
+    agent = {"n_steps": 128} if on_policy else {} if algo == "ars" else {"buffer_size": 100, "learning_starts": 28}
+    continuous = algo in ("crossq", "ddpg", "sac", "td3", "tqc")
+    strategy = "none" if algo == "ars" else "vime"
+    settings = RunSettings(
+        "tests.helpers:Clock-v0", algo, strategy, 32, agent=agent, env_options={"continuous": continuous}
+    )
+    assert {episode.reward for episode in run_one(settings).episodes} == {5}
+
+
+@pytest.mark.parametrize("env", ["FrozenLake-v1", "Blackjack-v1"])
+def test_discrete_and_tuple_observations(command, env):
+    assert command(f"train {env} --out a {SHORT}")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train Nowhere-v0 --out a", "Nowhere"),
+        ("train CartPole-v1", "--out"),
+        ("train CartPole-v1 --out a --algo pop", "choose from a2c"),
+        ("train CartPole-v1 --out a --strategy vine", "bonus:vime"),
+        ("train CartPole-v1 --out a --option sample=2", "its options are samples"),
+        ("train CartPole-v1 --out a --option weight", "KEY=VALUE"),
+        ("train CartPole-v1 --out a --agent gama=1", "PPO has no option 'gama'"),
+        ("train CartPole-v1 --out a --steps 0", "at least 1"),
+        ("train CartPole-v1 --out a --steps many", "--steps"),
+        ("train CartPole-v1 --out a --algo sac", "only supports"),
+        ("train CartPole-v1 --out a --algo maskable-ppo", "action masking"),
+        ("train CartPole-v1 --out a --strategy none --option weight=1", "takes no options"),
+        ("check nothing", "unknown name 'nothing'"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_leaves_nothing(command, tmp_path, line, message):
+    code, _, err = command(line)
+    assert code != 0
+    assert err.startswith("error: ")
+    assert err.count("\n") == 1
+    assert message in err
+    assert not list(tmp_path.glob("a/*"))
+
+
+def test_an_existing_run_is_never_overwritten(command, tmp_path):
+    command(f"train CartPole-v1 --out a {SHORT}")
+    before = {path: path.read_bytes() for path in (tmp_path / "a").iterdir()}
+    code, _, err = command(f"train CartPole-v1 --out a {SHORT} --seed 1")
+    assert code == 1
+    assert "never overwritten" in err
+    assert {path: path.read_bytes() for path in (tmp_path / "a").iterdir()} == before
+
+
+def test_ctrl_c_keeps_what_was_reached(tmp_path):
+    with subprocess.Popen([*COMMAND, "train", "CartPole-v1", "--out", tmp_path / "a"], stderr=subprocess.PIPE) as child:
+        child.stderr.read(1)  # the progress bar
+        time.sleep(0.2)
+        child.send_signal(signal.SIGINT)
+        child.communicate(timeout=60)
+    assert child.returncode == 130
+    run = folder.read(tmp_path / "a")
+    assert run.episodes
+    assert not run.finished
+    assert PPO.load(tmp_path / "a" / "model.zip").num_timesteps > 0
+
+
+def test_a_newer_run_folder_is_refused(tmp_path):
+    (tmp_path / "run.json").write_text(json.dumps({"format": "explore-plugins/run", "version": 99}))
+    with pytest.raises(ValueError, match="upgrade explore-plugins"):
+        folder.read(tmp_path)
+
+
+def test_the_seed_runner_gives_what_single_runs_give():
+    runs = [RunSettings("CartPole-v1", "a2c", steps=200, seed=seed, options={"update_every": 50}) for seed in (0, 1)]
+    assert [result.episodes for result in run_all(runs, workers=1)] == [run_one(run).episodes for run in runs]

@@ -1,0 +1,158 @@
+"""Every built-in passes the public check, and the check catches each kind of fault."""
+
+import itertools
+
+import numpy as np
+import pytest
+import torch
+
+from explore_plugins import Bonus, Normalizer, available, registry
+from explore_plugins.models.mlp import MLP
+from explore_plugins.testing import ConformanceError, check
+
+
+@pytest.mark.parametrize("name", [f"{kind}:{name}" for kind in registry.KINDS for name in available(kind)])
+def test_built_ins_conform(name):
+    assert check(name) is None
+
+
+class Sound(Bonus):
+    def score(self, batch):
+        return batch.next_obs.square().sum(-1)
+
+
+class WrongShape(Bonus):
+    def score(self, batch):
+        return batch.next_obs.sum(-1).squeeze()
+
+
+class DividesByZero(Bonus):
+    def score(self, batch):
+        return 1 / (batch.next_obs.abs().sum(-1) + batch.action.abs().sum(-1))
+
+
+class GlobalNoise(Sound):
+    def update(self, batch):
+        return {"noise": np.random.rand()}
+
+
+class Noisy(Sound):
+    def score(self, batch):
+        return super().score(batch) + self.context.randn()
+
+
+class Scribbles(Bonus):
+    def score(self, batch):
+        return batch.next_obs.abs_().sum(-1)
+
+
+class Unseeded(Sound):
+    counter = itertools.count(1)
+
+    def __init__(self, context):
+        super().__init__(context)
+        self.factor = next(self.counter)
+
+    def score(self, batch):
+        return super().score(batch) * self.factor
+
+
+class BatchStatistics(Sound):
+    def score(self, batch):
+        return super().score(batch) - super().score(batch).mean()
+
+
+class Forgets(Sound):
+    updates = 1
+
+    def score(self, batch):
+        return super().score(batch) / self.updates
+
+    def update(self, batch):
+        self.updates += 1
+        return {}
+
+
+class CountsDummies(Bonus):
+    def __init__(self, context):
+        super().__init__(context)
+        self.register_buffer("count", torch.zeros(()))
+
+    def score(self, batch):
+        return (self.count + torch.arange(len(batch.valid)))[:, None].expand(batch.valid.shape)
+
+    def remember(self, batch):
+        self.count += len(batch.valid)
+
+
+class HoldsLambda(Sound):
+    def __init__(self, context):
+        super().__init__(context)
+        self.function = lambda x: x
+
+
+class ByOwnMaximum(Normalizer):
+    def normalize(self, scores):
+        return scores / np.abs(scores).max()
+
+
+class NoStatisticsYet(Normalizer):
+    scale = np.nan
+
+    def normalize(self, scores):
+        return scores / self.scale
+
+
+class CountsCalls(Normalizer):
+    calls = 0
+
+    def normalize(self, scores):
+        self.calls += 1
+        return scores
+
+
+class NegativeVariance(MLP):
+    def moments(self, x):
+        mean, epistemic, aleatoric = super().moments(x)
+        return mean, epistemic - 1, aleatoric
+
+
+class ForgetfulModel(MLP):
+    updates = 0
+
+    def learn(self):
+        self.updates += 1
+        return {}
+
+    def moments(self, x):
+        return tuple(part + self.updates for part in super().moments(x))
+
+
+@pytest.mark.parametrize(
+    ("faulty", "message"),
+    [
+        (WrongShape, r"shapes and finiteness.*must return a tensor of shape \(steps, envs\)"),
+        (DividesByZero, "finiteness when nothing moves.*must be finite"),
+        (GlobalNoise, "global random state.*numpy.*context.generator"),
+        (Noisy, r"purity.*redraw noise in update\(\)"),
+        (Scribbles, "purity.*out-of-place"),
+        (Unseeded, "seeding.*no state in the class"),
+        (BatchStatistics, "batch splits.*no statistics of the batch"),
+        (CountsDummies, "invalid entries.*batch.valid"),
+        (Forgets, "save and load.*register_buffer"),
+        (HoldsLambda, "copying.*no lambda"),
+        (ByOwnMaximum, "batch splits"),
+        (NoStatisticsYet, "finiteness.*no statistics yet"),
+        (CountsCalls, "purity"),
+        (NegativeVariance, "variances of 0 or more"),
+        (ForgetfulModel, "save and load"),
+    ],
+)
+def test_each_fault_is_caught_with_advice(faulty, message):
+    with pytest.raises(ConformanceError, match=f"'{faulty.__name__}' fails the check of.*{message}"):
+        check(faulty)
+
+
+def test_only_plugins_can_be_checked():
+    with pytest.raises(TypeError, match="subclass of one of Bonus"):
+        check(dict)

@@ -1,0 +1,70 @@
+"""Every snippet in the README, the docs and the examples runs, at fewer steps."""
+
+import doctest
+import importlib
+import re
+import shlex
+import sys
+
+import pytest
+
+from explore_plugins.integrations.studies import cli
+
+from .helpers import ROOT, modules
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
+pytestmark = pytest.mark.usefixtures("clean_registry")
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def shortened(source):
+    """Numbers of steps are the ones written with an underscore."""
+    return re.sub(r"\b\d+_000\b", "300", source)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_python_snippets(page):
+    names = {"__name__": "__main__"}
+    for block in blocks(page, "python"):  # a page's snippets build on each other
+        exec(compile(shortened(block), str(page), "exec"), names)
+    assert len(names) > 2
+
+
+def commands():
+    scripts = [block.replace("\\\n", " ") for page in PAGES for block in blocks(page, "sh")]
+    return [line for script in scripts for line in script.splitlines() if line.startswith("explore-plugins")]
+
+
+@pytest.mark.parametrize("line", commands())
+def test_command_lines(line, monkeypatch):
+    monkeypatch.setattr(sys, "argv", shlex.split(re.sub(r"--steps \d+", "--steps 300", line), comments=True))
+    with pytest.raises(SystemExit) as exit_:
+        cli.main()
+    assert not exit_.value.code
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
+def test_examples(example, capsys):
+    exec(compile(shortened(example.read_text(encoding="utf-8")), str(example), "exec"), {"__name__": "__main__"})
+    assert capsys.readouterr().out
+
+
+def test_docstring_examples():
+    results = [doctest.testmod(importlib.import_module(name)) for name in modules().values()]
+    assert sum(result.attempted for result in results) > 10
+    assert not sum(result.failed for result in results)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []

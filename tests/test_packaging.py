@@ -1,0 +1,70 @@
+import ast
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from .helpers import ROOT, modules
+
+PIP = [sys.executable, "-m", "pip", "--quiet"]
+OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
+
+
+def imports(path, name):
+    package = name if path.name == "__init__.py" else name.rpartition(".")[0]
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{base}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize(
+    ("top", "forbidden"),
+    [
+        ("explore_plugins", ("stable_baselines3", "sb3_contrib", "explore_plugins.wrappers", "explore_plugins.integ")),
+        ("wrappers", ("explore_plugins.integrations",)),
+        ("integrations", ("explore_plugins.wrappers",)),
+    ],
+)
+def test_layers_import_only_downwards(top, forbidden):
+    files = {path: name for path, name in modules().items() if path.is_relative_to(ROOT / top)}
+    assert files
+    assert [(name, i) for path, name in files.items() for i in imports(path, name) if i.startswith(forbidden)] == []
+
+
+def test_the_command_line_starts_without_torch():
+    code = "import sys, explore_plugins.integrations.studies.cli; print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_the_wheel_holds_every_module_and_runs_a_third_party_plugin(tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "runs", "*.egg-info", "__pycache__"))
+    subprocess.run([*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, source], check=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    held = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info" not in name}
+    expected = {
+        name.replace(".", "/") + ("/__init__.py" if path.name == "__init__.py" else ".py")
+        for path, name in modules().items()
+    }
+    assert held == expected | {"explore_plugins/py.typed"}
+
+    plugin = source / "examples" / "speed_plugin"
+    subprocess.run([*PIP, "install", *OFFLINE, "--target", site, wheel, plugin], check=True)
+    (tmp_path / "wrappers.py").write_text("raise ImportError('the user has a wrappers.py too')")
+    shutil.copy(plugin / "test_speed.py", tmp_path)
+    code = """
+import gymnasium as gym, explore_plugins.wrappers, test_speed
+test_speed.test_speed_keeps_the_contracts()
+for name in explore_plugins.available("bonus"):
+    explore_plugins.wrappers.ExplorationBonus(gym.make("Explore/SparseMountainCar-v0"), name)
+print(explore_plugins.wrappers.__file__)
+"""
+    env = os.environ | {"PYTHONPATH": str(site)}
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=env, text=True).startswith(str(site))
