@@ -70,6 +70,16 @@ def no_harm() -> None:
             row(env, strategy, f"{np.mean(returns):.1f}", listed(returns))
 
 
+def fade() -> None:
+    """arm | mean final return, out of 200 | by seed"""
+    settings = ON_POLICY | {"agent": ON_POLICY["agent"] | {"gamma": 0.95, "learning_rate": 2e-3}}
+    for strategy, options in (("none", {}), ("vime", {}), ("vime", {"normalizer_options": {"fade": 0}})):
+        env = "sparse_pendulum:SparsePendulum-v0"
+        results = sweep(3, env=env, algo="ppo", strategy=strategy, options=options, steps=120_000, **settings)
+        returns = [final_mean(result, "reward") for result in results]
+        row(f"{strategy} {options or ''}", f"{np.mean(returns):.1f}", listed(returns))
+
+
 def dqn() -> None:
     """strategy | median first goal | by seed"""
     for strategy in ("none", "vime"):
@@ -81,4 +91,4 @@ def dqn() -> None:
 
 
 if __name__ == "__main__":
-    main(mountain_car, variants, noisy, no_harm, dqn)
+    main(mountain_car, variants, noisy, no_harm, fade, dqn)
