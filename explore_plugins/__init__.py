@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .hookspecs import hookimpl as hookimpl
     from .models.base import DynamicsModel as DynamicsModel
     from .normalizers import Normalizer as Normalizer
+    from .posteriors.base import Posterior as Posterior
     from .registry import available as available
     from .registry import register as register
     from .schedules import LinearWeight as LinearWeight
@@ -33,6 +34,7 @@ _HOMES = {
     "Explorer": "explorer",
     "LinearWeight": "schedules",
     "Normalizer": "normalizers",
+    "Posterior": "posteriors.base",
     "Transitions": "transitions",
     "available": "registry",
     "hookimpl": "hookspecs",

@@ -6,6 +6,8 @@ from .bonuses.vime import Vime
 from .hookspecs import hookimpl
 from .models.bnn import BNN
 from .models.mlp import MLP
+from .posteriors.bayes import Bayes
+from .posteriors.bootstrap import Bootstrap
 
 
 @hookimpl
@@ -27,3 +29,8 @@ def explore_normalizers() -> dict[str, type]:
 @hookimpl
 def explore_models() -> dict[str, type]:
     return {"mlp": MLP, "bnn": BNN}
+
+
+@hookimpl
+def explore_posteriors() -> dict[str, type]:
+    return {"bootstrap": Bootstrap, "bayes": Bayes}

@@ -30,7 +30,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 
 def write(path: PathLike, kind: str, version: int, content: dict[str, Any]) -> None:
-    packed = {"format": f"explore-plugins/{kind}", "version": version, "content": _pack(content, kind)}
+    packed = {**header(kind, version), "content": _pack(content, kind)}
     with replacing(path) as scratch, scratch.open("wb") as file:
         torch.save(packed, file)
 
@@ -43,6 +43,10 @@ def read(path: PathLike, kind: str, version: int) -> dict[str, Any]:
             raise ValueError(f"{path} is damaged, or is not an explore-plugins {kind} file") from error
     check_header(path, packed, kind, version)
     return _unpack(packed["content"])
+
+
+def header(kind: str, version: int) -> dict[str, Any]:
+    return {"format": f"explore-plugins/{kind}", "version": version}
 
 
 def check_header(path: PathLike, data: Any, kind: str, version: int) -> None:

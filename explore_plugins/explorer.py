@@ -1,6 +1,8 @@
 """The engine behind every adapter: transitions in, bonuses out."""
 
 import copy
+import inspect
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,7 +18,7 @@ from .context import private_randomness, usable_device
 from .encoding import Encoder, all_finite
 from .normalizers import Normalizer
 from .options import Count, Seed, checked
-from .recipe import Recipe
+from .recipe import Recipe, UnknownOption
 from .schedules import Weight, checked_weight, weight_at
 from .spaces import space_from_plain, space_to_plain
 from .transitions import Transitions
@@ -62,18 +64,31 @@ class Explorer:
         )
         self.observation_space = observation_space
         self.action_space = action_space
-        self.weight = checked_weight(weight)
+        self.weight = weight
         self.frozen: bool = checked("frozen", bool, frozen)
         self.steps = 0  # valid transitions observed
         self.metrics: dict[str, float] = {}  # of the latest update
         self._rows = 0  # steps of the envs, by which errors say where they arose
         self._block = Block(checked("update_every", Count, update_every))
         self._seed: int | None = checked("seed", Seed | None, seed)
-        self._device = None if device is None else usable_device(device)
+        self._device = None if device in (None, "auto") else usable_device(device)
         self._build()
 
+    @property
+    def weight(self) -> Weight:
+        return self._weight
+
+    @weight.setter
+    def weight(self, weight: Weight) -> None:
+        self._weight = checked_weight(weight)
+
+    @property
+    def _episodic(self) -> bool:
+        """Whether a score depends on the steps before it, so that it cannot be had again out of order."""
+        return type(self._bonus).remember is not Bonus.remember
+
     def observe(self, transitions: Transitions) -> np.ndarray:
-        """The bonuses, shaped (steps, envs). Learns when an update is due. An error changes nothing."""
+        """The bonuses, shaped (steps, envs). Learns when an update is due. Bad input changes nothing."""
         if self.frozen:
             return self.bonus(transitions)
         batch = self._encoder(transitions, self._rows)
@@ -155,9 +170,16 @@ class Explorer:
 
     def _adopt(self, seed: int | None = None, device: torch.device | None = None) -> None:
         """Take the run's seed and device, where the user chose none. Adapters call this."""
-        if self._seed is None and seed is not None and self.steps == 0:
+        if self._seed is None and seed is not None:
             self._seed = int(seed)
-            self._build()
+            if self.steps:
+                warnings.warn(
+                    f"the bonus saw {self.steps} transitions before it had a seed, so this run will not repeat: "
+                    "seed the first reset, or give the bonus seed=",
+                    stacklevel=3,
+                )
+            else:
+                self._build()
         if self._device is None and device is not None:
             self._device = usable_device(device)
             if self._device != self._encoder.context.device:
@@ -198,13 +220,13 @@ class Explorer:
     def _take(self, batch: Batch) -> np.ndarray:
         """Pay for a batch that needs no update before its end, and record it."""
         valid = batch.raw.valid
-        weight: Any = self.weight
+        weight: Any = self._weight
         if callable(weight):
             counts = valid.sum(1)
             seen = self.steps + counts.cumsum() - counts
             weight = np.array([weight_at(weight, n) for n in seen.tolist()])[:, None]
         scores, bonuses = self._pay(batch, weight, self._rows)
-        if type(self._bonus).remember is not Bonus.remember:
+        if self._episodic:
             with torch.no_grad():
                 self._bonus.remember(batch)
         count = int(np.count_nonzero(valid))
@@ -219,15 +241,18 @@ class Explorer:
         was_ready = self._bonus.ready
         try:
             with torch.enable_grad():
-                metrics = self._bonus.train().update(batch) or {}
+                metrics = self._bonus.train().update(batch)
         finally:
             self._bonus.eval()
-        if self._bonus.ready:
-            if not was_ready:  # so that the normalizer has a scale for the very next block
-                scores = self._score(batch, 0)
+        if not isinstance(metrics, dict | None):
+            raise TypeError(f"update() of bonus {self._bonus_recipe.name!r} must return a dict of metrics")
+        if not was_ready and self._bonus.ready and not self._episodic:
+            scores, was_ready = self._score(batch, 0), True  # so that the very next block has a scale
+        if was_ready:
             self._normalizer.update(scores.ravel(), batch.raw.reward.ravel().astype(np.float64))
         self.metrics = {
-            **{name: float(value) for name, value in metrics.items()},
+            **{name: torch.as_tensor(value, dtype=torch.float64).item() for name, value in (metrics or {}).items()},
+            **self._normalizer.metrics(),
             "score_median": float(np.median(scores)),
             "bonus_std": float(bonuses.std()),
             "weight": weight_at(self.weight, self.steps),
@@ -264,7 +289,11 @@ def recipes(
     loose_options: dict[str, Any],
 ) -> tuple[Recipe, Recipe]:
     """An explorer's two plugins, with their names and options checked."""
-    scorer = Recipe.of("bonus", bonus, options, **loose_options)
+    try:
+        scorer = Recipe.of("bonus", bonus, options, **loose_options)
+    except UnknownOption as error:
+        own = [p.name for p in inspect.signature(Explorer).parameters.values() if p.kind is p.KEYWORD_ONLY]
+        raise UnknownOption(f"{error}; the explorer's own keywords are {', '.join(own)}") from None
     return scorer, Recipe.of("normalizer", normalizer or scorer.cls.default_normalizer, normalizer_options)
 
 

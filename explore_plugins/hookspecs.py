@@ -23,3 +23,9 @@ def explore_normalizers() -> dict[str, type]:
 def explore_models() -> dict[str, type]:
     """Subclasses of ``DynamicsModel``, by name."""
     return {}
+
+
+@hookspec
+def explore_posteriors() -> dict[str, type]:
+    """Subclasses of ``Posterior``, by name."""
+    return {}

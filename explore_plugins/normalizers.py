@@ -24,6 +24,10 @@ class Normalizer:
     def update(self, scores: np.ndarray, rewards: np.ndarray) -> None:
         """Take in a finished block: its scores and the task's rewards, both shaped (n,)."""
 
+    def metrics(self) -> dict[str, float]:
+        """Numbers to log after an update."""
+        return {}
+
     def state_dict(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if not callable(value)}
 
@@ -60,7 +64,7 @@ class LogMedian(Median):
 
     The logarithm tames scores of a million times the median. Centring stops the bonus from paying the
     agent to avoid a goal that ends the episode. A normalised bonus would never shrink, so it is divided
-    by 1 + fade × pay, where pay is the recent mean of the reward above both 0 and the first block's median.
+    by 1 + fade × pay, where pay is how far the recent mean reward lies above both 0 and the first block's median.
     """
 
     def __init__(
@@ -72,7 +76,7 @@ class LogMedian(Median):
         super().__init__(window=window)
         self.fade = fade
         self.means: list[float] = []
-        self.pays: list[float] = []
+        self.rewards: list[float] = []
         self.centre = 0.0
         self.base_reward = 0.0
         self.volume = 0.0
@@ -85,8 +89,11 @@ class LogMedian(Median):
             self.base_reward = max(0.0, float(np.median(rewards)))
         super().update(scores, rewards)
         self.centre = _recent_mean(self.means, self._compress(scores).mean(), self.window)
-        pay = _recent_mean(self.pays, np.maximum(rewards - self.base_reward, 0).mean(), self.window)
+        pay = max(0.0, _recent_mean(self.rewards, rewards.mean(), self.window) - self.base_reward)
         self.volume = 1 / (1 + self.fade * pay)
+
+    def metrics(self) -> dict[str, float]:
+        return {"fade_factor": self.volume}
 
     def _compress(self, scores: np.ndarray) -> np.ndarray:
         return np.copysign(np.log1p(np.abs(scores) * self.gain), scores)

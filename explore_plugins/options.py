@@ -40,15 +40,19 @@ def about(description: str) -> Any:
 
 
 def options_of(cls: Any) -> dict[str, Option]:
-    """The options of a plugin class, by name."""
+    """The options of a plugin class, by name. A constructor with ``**keywords`` takes its parent's too."""
     if cls.__init__ is object.__init__:
         return {}
     hints = get_type_hints(cls.__init__, include_extras=True)
-    return {
-        p.name: Option(hints.get(p.name, Any), p.default)
-        for p in list(inspect.signature(cls.__init__).parameters.values())[1:]
-        if p.name != "context" and p.kind in (p.KEYWORD_ONLY, p.POSITIONAL_OR_KEYWORD)
-    }
+    skipped = 2 if hasattr(cls, "forward") else 1  # self, and the context of a torch module
+    options: dict[str, Option] = {}
+    for p in list(inspect.signature(cls.__init__).parameters.values())[skipped:]:
+        if p.kind is p.VAR_KEYWORD:
+            parent = next(base for base in cls.__mro__ if base.__init__ is not cls.__init__)
+            options = options_of(parent) | options
+        elif p.kind is not p.VAR_POSITIONAL:
+            options[p.name] = Option(hints.get(p.name, Any), p.default)
+    return options
 
 
 def checked(what: str, annotation: Any, value: Any) -> Any:

@@ -10,6 +10,10 @@ from .options import REQUIRED, checked, options_of
 _CODE = "__code__"  # stands, in a file, for a value that is not plain data
 
 
+class UnknownOption(ValueError):
+    pass
+
+
 @dataclass(frozen=True)
 class Recipe:
     """``options`` holds the defaults too, so that a saved plugin outlives a change of defaults."""
@@ -44,7 +48,7 @@ class Recipe:
         for key in given:
             if key not in passed_on:
                 choices = ", ".join([*declared, *passed_on]) or "none"
-                raise ValueError(f"{label} has no option {key!r}; its options are {choices}")
+                raise UnknownOption(f"{label} has no option {key!r}; its options are {choices}")
         if has_model:
             model = cls.of("model", values["model"], values["model_options"], **given)
             values.update(model=model.plugin, model_options=model.options)
@@ -62,7 +66,10 @@ class Recipe:
         return {key: value for key, value in options.items() if not _is_plain(value)}
 
     def build(self, *arguments: Any) -> Any:
-        return self.cls(*arguments, **self.options)
+        plugin = self.cls(*arguments, **self.options)
+        if arguments and "context" not in vars(plugin):
+            raise TypeError(f"the constructor of {self.kind} {self.name!r} must call super().__init__(context)")
+        return plugin
 
     def to_plain(self) -> dict[str, Any]:
         registered = isinstance(self.plugin, str)

@@ -17,6 +17,7 @@ from . import hookspecs
 KINDS = {
     "bonus": ("explore_bonuses", "Bonus"),
     "normalizer": ("explore_normalizers", "Normalizer"),
+    "posterior": ("explore_posteriors", "Posterior"),
     "model": ("explore_models", "DynamicsModel"),
 }
 

@@ -103,15 +103,17 @@ class PaysFormula(gym.Wrapper):
         return obs, self.extrinsic_weight * reward + bonus, *rest
 
 
-class Spy(Bonus):
+class One(Bonus):
+    def score(self, batch):
+        return torch.ones(batch.valid.shape)
+
+
+class Spy(One):
     """Keeps what it is shown."""
 
     def __init__(self, context):
         super().__init__(context)
         self.seen = []
-
-    def score(self, batch):
-        return torch.ones(batch.valid.shape)
 
     def remember(self, batch):
         self.seen.append(batch.raw)

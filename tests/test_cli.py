@@ -88,6 +88,10 @@ def test_discrete_and_tuple_observations(command, env):
         ("train CartPole-v1 --out a --algo sac", "only supports"),
         ("train CartPole-v1 --out a --algo maskable-ppo", "action masking"),
         ("train CartPole-v1 --out a --strategy none --option weight=1", "takes no options"),
+        ("train CartPole-v1 --out a --option hidden={8}", "not JSON serializable"),
+        ("train Pendulum-v1 --out a --algo ars", "use --strategy none"),
+        ("train CartPole-v1 --out a --strategy bootstrap", "use --algo dqn"),
+        ("train CartPole-v1 --out a --strategy bayes --algo dqn --agent exploration_final_eps=1", "sets the agent's"),
         ("check nothing", "unknown name 'nothing'"),
     ],
 )

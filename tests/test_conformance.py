@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from explore_plugins import Bonus, Normalizer, available, registry
+from explore_plugins import Bonus, Normalizer, Posterior, available, registry
 from explore_plugins.models.mlp import MLP
 from explore_plugins.testing import ConformanceError, check
 
@@ -91,6 +91,43 @@ class HoldsLambda(Sound):
         self.function = lambda x: x
 
 
+class Misspelt(Sound):
+    default_normalizer = "log_median"
+
+
+class SkipsSuper(Sound):
+    def __init__(self, ctx):
+        pass
+
+
+class ReturnsLoss(Sound):
+    def update(self, batch):
+        return batch.obs.sum()
+
+
+class OneMember(Posterior):
+    def __init__(self, context):
+        super().__init__(context, n_members=3)
+        self.layer = torch.nn.Linear(3, context.action_dim)
+
+    def forward(self, obs):
+        return self.layer(obs)
+
+
+class DrawsInForward(OneMember):
+    def forward(self, obs):
+        return self.layer(obs) + self.context.randn(3, 1, 1)
+
+
+class IdleLayer(OneMember):
+    def __init__(self, context):
+        super().__init__(context)
+        self.idle = torch.nn.Linear(1, 1)
+
+    def forward(self, obs):
+        return self.layer(obs).expand(3, -1, -1)
+
+
 class ByOwnMaximum(Normalizer):
     def normalize(self, scores):
         return scores / np.abs(scores).max()
@@ -141,6 +178,12 @@ class ForgetfulModel(MLP):
         (CountsDummies, "invalid entries.*batch.valid"),
         (Forgets, "save and load.*register_buffer"),
         (HoldsLambda, "copying.*no lambda"),
+        (Misspelt, "unknown normalizer 'log_median'"),
+        (SkipsSuper, r"must call super\(\).__init__"),
+        (ReturnsLoss, "must return a dict of metrics"),
+        (OneMember, r"shaped \(n_members, n, actions\)"),
+        (DrawsInForward, "purity.*only in draw"),
+        (IdleLayer, "No finite gradient reaches .*idle.weight"),
         (ByOwnMaximum, "batch splits"),
         (NoStatisticsYet, "finiteness.*no statistics yet"),
         (CountsCalls, "purity"),

@@ -35,3 +35,52 @@ def test_the_tv_is_standard_noise_near_the_valley_floor_only():
     np.testing.assert_array_equal(swinging[:, 2] != 0, np.abs(swinging[:, 0] + np.pi / 6) < 0.15)
     resting, _ = episode("Explore/NoisyMountainCar-v0", lambda obs: np.zeros(1, np.float32))
     assert resting[:, 2].std() == pytest.approx(1, abs=0.1)
+
+
+def corridor_episode(name, go_right, **options):
+    env = gym.make(name, **options).unwrapped
+    obs, _ = env.reset(seed=0)
+    returns, info = [], {}
+    while not info:
+        right = env.right[tuple(np.argwhere(obs)[-1])]
+        obs, reward, terminated, truncated, info = env.step(right if go_right else 1 - right)
+        returns.append(reward)
+    assert terminated or truncated
+    return sum(returns), len(returns), info["is_success"]
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("one_hot", [False, True])
+def test_chain_pays_as_in_the_paper(shuffle, one_hot):
+    options = {"size": 20, "shuffle": shuffle, "one_hot": one_hot}
+    assert corridor_episode("Explore/Chain-v0", True, **options) == (11, 29, True)
+    assert corridor_episode("Explore/Chain-v0", False, **options) == (pytest.approx(0.028), 29, False)
+
+
+def test_deep_sea_pays_as_in_bsuite():
+    assert corridor_episode("Explore/DeepSea-v0", True, size=12) == (pytest.approx(0.99), 12, True)
+    assert corridor_episode("Explore/DeepSea-v0", False, size=12) == (0, 12, False)
+
+
+def test_the_shuffle_belongs_to_the_task_and_not_to_the_reset():
+    a, b, other = (gym.make("Explore/DeepSea-v0", mapping_seed=seed).unwrapped for seed in (0, 0, 1))
+    a.reset(seed=1), b.reset(seed=2)
+    np.testing.assert_array_equal(a.right, b.right)
+    assert 0.3 < (a.right != other.right).mean() < 0.7
+
+
+def test_stochastic_deep_sea_slips_and_pays_noise():
+    env = gym.make("Explore/DeepSea-v0", shuffle=False, stochastic=True).unwrapped
+    env.reset(seed=0)
+
+    def last_step(action):
+        env.reset()
+        return [env.step(action) for _ in range(10)][-1]
+
+    assert np.mean([last_step(1)[-1]["is_success"] for _ in range(2000)]) == pytest.approx(0.9**9, abs=0.03)
+    assert np.std([last_step(0)[1] for _ in range(2000)]) == pytest.approx(1, abs=0.05)
+
+
+def test_a_bad_size_is_named():
+    with pytest.raises(ValueError, match="size cannot be 0"):
+        gym.make("Explore/Chain-v0", size=0)

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from explore_plugins import Bonus, LinearWeight, available, block
+from explore_plugins.bonuses.vime import Vime
 from explore_plugins.nn import pool
 from explore_plugins.nn.stats import Standardizer
 from explore_plugins.testing.harness import random_stream
@@ -157,7 +158,7 @@ def test_seeds_differ():
         ({"hidden": (10**9,)}, "option 'hidden' of model 'bnn' cannot be"),
         ({"samples": 0}, "option 'samples' of bonus 'vime' cannot be 0"),
         ({"samples": 2, "options": {"samples": 3}}, "given twice"),
-        ({"hiden": 3}, "no option 'hiden'; its options are samples, .*hidden"),
+        ({"hiden": 3}, "no option 'hiden'; its options are samples, .*hidden.*own keywords are weight"),
         ({"normalizer": "mean"}, "unknown normalizer 'mean'; choose from log-median, "),
         ({"normalizer_options": {"size": 1}}, "normalizer 'log-median' has no option 'size'; its options are window"),
     ],
@@ -165,6 +166,19 @@ def test_seeds_differ():
 def test_bad_settings_are_named(keywords, message):
     with pytest.raises(ValueError, match=message):
         explorer(**keywords)
+
+
+def test_a_weight_set_later_is_checked():
+    with pytest.raises(ValueError, match="weight cannot be -1"):
+        explorer().weight = -1
+
+
+def test_a_subclass_that_passes_keywords_on_keeps_its_parents_options():
+    class Doubled(Vime):
+        def __init__(self, ctx, *, factor: int = 2, **keywords):
+            super().__init__(ctx, **keywords)
+
+    assert len(explorer(Doubled, factor=3, samples=5)._bonus.noise) == 5
 
 
 def test_options_reach_a_plugin_even_when_the_explorer_has_the_same_keyword():

@@ -36,8 +36,14 @@ def test_log_median_is_centred_on_recent_blocks():
 
 @pytest.mark.parametrize(
     ("rewards", "volume"),
-    [([0, 0, 0, 0.5, 0.5], 1 / 6), ([0, 1, 1, 0, 0], 1), ([1] * 5, 1), ([-1, -1, -1, -0.1, -0.1], 1)],
-    ids=["pays", "paid once", "pays for being alive", "costs less"],
+    [
+        ([0, 0, 0, 0.5, 0.5], 1 / 6),
+        ([0, 1, 1, 0, 0], 1),
+        ([1] * 5, 1),
+        ([-1, -1, -1, -0.1, -0.1], 1),
+        ([0, 0, 0, 5, -5], 1),
+    ],
+    ids=["pays", "paid once", "pays for being alive", "costs less", "noise"],
 )
 def test_log_median_fades_only_while_the_task_pays(rewards, volume):
     full = fed("log-median", window=2, fade=0, rewards=rewards).normalize(SCORES)

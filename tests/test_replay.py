@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from explore_plugins.integrations.sb3 import BonusCallback, VecExplorationBonus
 
-from .helpers import OFF_POLICY, RAW, Formula, PaysFormula, Spy, clocks, same_policy, tiny
+from .helpers import OFF_POLICY, RAW, Formula, One, PaysFormula, Spy, clocks, same_policy, tiny
 
 
 class Samples(BaseCallback):
@@ -52,37 +52,43 @@ def test_dqn_learns_as_if_the_env_paid():
 
 
 def test_old_transitions_are_replayed_with_todays_bonus():
-    batch = last_sample(tiny(DQN, clocks(DQN)), BonusCallback(Spy, weight=lambda seen: 100 - seen))
+    batch = last_sample(tiny(DQN, clocks(DQN)), BonusCallback(One, weight=lambda seen: 100 - seen))
     assert (batch.rewards == 1 + 4).all()
+
+
+def test_an_episodic_bonus_is_replayed_as_it_was_earned():
+    model = tiny(DQN, clocks(DQN, length=1000), buffer_size=70)
+    batch = last_sample(model, BonusCallback(Spy, weight=lambda seen: seen))
+    torch.testing.assert_close(batch.rewards[:, 0], 1 + 2 * batch.observations[:, 0])
 
 
 def test_the_bonus_is_added_to_the_normalised_reward():
     envs = VecNormalize(clocks(DQN))
-    batch = last_sample(tiny(DQN, envs), BonusCallback(Spy, weight=0.25))
+    batch = last_sample(tiny(DQN, envs), BonusCallback(One, weight=0.25))
     np.testing.assert_allclose(batch.rewards, envs.normalize_reward(np.ones(1))[0] + 0.25, 1e-6)
 
 
 def test_two_callbacks_add_up():
-    batch = last_sample(tiny(DQN, clocks(DQN)), BonusCallback(Spy, weight=2), BonusCallback(Spy, weight=4))
+    batch = last_sample(tiny(DQN, clocks(DQN)), BonusCallback(One, weight=2), BonusCallback(One, weight=4))
     assert (batch.rewards == 7).all()
 
 
 def test_a_wrapper_inside_vec_normalize_reaches_the_batch_and_one_outside_is_refused():
-    envs = VecNormalize(VecExplorationBonus(clocks(DQN), Spy, weight=2), norm_reward=False)
+    envs = VecNormalize(VecExplorationBonus(clocks(DQN), One, weight=2), norm_reward=False)
     assert (last_sample(tiny(DQN, envs)).rewards == 3).all()
     with pytest.raises(ValueError, match=r"write VecNormalize\(VecExplorationBonus"):
-        VecExplorationBonus(VecNormalize(clocks(DQN)), Spy)
+        VecExplorationBonus(VecNormalize(clocks(DQN)), One)
 
 
 def test_with_optimize_memory_usage_a_lost_successor_earns_nothing():
     keywords = {"optimize_memory_usage": True, "replay_buffer_kwargs": {"handle_timeout_termination": False}}
-    batch = last_sample(tiny(DQN, clocks(DQN), **keywords), BonusCallback(Spy, weight=2))
+    batch = last_sample(tiny(DQN, clocks(DQN), **keywords), BonusCallback(One, weight=2))
     torch.testing.assert_close(batch.rewards, 3 - 2 * batch.dones)
 
 
 def test_a_saved_buffer_holds_the_tasks_rewards_whenever_it_is_saved():
     model, sampler = tiny(SAC, clocks(SAC)), Samples()
-    model.learn(48, callback=[BonusCallback(Spy, weight=2), sampler])
+    model.learn(48, callback=[BonusCallback(One, weight=2), sampler])
     for buffer in (pickle.loads(sampler.pickled), model.replay_buffer):
         assert type(buffer.rewards) is np.ndarray
         assert (buffer.rewards[:24] == 1).all()
@@ -96,7 +102,7 @@ def test_after_an_interrupt_the_buffer_saves_clean_and_trains_without_us(tmp_pat
 
     model = tiny(DQN, clocks(DQN))
     with pytest.raises(KeyboardInterrupt):
-        model.learn(48, callback=[BonusCallback(Spy, weight=2), Interrupts()])
+        model.learn(48, callback=[BonusCallback(One, weight=2), Interrupts()])
     model.save_replay_buffer(tmp_path / "buffer.pkl")
     assert (pickle.loads((tmp_path / "buffer.pkl").read_bytes()).rewards[:4] == 1).all()
     assert (last_sample(model).rewards == 1).all()
@@ -110,7 +116,7 @@ def test_buffers_that_would_drop_the_bonus_are_refused():
             return batch
 
     with pytest.raises(ValueError, match="OwnRewards did not read rewards"):
-        tiny(DQN, clocks(DQN), replay_buffer_class=OwnRewards).learn(48, callback=BonusCallback(Spy))
+        tiny(DQN, clocks(DQN), replay_buffer_class=OwnRewards).learn(48, callback=BonusCallback(One))
     her = tiny(DQN, BitFlippingEnv(3), "MultiInputPolicy", replay_buffer_class=HerReplayBuffer)
     with pytest.raises(ValueError, match="HerReplayBuffer recomputes rewards"):
-        her.learn(10, callback=BonusCallback(Spy))
+        her.learn(10, callback=BonusCallback(One))

@@ -82,7 +82,7 @@ def test_records_true_transitions(wrap):
     seen = seen_by(env)
     assert_true_clock_steps(seen, last=1000)
     assert seen.episode_start[0].all()
-    assert not seen.episode_start[seen.obs[..., 0] != 0].any()
+    assert not seen.episode_start[1:].any()
 
 
 @pytest.mark.parametrize("kind", WRAPPERS)
@@ -188,6 +188,18 @@ def test_the_reported_return_is_the_tasks(make):
 def test_the_monitor_can_be_turned_off_for_an_outer_one():
     env = gym.wrappers.RecordEpisodeStatistics(ExplorationBonus(Clock(), Spy, weight=10, monitor=False))
     assert play(env, 5)[1][-1]["episode"]["r"] == 55
+
+
+def test_a_time_limit_outside_the_wrapper_is_warned_of():
+    with pytest.warns(UserWarning, match="put TimeLimit beneath the bonus"):
+        play(gym.wrappers.TimeLimit(ExplorationBonus(Clock(length=99), Spy), 10))
+
+
+def test_a_seed_that_comes_too_late_is_warned_of():
+    env = ExplorationBonus(Clock(), "vime")
+    env.reset(), env.step(0)
+    with pytest.warns(UserWarning, match="will not repeat"):
+        env.reset(seed=0)
 
 
 def test_one_model_serves_subprocesses():

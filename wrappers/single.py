@@ -1,5 +1,6 @@
 """The bonus as a wrapper of one Gymnasium env."""
 
+import warnings
 from typing import Any
 
 import gymnasium as gym
@@ -20,6 +21,18 @@ class TaskMonitor(Monitor, RecordConstructorArgs):
     def __init__(self, env: gym.Env) -> None:
         RecordConstructorArgs.__init__(self)
         Monitor.__init__(self, env)
+        self._cut_lengths: list[int] = []
+
+    def reset(self, **keywords: Any) -> tuple[Any, dict[str, Any]]:
+        if not self.episode_lengths and len(self.rewards) > 1 and len(self._cut_lengths) < 2:
+            self._cut_lengths.append(len(self.rewards))
+            if self._cut_lengths == [len(self.rewards)] * 2:
+                warnings.warn(
+                    "episodes are being cut short from outside ExplorationBonus, so their returns are not "
+                    "reported: put TimeLimit beneath the bonus, or pass monitor=False",
+                    stacklevel=2,
+                )
+        return super().reset(**keywords)
 
 
 class ExplorationBonus(gym.Wrapper, RecordConstructorArgs):
@@ -68,7 +81,8 @@ class ExplorationBonus(gym.Wrapper, RecordConstructorArgs):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(seed=seed, options=options)
         self.explorer._adopt(seed)
-        self._obs, self._episode_start = _entry(obs, self.explorer.observation_space), True
+        self._episode_start |= self._obs is not None  # a reset that no done announced
+        self._obs = _entry(obs, self.explorer.observation_space)
         return obs, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:

@@ -44,6 +44,7 @@ class VectorExplorationBonus(VectorWrapper):
         self._successors = Successors()
         self._obs: Any = None
         self._episode_start = np.ones(self.num_envs, bool)
+        self._ended = np.zeros(self.num_envs, bool)
         self._awaiting_reset = np.zeros(self.num_envs, bool)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
@@ -51,7 +52,7 @@ class VectorExplorationBonus(VectorWrapper):
         obs, info = self.env.reset(seed=seed, options=options)
         self.explorer._adopt(next((one for one in np.ravel(seed) if one is not None), None))
         self._obs = copied(obs)
-        self._episode_start[mask] = True
+        self._episode_start[mask] |= ~self._ended[mask]  # the resets that no done announced
         self._awaiting_reset[mask] = False
         return obs, info
 
@@ -68,6 +69,7 @@ class VectorExplorationBonus(VectorWrapper):
         step = Transitions(self._obs, taken, weighted, successors, terminated, truncated, valid, self._episode_start)
         self._obs = copied(obs)
         self._episode_start = np.zeros(self.num_envs, bool)
+        self._ended = done | (self._ended & ~valid)
         self._awaiting_reset = done & (self._mode is not AutoresetMode.SAME_STEP)
         intrinsic = self.explorer.observe(step[None])[0]
         info = {

@@ -4,3 +4,5 @@ from gymnasium import register
 
 register("Explore/SparseMountainCar-v0", f"{__name__}.mountain_car:SparseMountainCar", max_episode_steps=500)
 register("Explore/NoisyMountainCar-v0", f"{__name__}.mountain_car:NoisyMountainCar", max_episode_steps=500)
+register("Explore/Chain-v0", f"{__name__}.chain:Chain")
+register("Explore/DeepSea-v0", f"{__name__}.deep_sea:DeepSea")

@@ -57,6 +57,6 @@ class BNN(NetworkModel):
         return nll + self.network.kl(variance, self.prior_sd) / len(self.pool.rows)
 
     def moments(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        weights = self.network.mu + self.network.sigma * self.draws
+        weights = self.network.weights(self.draws)
         means, sds = self.likelihood(self.network.forward_with(weights, x))  # (draws, n, y_dim)
         return means.mean(0), means.var(0), sds.square().mean(0)

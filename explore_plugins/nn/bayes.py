@@ -1,13 +1,16 @@
-"""A ReLU network with a factorised Gaussian posterior over its weights (Blundell et al. 2015)."""
+"""A network with a factorised Gaussian posterior over its weights (Blundell et al. 2015)."""
 
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Annotated
 
 import torch
+from pydantic import Field
 from torch import nn
 from torch.nn.functional import softplus
 
+MixtureShare = Annotated[float, Field(ge=0, lt=1, description="the share of the prior's narrow part")]
 Layers = list[tuple[torch.Tensor, torch.Tensor]]
 
 
@@ -17,8 +20,9 @@ class BayesianMLP(nn.Module):
     ``mu`` and ``rho`` are flat, so that the KL term and the optimizer cost one operation each.
     """
 
-    def __init__(self, sizes: Sequence[int], initial_sd: float) -> None:
+    def __init__(self, sizes: Sequence[int], initial_sd: float, activation: type[nn.Module] = nn.ReLU) -> None:
         super().__init__()
+        self.activation = activation()
         self.shapes = list(pairwise(sizes))
         self.counts = [count for m, n in self.shapes for count in (m * n, n)]
         means = [part for m, n in self.shapes for part in (torch.randn(m * n) / math.sqrt(m), torch.zeros(n))]
@@ -42,18 +46,30 @@ class BayesianMLP(nn.Module):
         """
         layers = zip(self.layers(self.mu), self.layers(variance), noise.split(self.widths, -1), strict=True)
         for depth, ((weight, bias), (weight_variance, bias_variance), epsilon) in enumerate(layers):
-            x = x.relu() if depth else x
+            x = self.activation(x) if depth else x
             sd = torch.addmm(bias_variance, x * x, weight_variance).sqrt()
             x = torch.addcmul(torch.addmm(bias, x, weight), sd, epsilon)
         return x
 
+    def weights(self, noise: torch.Tensor) -> torch.Tensor:
+        """Draws from the posterior, given standard normal noise ``(k, parameters)``."""
+        return torch.addcmul(self.mu, self.sigma, noise)
+
     def forward_with(self, weights: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
         """Run draws ``(k, parameters)`` on ``(n, inputs)`` or ``(k, n, inputs)``, giving (k, n, outputs)."""
         for depth, (weight, bias) in enumerate(self.layers(weights)):
-            x = (x.relu() if depth else x) @ weight + bias.unsqueeze(-2)
+            x = (self.activation(x) if depth else x) @ weight + bias.unsqueeze(-2)
         return x
 
     def kl(self, variance: torch.Tensor, prior_sd: float) -> torch.Tensor:
         """KL(posterior ‖ N(0, prior_sd²)), where ``variance`` is ``sigma**2``."""
         energy = (variance.sum() + self.mu @ self.mu) / prior_sd**2
         return 0.5 * (energy - variance.log().sum() + len(variance) * (2 * math.log(prior_sd) - 1))
+
+    def mixture_kl(self, noise: torch.Tensor, wide_sd: float, narrow_sd: float, narrow_share: float) -> torch.Tensor:
+        """KL(posterior ‖ a mixture of two zero-mean Gaussians): the entropy exactly, the rest from ``noise``."""
+        squares = self.weights(noise).square()
+        log_prior = math.log((1 - narrow_share) / wide_sd) - squares / (2 * wide_sd**2)
+        if narrow_share:
+            log_prior = torch.logaddexp(log_prior, math.log(narrow_share / narrow_sd) - squares / (2 * narrow_sd**2))
+        return -log_prior.sum() / len(noise) - self.sigma.log().sum() - len(self.mu) / 2

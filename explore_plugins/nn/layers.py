@@ -1,12 +1,57 @@
 """Plain networks."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 
+import torch
 from torch import nn
+
+_WIDE = 256  # inputs from which it pays to look for zeros
 
 
 def mlp(sizes: Sequence[int], activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
     """Linear layers through ``sizes``, with an activation after all but the last."""
     layers = [layer for m, n in pairwise(sizes) for layer in (nn.Linear(m, n), activation())]
     return nn.Sequential(*layers[:-1])
+
+
+class EnsembleMLP(nn.Module):
+    """Independent networks, run together in batched matmuls. Weights start at N(0, 1/fan_in)."""
+
+    def __init__(self, members: int, sizes: Sequence[int], activation: type[nn.Module] = nn.ReLU) -> None:
+        super().__init__()
+        (inputs, width), *later = pairwise(sizes)
+        # The first layer's members lie side by side, so that a shared input takes one plain matmul.
+        self.first_weight = nn.Parameter(torch.randn(inputs, members * width) / math.sqrt(inputs))
+        self.first_bias = nn.Parameter(torch.zeros(members * width))
+        self.later = nn.ModuleList(_EnsembleLinear(members, m, n) for m, n in later)
+        self.activation = activation()
+        self.members, self.width = members, width
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        """A shared (n, inputs), or each member's own (members, n, inputs) -> (members, n, outputs)"""
+        weight, bias = self.first_weight, self.first_bias
+        if x.ndim == 3:
+            weight = weight.view(-1, self.members, self.width).transpose(0, 1)
+            x = torch.baddbmm(bias.view(self.members, 1, self.width), x, weight)
+        else:
+            if x.shape[1] >= _WIDE and x.is_cpu and not x.requires_grad:
+                x, weight = _used_columns(x, weight)
+            x = torch.addmm(bias, x, weight).view(len(x), self.members, self.width).transpose(0, 1)
+        for layer in self.later:
+            x = torch.baddbmm(layer.bias, self.activation(x), layer.weight)  # type: ignore[arg-type]
+        return x
+
+
+class _EnsembleLinear(nn.Module):
+    def __init__(self, members: int, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(members, inputs, outputs) / math.sqrt(inputs))
+        self.bias = nn.Parameter(torch.zeros(members, 1, outputs))
+
+
+def _used_columns(x: torch.Tensor, weight: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Drop the inputs that are 0 in every row, if most are. A batch of one-hot states uses few."""
+    used = x.abs().sum(0).nonzero()[:, 0]
+    return (x.index_select(1, used), weight.index_select(0, used)) if 2 * len(used) < len(weight) else (x, weight)

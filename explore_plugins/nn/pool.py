@@ -17,7 +17,7 @@ class Pool(nn.Module):
         super().__init__()
         self.capacity = min(capacity, MAX_BYTES // (4 * width))
         self.added = 0
-        self.register_buffer("storage", torch.empty(self.capacity, width), persistent=False)
+        self.register_buffer("storage", torch.zeros(self.capacity, width), persistent=False)
 
     @property
     def rows(self) -> torch.Tensor:

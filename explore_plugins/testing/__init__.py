@@ -11,12 +11,14 @@ from .bonuses import BonusChecks
 from .harness import Checks, ConformanceError
 from .models import ModelChecks
 from .normalizers import NormalizerChecks
+from .posteriors import PosteriorChecks
 
 __all__ = ["ConformanceError", "check"]
 
 _SUITES: dict[str, type[Checks]] = {
     "bonus": BonusChecks,
     "normalizer": NormalizerChecks,
+    "posterior": PosteriorChecks,
     "model": ModelChecks,
 }
 

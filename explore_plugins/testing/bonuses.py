@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ..explorer import Explorer
+from ..registry import resolve
 from .harness import (
     CONTROL,
     UNSAVED,
@@ -43,6 +44,9 @@ class BonusChecks(Checks):
         explorer = self.explorer()
         explorer.observe(random_stream(seed=1))
         return explorer
+
+    def check_the_default_normalizer(self) -> None:
+        resolve("normalizer", self.recipe.cls.default_normalizer)
 
     def check_shapes_and_finiteness(self) -> None:
         # The explorer itself refuses a score of the wrong shape, or one that is not finite.

@@ -16,7 +16,7 @@ from explore_plugins.transitions import Transitions
 
 from .companions import log_bonus
 from .recorder import LearnerRecorder
-from .replay import ShapedRewards, stored_transitions
+from .replay import EarnedBonuses, ShapedRewards, stored_transitions
 
 
 class BonusCallback(BaseCallback):
@@ -49,7 +49,7 @@ class BonusCallback(BaseCallback):
     @property
     def explorer(self) -> Explorer:
         if not isinstance(self._bonus, Explorer):
-            raise AttributeError("the explorer is built when learn() starts; pass an Explorer to have it sooner")
+            raise AttributeError("the explorer is built when learn() starts with this among its callbacks")
         return self._bonus
 
     def _init_callback(self) -> None:
@@ -83,11 +83,16 @@ class BonusCallback(BaseCallback):
                 bonuses = bonuses + (self.extrinsic_weight - 1) * np.array(self._learner_rewards)
             _add_to_rollout(self.model, bonuses, transitions.terminated | transitions.truncated)
         else:
-            self._shaped = ShapedRewards(self.model.replay_buffer, self._shape)  # type: ignore[attr-defined]
+            buffer = self.model.replay_buffer  # type: ignore[attr-defined]
+            if self.explorer._episodic:
+                self._earned.store(buffer, bonuses)
+            self._shaped = ShapedRewards(buffer, self._shape)
 
     def _on_training_end(self) -> None:
-        if len(self._recorder):  # another callback stopped the rollout
-            self._observe()
+        if len(self._recorder):  # another callback stopped the rollout, and SB3 dropped its last step
+            _, bonuses = self._observe()
+            if isinstance(self.model, OffPolicyAlgorithm) and self.explorer._episodic:
+                self._earned.store(self.model.replay_buffer, bonuses[:-1])
         self._recorder.stop(self.model)
         self._unshape()
 
@@ -100,9 +105,12 @@ class BonusCallback(BaseCallback):
 
     def _shape(self, rewards: np.ndarray, slots: np.ndarray, envs: np.ndarray) -> np.ndarray:
         assert isinstance(self.model, OffPolicyAlgorithm)
-        transitions = stored_transitions(self.model, slots, envs)
-        transitions.reward = self.extrinsic_weight * transitions.reward
-        bonuses = self.explorer.bonus(transitions).ravel()
+        if self.explorer._episodic:
+            bonuses = self._earned.bonuses[slots, envs]
+        else:
+            transitions = stored_transitions(self.model, slots, envs)
+            transitions.reward = self.extrinsic_weight * transitions.reward
+            bonuses = self.explorer.bonus(transitions).ravel()
         if normalizer := self.model.get_vec_normalize_env():  # which the buffer will apply to the sum
             bonuses = normalizer.unnormalize_reward(bonuses)
         return (self.extrinsic_weight * rewards + bonuses).astype(rewards.dtype)
@@ -120,6 +128,7 @@ class BonusCallback(BaseCallback):
 
     def _detach(self) -> None:
         self._recorder = LearnerRecorder()
+        self._earned = EarnedBonuses()
         self._learner_rewards: list[np.ndarray] = []
         self._shaped = None
 
@@ -153,7 +162,7 @@ def _require_support(model: Any) -> None:
         return
     if not isinstance(model, OffPolicyAlgorithm):
         raise TypeError(
-            f"{type(model).__name__} shows callbacks no transitions: wrap the env in ExplorationBonus instead"
+            f"{type(model).__name__} shows callbacks no transitions: use ExplorationBonus(env, monitor=False)"
         )
     if isinstance(model.replay_buffer, HerReplayBuffer):
         raise ValueError("HerReplayBuffer recomputes rewards, which drops the bonus: use one or the other")

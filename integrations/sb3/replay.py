@@ -52,6 +52,20 @@ class ShapedRewards:
         return self._beneath.__reduce_ex__(protocol)
 
 
+class EarnedBonuses:
+    """An episodic bonus cannot be scored out of order, so it is kept as it was earned, slot by slot."""
+
+    def __init__(self) -> None:
+        self._buffer: ReplayBuffer | None = None
+        self.bonuses = np.zeros((0, 0), np.float32)
+
+    def store(self, buffer: Any, latest: np.ndarray) -> None:
+        """Keep the bonuses, shaped (steps, envs), of the steps that the buffer added last."""
+        if buffer is not self._buffer:
+            self._buffer, self.bonuses = buffer, np.zeros_like(buffer.dones)
+        self.bonuses[np.arange(buffer.pos - len(latest), buffer.pos) % buffer.buffer_size] = latest
+
+
 def stored_transitions(model: OffPolicyAlgorithm, slots: np.ndarray, envs: np.ndarray) -> Transitions:
     """A replay buffer's entries as the env gave them, shaped (n, 1)."""
     buffer = model.replay_buffer

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from explore_plugins.checkpoint import check_header, replacing
+from explore_plugins.checkpoint import check_header, header, replacing
 
 from .episodes import Episode
 from .plots import plot_learning_curve
@@ -33,10 +33,11 @@ def require_free(folder: Path) -> None:
 
 def start(folder: Path, run: Run) -> None:
     """Claim a folder for a run. Of two commands that race for it, one fails."""
+    manifest = _manifest(run, finished=False)
     require_free(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "run.json").open("x", encoding="utf-8") as file:
-        file.write(_manifest(run, finished=False))
+        file.write(manifest)
 
 
 def finish(folder: Path, run: Run, finished: bool) -> None:
@@ -69,8 +70,7 @@ def read(folder: Path) -> StoredRun:
 
 def _manifest(run: Run, finished: bool) -> str:
     manifest = {
-        "format": "explore-plugins/run",
-        "version": FORMAT_VERSION,
+        **header("run", FORMAT_VERSION),
         "settings": asdict(run.settings),
         "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
         "finished": finished,

@@ -17,11 +17,11 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
 
 from explore_plugins.registry import locate
 
-from ..sb3 import BonusCallback
+from ..sb3 import BonusCallback, thompson
 from .episodes import EpisodeLog
 from .settings import ALGORITHMS, BASELINE, RunSettings
 
-STRATEGY_KINDS = ("bonus",)
+STRATEGY_KINDS = ("bonus", "posterior")
 
 
 class Run:
@@ -31,11 +31,19 @@ class Run:
         self.settings = settings
         self.cpu_seconds = 0.0
         self.strategy: BonusCallback | None = None
+        agent = copy.deepcopy(settings.agent)  # SB3 edits nested dicts
+        if isinstance(agent.get("train_freq"), list):  # as JSON gives it back
+            agent["train_freq"] = tuple(agent["train_freq"])
         if settings.strategy != BASELINE:
-            _, name = locate(settings.strategy, STRATEGY_KINDS)
-            self.strategy = BonusCallback(name, **settings.options)
+            if settings.algo == "ars":
+                raise ValueError("ARS learns from whole returns, which no strategy can reach: use --strategy none")
+            kind, name = locate(settings.strategy, STRATEGY_KINDS)
+            if kind == "posterior":
+                agent = _with_thompson(settings, name, agent)
+            else:
+                self.strategy = BonusCallback(name, **settings.options)
         self.log = EpisodeLog(DummyVecEnv([lambda: _make_env(settings)] * settings.n_envs))
-        self.model = _make_model(settings, _normalized(self.log) if settings.normalize else self.log)
+        self.model = _make_model(settings, agent, _normalized(self.log) if settings.normalize else self.log)
         if self.strategy:
             self.strategy.init_callback(self.model)  # so that a pairing that cannot work fails now
 
@@ -58,22 +66,33 @@ def _make_env(settings: RunSettings) -> gym.Env:
 
 def _normalized(envs: VecEnv) -> VecEnv:
     def is_vector(space: gym.Space) -> bool:
-        return isinstance(space, spaces.Box) and not is_image_space(space)
+        if not isinstance(space, spaces.Box) or is_image_space(space):
+            return False
+        return not (space.low.min() >= 0 and space.high.max() <= 1)  # such as one-hot features, which are best left
 
     space = envs.observation_space
     keys = [key for key in space if is_vector(space[key])] if isinstance(space, spaces.Dict) else None
     return VecNormalize(envs, norm_reward=False, norm_obs_keys=keys) if keys or is_vector(space) else envs
 
 
-def _make_model(settings: RunSettings, envs: VecEnv) -> BaseAlgorithm:
+def _with_thompson(settings: RunSettings, name: str, agent: dict[str, Any]) -> dict[str, Any]:
+    if settings.algo != "dqn":
+        raise ValueError(f"the strategy {name!r} serves DQN only: use --algo dqn")
+    taken = {key: agent.pop(key) for key in ("policy_kwargs", "n_steps") if key in agent}
+    keywords = thompson(name, **taken, **settings.options)
+    if clash := agent.keys() & keywords.keys():
+        raise ValueError(f"the strategy {name!r} sets the agent's {min(clash)} itself")
+    return agent | keywords
+
+
+def _make_model(settings: RunSettings, agent: dict[str, Any], envs: VecEnv) -> BaseAlgorithm:
     package, name = ALGORITHMS[settings.algo]
     algorithm = getattr(import_module(package), name)
     known = [key for key in inspect.signature(algorithm).parameters if key not in ("env", "seed") and key[0] != "_"]
-    for key in settings.agent:
+    for key in agent:
         if key not in known:
             raise ValueError(f"{name} has no option {key!r}; its options are {', '.join(known)}")
     space = envs.observation_space
     family = "MultiInput" if isinstance(space, spaces.Dict) else "Cnn" if is_image_space(space) else "Mlp"
     policy = family + ("LstmPolicy" if settings.algo == "recurrent-ppo" else "Policy")
-    keywords: dict[str, Any] = {"policy": policy, **copy.deepcopy(settings.agent)}  # SB3 edits nested dicts
-    return algorithm(env=envs, seed=settings.seed, **keywords)
+    return algorithm(env=envs, seed=settings.seed, **{"policy": policy, **agent})

@@ -1,0 +1,50 @@
+"""Can the agent walk away from a small, near reward for long enough to find a large, far one?"""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ..options import checked
+from .corridor import Corridor
+
+
+class Chain(Corridor):
+    """A row of states (Osband et al. 2016). The agent starts in the second, and has ``size + 9`` steps.
+
+    Pushing against the left end pays 0.001, and against the right end 1, so the best return is 11.
+
+    :param one_hot: observe one-hot features in place of thermometer ones
+    """
+
+    def __init__(
+        self,
+        size: int = 10,
+        shuffle: bool = False,
+        stochastic: bool = False,
+        one_hot: bool = False,
+        mapping_seed: int = 0,
+    ) -> None:
+        super().__init__(size, 1, shuffle, stochastic, mapping_seed)
+        self.one_hot = checked("one_hot", bool, one_hot)
+        self.observation_space = spaces.Box(0, 1, (self.size,))
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
+        super().reset(seed=seed)
+        self.position, self.time, self.found = 1, 0, False
+        return self._observe(), {}
+
+    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        right = action == self.right[self.position]
+        reward = float(self.position == self.size - 1) if right else 0.001 * (self.position == 0)
+        self.found |= reward == 1
+        if not (right and self.slips()):
+            self.position = min(max(self.position + (1 if right else -1), 0), self.size - 1)
+        self.time += 1
+        over = self.time >= self.size + 9
+        return self._observe(), reward, False, over, {"is_success": self.found} if over else {}
+
+    def _observe(self) -> np.ndarray:
+        obs = np.zeros(self.size, np.float32)
+        obs[self.position if self.one_hot else 0 : self.position + 1] = 1
+        return obs

@@ -1,0 +1,27 @@
+"""What Chain and DeepSea share: two actions, one of which means "right"."""
+
+from typing import Annotated
+
+import gymnasium as gym
+import numpy as np
+from pydantic import Field
+
+from ..options import Seed, checked
+
+
+class Corridor(gym.Env):
+    """
+    :param shuffle: draw, for each state, which action means right
+    :param stochastic: right fails with probability 1 / size
+    :param mapping_seed: seeds the shuffle. It is not the reset's seed, since every copy of a task must agree
+    """
+
+    def __init__(self, size: int, axes: int, shuffle: bool, stochastic: bool, mapping_seed: int) -> None:
+        self.size: int = checked("size", Annotated[int, Field(ge=3, le=1_000)], size)
+        self.stochastic = checked("stochastic", bool, stochastic)
+        self.action_space = gym.spaces.Discrete(2)
+        drawn = np.random.default_rng(checked("mapping_seed", Seed, mapping_seed)).integers(2, size=[self.size] * axes)
+        self.right = drawn if checked("shuffle", bool, shuffle) else np.ones_like(drawn)
+
+    def slips(self) -> bool:
+        return self.stochastic and self.np_random.random() < 1 / self.size

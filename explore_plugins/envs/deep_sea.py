@@ -1,0 +1,43 @@
+"""Can the agent find the one rewarding action sequence in 2^size, when each step towards it costs?"""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from .corridor import Corridor
+
+
+class DeepSea(Corridor):
+    """bsuite's Deep Sea (Osband et al. 2020): a square grid, down which the agent falls one row a step.
+
+    Going right costs 0.01 / size, and doing so in the far corner pays 1. In the stochastic form, the two
+    ends of the last row also pay N(0, 1). ``is_success`` says that the agent never left the diagonal.
+    """
+
+    def __init__(self, size: int = 10, shuffle: bool = True, stochastic: bool = False, mapping_seed: int = 0) -> None:
+        super().__init__(size, 2, shuffle, stochastic, mapping_seed)
+        self.observation_space = spaces.Box(0, 1, (self.size, self.size))
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
+        super().reset(seed=seed)
+        self.row = self.column = 0
+        return self._observe(), {}
+
+    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        last = self.size - 1
+        right = bool(action == self.right[self.row, self.column])
+        found = right and self.column == last
+        reward = found - right * 0.01 / self.size
+        if self.stochastic and self.row == last and self.column in (0, last):
+            reward += self.np_random.standard_normal()
+        if not (right and self.slips()):
+            self.column = min(max(self.column + (1 if right else -1), 0), last)
+        self.row += 1
+        over = self.row > last
+        return self._observe(), reward, over, False, {"is_success": found} if over else {}
+
+    def _observe(self) -> np.ndarray:
+        obs = np.zeros((self.size, self.size), np.float32)
+        obs[self.row : self.row + 1, self.column] = 1  # nothing, once the agent is past the last row
+        return obs

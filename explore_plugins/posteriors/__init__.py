@@ -1,0 +1,1 @@
+"""Distributions over Q-functions, for Thompson sampling. One file a family."""

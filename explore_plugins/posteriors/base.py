@@ -1,0 +1,80 @@
+"""The base class of posteriors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field
+from torch import nn
+
+from ..context import Context
+from ..nn.layers import mlp
+from ..options import about
+
+SharedLayers = Annotated[int, Field(ge=0), about("how many of net_arch's layers belong to the shared trunk")]
+
+
+@dataclass(frozen=True)
+class QContext(Context):
+    """A posterior's context, with the network that the user asked for.
+
+    ``make_trunk()`` builds a new module from observations to ``obs_dim`` features, and ``action_dim`` counts
+    the actions. ``device`` is the CPU: the posterior is moved once it is built.
+    """
+
+    make_trunk: Callable[[], nn.Module]
+    hidden: tuple[int, ...]
+    activation: type[nn.Module]
+
+    def split_network(self, shared_layers: int) -> tuple[nn.Module, list[int]]:
+        """A new trunk that takes in the first hidden layers, and the sizes of the network that follows it."""
+        if shared_layers > len(self.hidden):
+            raise ValueError(f"shared_layers is {shared_layers}, but net_arch has only {len(self.hidden)} layers")
+        sizes = [self.obs_dim, *self.hidden, self.action_dim]
+        trunk = self.make_trunk()
+        if shared_layers:
+            trunk = nn.Sequential(trunk, *mlp(sizes[: shared_layers + 1], self.activation), self.activation())
+        return trunk, sizes[shared_layers:]
+
+
+class Posterior(nn.Module):
+    """A distribution over Q-functions, represented by ``n_members`` of them.
+
+    Write ``forward``. Each member is then trained towards its own Double-DQN target, on a share
+    ``mask_prob`` of the transitions, and an episode follows one member. Override the rest to change that.
+    """
+
+    def __init__(self, context: QContext, *, n_members: int = 1, mask_prob: float = 1.0) -> None:
+        super().__init__()
+        self.context = context
+        self.n_members = n_members
+        self.mask_prob = mask_prob
+
+    def forward(self, obs: Any) -> torch.Tensor:
+        """Every member's Q-values, (n_members, n, actions). It must change nothing, and draw nothing."""
+        raise NotImplementedError(f"{type(self).__name__} must define forward(obs)")
+
+    def draw(self, n: int, generator: torch.Generator) -> torch.Tensor:
+        """What identifies each of n sampled Q-functions, shaped (n, ...), on the CPU."""
+        return torch.randint(self.n_members, (n,), generator=generator)
+
+    def drawn_values(self, obs: Any, draws: torch.Tensor) -> torch.Tensor:
+        """Row i's Q-values under ``draws[i]``, shaped (n, actions)."""
+        return self(obs)[draws, torch.arange(len(draws), device=draws.device)]
+
+    def next_values(self, target: Any, obs: Any) -> torch.Tensor:
+        """Each member's value of the successors, (n_members, n), given ``target``, a lagging copy of self.
+
+        It is called first in each gradient step, so this is the place to redraw training noise.
+        """
+        return double_q(self(obs), target(obs))
+
+    def penalty(self, n_transitions: int) -> torch.Tensor | None:
+        """A term to add to the mean TD loss, given the size of the data."""
+        return None
+
+
+def double_q(online: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+    """The target network's value of the online network's best action (van Hasselt et al. 2016)."""
+    return target.gather(-1, online.max(-1, keepdim=True).indices).squeeze(-1)

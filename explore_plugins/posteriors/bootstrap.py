@@ -1,0 +1,70 @@
+"""Bootstrapped heads with randomised priors."""
+
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field
+from torch import nn
+
+from ..nn.layers import EnsembleMLP
+from ..options import Fraction, NonNegative, SmallCount, about
+from .base import Posterior, QContext, SharedLayers, double_q
+
+
+class Bootstrap(Posterior):
+    """Bootstrapped DQN (Osband et al. 2016), with randomised prior functions (Osband et al. 2018).
+
+    Head k is Q_k + prior_scale × P_k, where P_k is a network of the same form that is never trained.
+    """
+
+    def __init__(
+        self,
+        context: QContext,
+        *,
+        n_heads: Annotated[SmallCount, about("K")] = 10,
+        mask_prob: Annotated[Fraction, Field(gt=0), about("the chance that a head learns from a transition")] = 1.0,
+        prior_scale: Annotated[NonNegative, about("the size of the priors, in units of return; 0 for none")] = 3.0,
+        shared_layers: SharedLayers = 0,
+        separate: Annotated[bool, about("give each head a whole network, features extractor included")] = False,
+        normalize_gradient: Annotated[bool, about("divide the gradient into the shared trunk by K")] = True,
+        double: Annotated[bool, about("use Double-DQN targets")] = True,
+    ) -> None:
+        super().__init__(context, n_members=n_heads, mask_prob=mask_prob)
+        if separate and shared_layers:
+            raise ValueError("separate networks share no layers: drop separate or shared_layers")
+        self.prior_scale, self.double = prior_scale, double
+        self.learned = _Heads(context, n_heads, shared_layers, separate, normalize_gradient)
+        self.prior = None
+        if prior_scale:
+            self.prior = _Heads(context, n_heads, shared_layers, separate, False).requires_grad_(False).eval()
+
+    def forward(self, obs: Any) -> torch.Tensor:
+        values = self.learned(obs)
+        return values if self.prior is None else values.add(self.prior(obs), alpha=self.prior_scale)
+
+    def next_values(self, target: "Bootstrap", obs: Any) -> torch.Tensor:
+        prior = 0 if self.prior is None else self.prior_scale * self.prior(obs)  # the same in both networks
+        lagging = target.learned(obs) + prior
+        return double_q(self.learned(obs) + prior, lagging) if self.double else lagging.amax(-1)
+
+    def train(self, mode: bool = True) -> "Bootstrap":
+        self.training = mode
+        self.learned.train(mode)  # a prior's batch statistics stay as they are
+        return self
+
+
+class _Heads(nn.Module):
+    def __init__(self, context: QContext, k: int, shared_layers: int, separate: bool, normalize: bool) -> None:
+        super().__init__()
+        networks = [context.split_network(shared_layers) for _ in range(k if separate else 1)]
+        self.trunks = nn.ModuleList(trunk for trunk, _ in networks)
+        self.heads = EnsembleMLP(k, networks[0][1], context.activation)
+        self.separate = separate
+        self.trunk_share = 1 / k if normalize and not separate else 1
+
+    def forward(self, obs: Any) -> torch.Tensor:
+        outputs = [trunk(obs) for trunk in self.trunks]
+        features = torch.stack(outputs) if self.separate else outputs[0]
+        if features.requires_grad and self.trunk_share != 1:
+            features.register_hook(lambda gradient: gradient * self.trunk_share)
+        return self.heads(features)

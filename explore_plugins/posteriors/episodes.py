@@ -1,0 +1,33 @@
+"""Acting on a posterior: one draw for a whole episode, or the members' vote."""
+
+import numpy as np
+import torch
+
+from .base import Posterior
+
+
+class EpisodeDraws:
+    """The Q-function that each env follows until its episode ends."""
+
+    def __init__(self, seed: int) -> None:
+        self.generator = torch.Generator().manual_seed(seed)
+        self.draws = torch.zeros(0)
+
+    def current(self, posterior: Posterior, envs: int, starting: np.ndarray | None) -> torch.Tensor:
+        """The envs' draws, renewed for those that are ``starting`` an episode."""
+        if len(self.draws) != envs:
+            self.draws = posterior.draw(envs, self.generator)
+        elif starting is not None and (count := np.count_nonzero(starting)):
+            self.draws[np.flatnonzero(starting)] = posterior.draw(int(count), self.generator)
+        return self.draws
+
+
+def vote(values: torch.Tensor) -> torch.Tensor:
+    """(members, n, actions) -> the action that most members prefer. The mean value breaks a tie."""
+    votes = torch.nn.functional.one_hot(values.argmax(-1), values.shape[-1]).sum(0)
+    return values.mean(0).masked_fill(votes < votes.amax(-1, keepdim=True), -torch.inf).argmax(-1)
+
+
+def disagreement(values: torch.Tensor) -> torch.Tensor:
+    """(members, n, actions) -> the members' standard deviation, averaged over actions."""
+    return values.std(0, correction=0).mean(-1)

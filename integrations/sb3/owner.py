@@ -1,0 +1,42 @@
+"""How a policy finds the algorithm that built it."""
+
+import inspect
+import weakref
+from typing import Any
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+
+class Owner:
+    """The algorithm whose ``_setup_model`` is running when this object is made, if there is one.
+
+    SB3 tells a policy and a replay buffer nothing of each other, nor of the discount, the seed or the
+    logger, and an object shared through their keywords is saved and loaded as two. So we look up the call
+    stack, once. ``DQN(...)`` and ``DQN.load(...)`` both pass through here; ``policy.load`` has no owner.
+    """
+
+    def __init__(self) -> None:
+        self._reference: weakref.ref[BaseAlgorithm] | None = None
+        frame = inspect.currentframe()
+        while frame is not None and frame.f_code.co_name != "_setup_model":
+            frame = frame.f_back
+        if frame is not None and isinstance(algorithm := frame.f_locals.get("self"), BaseAlgorithm):
+            self._reference = weakref.ref(algorithm)
+
+    @property
+    def algorithm(self) -> Any:
+        return self._reference() if self._reference else None
+
+    def is_collecting(self, observation: Any) -> bool:
+        """Whether this is the algorithm asking for a training action, and not an evaluation."""
+        algorithm = self.algorithm
+        return algorithm is not None and observation is algorithm._last_obs
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_reference": None}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Owner":
+        """A policy that is copied along with its algorithm belongs to the copy."""
+        twin, algorithm = Owner.__new__(Owner), memo.get(id(self.algorithm))
+        twin._reference = None if algorithm is None else weakref.ref(algorithm)
+        return twin

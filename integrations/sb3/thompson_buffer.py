@@ -1,0 +1,135 @@
+"""The replay buffer of a Thompson policy. Saved files name this module and its classes: do not move them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
+from stable_baselines3.common.type_aliases import ReplayBufferSamples
+from stable_baselines3.common.vec_env import VecNormalize
+
+from explore_plugins.checkpoint import check_header, header
+from explore_plugins.encoding import all_finite
+from explore_plugins.transitions import join_arrays, map_arrays
+
+FORMAT_VERSION = 1
+
+
+class Shared(NamedTuple):
+    """Observations that every member sees. They travel once, while the other fields have a row a member."""
+
+    obs: Any
+    mask: torch.Tensor | None  # (members, n, 1); None if every member keeps every transition
+    n_transitions: int
+
+
+class ThompsonBuffer(ReplayBuffer):
+    """Draws a mask for each transition, notes where episodes end, and samples a row for each (member, transition).
+
+    A masked-out row has a target of 0, and the Q-network gives it a value of 0, so it adds nothing to the loss.
+    """
+
+    def __new__(cls, buffer_size: int = 0, observation_space: Any = None, *args: Any, **keywords: Any) -> Any:
+        return super().__new__(DictThompsonBuffer if isinstance(observation_space, spaces.Dict) else cls)
+
+    def __init__(self, *args: Any, n_steps: int = 1, optimize_memory_usage: bool = False, **keywords: Any) -> None:
+        if optimize_memory_usage:
+            raise ValueError("thompson() needs each episode's final observation: drop optimize_memory_usage")
+        super().__init__(*args, **keywords)
+        self.n_steps = n_steps
+        self.added = 0  # steps of the envs
+        self.just_ended = np.zeros(self.n_envs, bool)
+        self.prepare(1, 1.0, 0.99, 0)
+
+    def prepare(self, members: int, mask_prob: float, gamma: float, seed: int) -> None:
+        """The policy calls this when it is built."""
+        self.members, self.mask_prob, self.gamma = members, mask_prob, gamma
+        self.masks = np.zeros((self.buffer_size, self.n_envs, members), bool)
+        self.rng = np.random.default_rng(seed)
+
+    def add(
+        self, obs: Any, next_obs: Any, action: np.ndarray, reward: np.ndarray, done: np.ndarray, infos: Any
+    ) -> None:
+        for name, value in (("obs", obs), ("next_obs", next_obs), ("reward", reward)):
+            for array in value.values() if isinstance(value, dict) else [value]:
+                if array.dtype.kind == "f" and not all_finite(array):
+                    env = np.argwhere(~np.isfinite(array))[0, 0]
+                    raise ValueError(f"{name} of env {env} at step {self.added} is NaN or infinite")
+        slot = self.pos
+        self.masks[slot] = self.rng.random(self.masks.shape[1:]) < self.mask_prob
+        self.added += 1
+        self.just_ended = done != 0
+        super().add(obs, next_obs, action, reward, done, infos)
+        if self.n_steps > 1 and self.size() > 1:
+            self._end_broken_episodes(slot)
+
+    def _end_broken_episodes(self, slot: int) -> None:
+        """A second ``learn()`` resets the envs with no ``done``. Mark a time limit there, for returns to stop at."""
+        broken = np.zeros(self.n_envs, bool)
+
+        def compare(pair: Any) -> None:
+            broken[:] |= (pair[0][slot] != pair[1][slot - 1]).reshape(self.n_envs, -1).any(1)
+
+        join_arrays(compare, [self.observations, self.next_observations])
+        broken &= self.dones[slot - 1] == 0
+        self.dones[slot - 1, broken] = self.timeouts[slot - 1, broken] = 1
+
+    def _get_samples(self, batch_inds: np.ndarray, env: VecNormalize | None = None) -> Any:
+        first, envs = batch_inds, np.random.randint(0, self.n_envs, len(batch_inds))
+        last, returns, discounts = self._returns(first, envs, env)
+        dones = self.dones[last, envs] * (1 - self.timeouts[last, envs])
+        keep = self.masks[first, envs].T  # (members, n)
+
+        def rows(values: np.ndarray) -> torch.Tensor:
+            return self.to_torch(values.reshape(-1, 1), copy=False)
+
+        def shared(store: Any, slots: np.ndarray) -> Shared:
+            obs = self._normalize_obs(map_arrays(lambda array: array[slots, envs], store), env)
+            return Shared(
+                map_arrays(lambda array: self.to_torch(array, copy=False), obs), mask, self.size() * self.n_envs
+            )
+
+        mask = self.to_torch(keep[..., None], copy=False) if self.mask_prob < 1 else None
+        observations: Any = shared(self.observations, first)
+        next_observations: Any = shared(self.next_observations, last)
+        actions = rows(self.actions[first, envs, 0] * keep)
+        return ReplayBufferSamples(
+            observations,
+            actions,
+            next_observations,
+            rows(np.maximum(dones, ~keep)),
+            rows(returns * keep),
+            None if discounts is None else rows(discounts * keep),
+        )
+
+    def _returns(
+        self, first: np.ndarray, envs: np.ndarray, env: VecNormalize | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """The last slot of each return, its discounted reward, and the discount on what follows."""
+        if self.n_steps == 1:
+            return first, self._normalize_reward(self.rewards[first, envs], env), None
+        slots = (first[:, None] + np.arange(self.n_steps)) % self.buffer_size
+        stops = (self.dones[slots, envs[:, None]] != 0) | (slots == (self.pos - 1) % self.buffer_size)
+        stops[:, -1] = True
+        ends = stops.argmax(1)
+        powers = self.gamma ** np.arange(self.n_steps + 1, dtype=np.float32)
+        weights = powers[:-1] * (np.arange(self.n_steps) <= ends[:, None])
+        rewards = self._normalize_reward(self.rewards[slots, envs[:, None]], env)
+        return (first + ends) % self.buffer_size, (rewards * weights).sum(1), powers[ends + 1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A NumPy generator's own pickle does not open under every other NumPy.
+        return {
+            **header("thompson-buffer", FORMAT_VERSION),
+            "content": {**vars(self), "rng": self.rng.bit_generator.state},
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_header("the replay buffer", state, "thompson-buffer", FORMAT_VERSION)
+        vars(self).update(state["content"], rng=np.random.default_rng())
+        self.rng.bit_generator.state = state["content"]["rng"]
+
+
+class DictThompsonBuffer(ThompsonBuffer, DictReplayBuffer):  # type: ignore[misc]
+    pass

@@ -1,0 +1,43 @@
+"""Thompson sampling for stock DQN."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from explore_plugins.options import SmallCount, checked
+from explore_plugins.posteriors.base import Posterior
+from explore_plugins.recipe import Recipe
+
+from .thompson_buffer import ThompsonBuffer
+from .thompson_policy import ThompsonPolicy
+
+
+def thompson(
+    posterior: str | type[Posterior] = "bootstrap",
+    *,
+    policy_kwargs: Mapping[str, Any] | None = None,
+    n_steps: int = 1,
+    options: Mapping[str, Any] | None = None,
+    **loose_options: Any,
+) -> dict[str, Any]:
+    """The keywords that make SB3's ``DQN`` follow one sampled Q-function an episode, in place of ε-greedy.
+
+    >>> from stable_baselines3 import DQN
+    >>> model = DQN(env="CartPole-v1", **thompson("bootstrap", n_heads=10)).learn(200)
+    >>> type(model) is DQN
+    True
+
+    :param posterior: a posterior's name or class
+    :param policy_kwargs: what DQN's own policies take, such as ``net_arch``
+    :param n_steps: the length of the returns; their discount is DQN's ``gamma``
+    :param options: the posterior's options, for which loose keywords are shorthand
+    """
+    recipe = Recipe.of("posterior", posterior, options, **loose_options)
+    network = checked("policy_kwargs", dict[str, Any], policy_kwargs or {})
+    return {
+        "policy": ThompsonPolicy,
+        "policy_kwargs": {**network, "posterior": recipe.plugin, "posterior_options": recipe.options},
+        "replay_buffer_class": ThompsonBuffer,
+        "replay_buffer_kwargs": {"n_steps": checked("n_steps", SmallCount, n_steps)},
+        "exploration_initial_eps": 0.0,
+        "exploration_final_eps": 0.0,
+    }

@@ -1,0 +1,71 @@
+"""The two networks that let ``DQN.train()`` train every member of a posterior at once."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.torch_layers import NatureCNN
+from torch import nn
+
+from explore_plugins.posteriors.base import Posterior
+
+from .thompson_buffer import Shared
+
+
+class _Network(nn.Module):
+    def __init__(self, posterior: Posterior, preprocess: Callable[[Any], Any]) -> None:
+        super().__init__()
+        self.posterior = posterior
+        self.preprocess = preprocess
+
+    def forward(self, obs: Any) -> torch.Tensor:
+        """Training rows for a sample of the buffer. For plain observations, the members' mean Q-values."""
+        return self.rows(obs) if isinstance(obs, Shared) else self.posterior(self.preprocess(obs)).mean(0)
+
+    def rows(self, sample: Shared) -> torch.Tensor:
+        raise NotImplementedError
+
+
+class OnlineNetwork(_Network):
+    """Gives (members × n, actions), from which ``train()`` picks the actions taken."""
+
+    def rows(self, sample: Shared) -> torch.Tensor:
+        values = self.posterior(self.preprocess(sample.obs))
+        if sample.mask is not None:
+            values = values * sample.mask
+        if (penalty := self.posterior.penalty(sample.n_transitions)) is not None:
+            values = _AddToLoss.apply(values, penalty)
+        return values.flatten(0, 1)
+
+
+class TargetNetwork(_Network):
+    """Gives one column, each member's value of the successor, so that ``train()``'s max leaves it as it is."""
+
+    def __init__(self, posterior: Posterior, online: OnlineNetwork) -> None:
+        super().__init__(posterior, online.preprocess)
+        self._online = (online,)  # in a tuple, so that its parameters are not counted as ours
+
+    def rows(self, sample: Shared) -> torch.Tensor:
+        return self._online[0].posterior.next_values(self.posterior, self.preprocess(sample.obs)).reshape(-1, 1)
+
+
+class _AddToLoss(torch.autograd.Function):
+    """Passes values on, and backpropagates as if the penalty had been added to the loss made from them."""
+
+    @staticmethod
+    def forward(ctx: Any, values: torch.Tensor, penalty: torch.Tensor) -> torch.Tensor:
+        return values.clone()
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        return gradients[0], gradients[0].new_ones(())
+
+
+class ConvTrunk(NatureCNN):
+    """The Atari network's convolutions. Its 512-unit layer is left to ``net_arch``, so that each head has one."""
+
+    def __init__(self, observation_space: spaces.Box, normalized_image: bool = False) -> None:
+        super().__init__(observation_space, 1, normalized_image)
+        self._features_dim = self.linear[0].in_features  # type: ignore[assignment]
+        self.linear = nn.Sequential()

@@ -1,0 +1,210 @@
+"""The policy behind ``thompson()``. Saved models name this module and its class: do not move them."""
+
+import copy
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3 import DQN
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.preprocessing import is_image_space, preprocess_obs
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, CombinedExtractor, FlattenExtractor, NatureCNN
+from stable_baselines3.common.type_aliases import Schedule
+from torch import nn
+
+from explore_plugins.checkpoint import check_header, header
+from explore_plugins.context import private_randomness
+from explore_plugins.options import Widths, checked
+from explore_plugins.posteriors.base import Posterior, QContext
+from explore_plugins.posteriors.episodes import EpisodeDraws, disagreement, vote
+from explore_plugins.recipe import Recipe
+
+from .owner import Owner
+from .thompson_buffer import ThompsonBuffer
+from .thompson_networks import ConvTrunk, OnlineNetwork, TargetNetwork
+
+FORMAT_VERSION = 1
+_LOG_EVERY = 32  # steps between two measurements of the disagreement
+
+
+class ThompsonPolicy(BasePolicy):
+    """Acts on one sampled Q-function an episode; with ``deterministic=True``, on the members' vote.
+
+    Beyond ``posterior`` and its options, the keywords are those of SB3's ``DQNPolicy``.
+    """
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        lr_schedule: Schedule,
+        *,
+        posterior: str | type[Posterior],
+        posterior_options: dict[str, Any],
+        net_arch: list[int] | None = None,
+        activation_fn: type[nn.Module] = nn.ReLU,
+        features_extractor_class: type[BaseFeaturesExtractor] | None = None,
+        features_extractor_kwargs: dict[str, Any] | None = None,
+        normalize_images: bool = True,
+        optimizer_class: type[torch.optim.Optimizer] = torch.optim.Adam,
+        optimizer_kwargs: dict[str, Any] | None = None,
+    ) -> None:
+        owner = Owner()
+        if owner.algorithm is not None and not isinstance(owner.algorithm, DQN):
+            raise TypeError(f"thompson() serves DQN, not {type(owner.algorithm).__name__}: try BonusCallback instead")
+        if not isinstance(action_space, spaces.Discrete) or action_space.start != 0:
+            raise ValueError(f"thompson() needs Discrete actions that start at 0, not {action_space}")
+        extractor = features_extractor_class or _extractor(
+            observation_space, normalize_images, features_extractor_kwargs
+        )
+        super().__init__(
+            observation_space,
+            action_space,
+            extractor,
+            dict(features_extractor_kwargs or {}),
+            normalize_images=normalize_images,
+            optimizer_class=optimizer_class,
+            optimizer_kwargs=optimizer_kwargs,
+        )
+        default_arch: dict[type, list[int]] = {ConvTrunk: [512], NatureCNN: []}
+        self.net_arch = checked(
+            "net_arch", Widths, default_arch.get(extractor, [64, 64]) if net_arch is None else net_arch
+        )
+        self.activation_fn = activation_fn
+        self._recipe = Recipe.of("posterior", posterior, posterior_options)
+        self._owner = owner
+        self._build(lr_schedule)
+
+    def _build(self, lr_schedule: Schedule) -> None:
+        algorithm = self._owner.algorithm
+        make_trunk = partial(self.features_extractor_class, self.observation_space, **self.features_extractor_kwargs)
+        with private_randomness(algorithm.seed if algorithm else None) as generator:
+            sizes = make_trunk().features_dim, int(self.action_space.n)  # type: ignore[attr-defined]
+            network = make_trunk, self.net_arch, self.activation_fn
+            context = QContext(
+                self.observation_space, self.action_space, *sizes, torch.device("cpu"), generator, *network
+            )
+            posterior: Posterior = self._recipe.build(context)
+        # Evaluation has draws of its own, so that it cannot disturb an episode of training.
+        seeds = context.randint(2**31, 3).tolist()
+        self._training_draws, self._other_draws = EpisodeDraws(seeds[0]), EpisodeDraws(seeds[1])
+        if algorithm:
+            if algorithm.n_steps > 1:
+                raise ValueError("DQN ignores its n_steps here: write thompson(..., n_steps=n) instead")
+            _own_buffer(algorithm).prepare(posterior.n_members, posterior.mask_prob, algorithm.gamma, seeds[2])
+
+        preprocess = partial(
+            preprocess_obs, observation_space=self.observation_space, normalize_images=self.normalize_images
+        )
+        self.q_net = OnlineNetwork(posterior, preprocess)
+        self.q_net_target = TargetNetwork(copy.deepcopy(posterior), self.q_net).eval()
+        trainable = [parameter for parameter in posterior.parameters() if parameter.requires_grad]
+        fused = (
+            {"fused": True}
+            if self.optimizer_class is torch.optim.Adam and "foreach" not in self.optimizer_kwargs
+            else {}
+        )
+        self.optimizer = self.optimizer_class(trainable, **{"lr": lr_schedule(1), **fused, **self.optimizer_kwargs})
+
+    def q_values(self, observation: Any) -> np.ndarray:
+        """Every member's Q-values: (members, actions) for one observation, (members, n, actions) for n."""
+        self.set_training_mode(False)
+        obs, vectorized = self.obs_to_tensor(observation)
+        with torch.no_grad():
+            values = self.q_net.posterior(self.q_net.preprocess(obs)).numpy(force=True)
+        return values if vectorized else values[:, 0]
+
+    def disagreement(self, observation: Any) -> np.ndarray:
+        """The standard deviation of the members' Q-values, averaged over actions, for each observation."""
+        return disagreement(torch.from_numpy(self.q_values(observation))).numpy()
+
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: np.ndarray | None = None, deterministic: bool = False
+    ) -> tuple[np.ndarray, Any]:
+        """Outside training, a sampled Q-function is kept until ``episode_start`` says otherwise."""
+        if deterministic:
+            return super().predict(observation, state, episode_start, deterministic)
+        draws = self._other_draws
+        if self._owner.is_collecting(observation):
+            draws, episode_start = self._training_draws, self._training_step()
+        self.set_training_mode(False)
+        obs, vectorized = self.obs_to_tensor(observation)
+        with torch.no_grad():
+            actions = self._sampled(obs, draws, episode_start).numpy(force=True)
+        return actions if vectorized else actions.squeeze(0), state
+
+    def forward(self, obs: Any, deterministic: bool = True) -> torch.Tensor:
+        return self._predict(obs, deterministic)
+
+    def _predict(self, observation: Any, deterministic: bool = True) -> torch.Tensor:
+        if deterministic:
+            return vote(self.q_net.posterior(self.q_net.preprocess(observation)))
+        return self._sampled(observation, self._other_draws, None)
+
+    def _sampled(self, obs: Any, draws: EpisodeDraws, starting: np.ndarray | None) -> torch.Tensor:
+        posterior, rows = self.q_net.posterior, next(iter(obs.values())) if isinstance(obs, dict) else obs
+        current = draws.current(posterior, len(rows), starting).to(rows.device)
+        return posterior.drawn_values(self.q_net.preprocess(obs), current).argmax(-1)
+
+    def _training_step(self) -> np.ndarray:
+        """Log, and return which envs are at the start of an episode."""
+        algorithm = self._owner.algorithm
+        buffer = _own_buffer(algorithm)
+        if buffer.members != (members := self.q_net.posterior.n_members):  # after load_replay_buffer
+            raise ValueError(f"the replay buffer has masks for {buffer.members} members, and the model has {members}")
+        buffer.gamma = algorithm.gamma
+        if buffer.added % _LOG_EVERY == 0 or np.count_nonzero(buffer.just_ended):  # so that every dump has one
+            algorithm.logger.record_mean("explore/disagreement", float(self.disagreement(algorithm._last_obs).mean()))
+        return buffer.just_ended
+
+    def set_training_mode(self, mode: bool) -> None:
+        if mode != self.q_net.training:
+            self.q_net.train(mode)
+        self.training = mode
+
+    def get_extra_state(self) -> dict[str, Any]:
+        generators = [self.q_net.posterior.context.generator, self._training_draws.generator]
+        return {**header("thompson-policy", FORMAT_VERSION), "generators": [each.get_state() for each in generators]}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        check_header("the saved policy", state, "thompson-policy", FORMAT_VERSION)
+        self.q_net.posterior.context.generator.set_state(state["generators"][0].cpu())
+        self._training_draws.generator.set_state(state["generators"][1].cpu())
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        names = (
+            "activation_fn",
+            "features_extractor_class",
+            "features_extractor_kwargs",
+            "optimizer_class",
+            "optimizer_kwargs",
+        )
+        return {
+            **super()._get_constructor_parameters(),
+            **{name: getattr(self, name) for name in names},
+            "lr_schedule": self._dummy_schedule,
+            "net_arch": list(self.net_arch),
+            "posterior": self._recipe.plugin,
+            "posterior_options": self._recipe.options,
+        }
+
+
+def _extractor(
+    space: spaces.Space, normalize_images: bool, keywords: dict[str, Any] | None
+) -> type[BaseFeaturesExtractor]:
+    if isinstance(space, spaces.Dict):
+        return CombinedExtractor
+    if is_image_space(space, normalized_image=not normalize_images):
+        return NatureCNN if keywords and "features_dim" in keywords else ConvTrunk
+    return FlattenExtractor
+
+
+def _own_buffer(algorithm: DQN) -> ThompsonBuffer:
+    if not isinstance(algorithm.replay_buffer, ThompsonBuffer):
+        raise TypeError(
+            f"a Thompson policy cannot train from a {type(algorithm.replay_buffer).__name__}: pass DQN every keyword "
+            "that thompson() returns, and load only a replay buffer that such a model saved"
+        )
+    return algorithm.replay_buffer
