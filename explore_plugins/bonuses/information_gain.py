@@ -54,9 +54,8 @@ class InformationGain:
             variance = [fixed(part) ** 2 for part in sigma]
             half_fourth = [0.5 * part**2 for part in variance]
             zeros = variance[1] * 0
-            self.layers.append(
-                _Layer(*map(fixed, mu), *variance, *half_fourth, fixed(epsilon), zeros, zeros + self.factor)
-            )
+            arrays = [*map(fixed, mu), *variance, *half_fourth, fixed(epsilon), zeros, zeros + self.factor]
+            self.layers.append(_Layer(*arrays))
         largest = max(m * n if self.samples > 1 else m + n for m, n in network.shapes)
         self.chunk = max(1, _CHUNK_ELEMENTS // max(largest, self.samples * sum(network.widths)))
 

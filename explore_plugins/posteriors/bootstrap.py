@@ -32,7 +32,7 @@ class Bootstrap(Posterior):
         super().__init__(context, n_members=n_heads, mask_prob=mask_prob)
         if separate and shared_layers:
             raise ValueError("separate networks share no layers: drop separate or shared_layers")
-        self.prior_scale, self.double = prior_scale, double
+        self.prior_scale, self.double_targets = prior_scale, double
         self.learned = _Heads(context, n_heads, shared_layers, separate, normalize_gradient)
         self.prior = None
         if prior_scale:
@@ -45,7 +45,7 @@ class Bootstrap(Posterior):
     def next_values(self, target: "Bootstrap", obs: Any) -> torch.Tensor:
         prior = 0 if self.prior is None else self.prior_scale * self.prior(obs)  # the same in both networks
         lagging = target.learned(obs) + prior
-        return double_q(self.learned(obs) + prior, lagging) if self.double else lagging.amax(-1)
+        return double_q(self.learned(obs) + prior, lagging) if self.double_targets else lagging.amax(-1)
 
     def train(self, mode: bool = True) -> "Bootstrap":
         self.training = mode

@@ -131,5 +131,5 @@ class ThompsonBuffer(ReplayBuffer):
         self.rng.bit_generator.state = state["content"]["rng"]
 
 
-class DictThompsonBuffer(ThompsonBuffer, DictReplayBuffer):  # type: ignore[misc]
+class DictThompsonBuffer(ThompsonBuffer, DictReplayBuffer):
     pass

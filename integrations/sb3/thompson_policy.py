@@ -81,10 +81,16 @@ class ThompsonPolicy(BasePolicy):
         algorithm = self._owner.algorithm
         make_trunk = partial(self.features_extractor_class, self.observation_space, **self.features_extractor_kwargs)
         with private_randomness(algorithm.seed if algorithm else None) as generator:
-            sizes = make_trunk().features_dim, int(self.action_space.n)  # type: ignore[attr-defined]
-            network = make_trunk, self.net_arch, self.activation_fn
             context = QContext(
-                self.observation_space, self.action_space, *sizes, torch.device("cpu"), generator, *network
+                self.observation_space,
+                self.action_space,
+                obs_dim=make_trunk().features_dim,
+                action_dim=int(self.action_space.n),  # type: ignore[attr-defined]
+                device=torch.device("cpu"),
+                generator=generator,
+                make_trunk=make_trunk,
+                hidden=self.net_arch,
+                activation=self.activation_fn,
             )
             posterior: Posterior = self._recipe.build(context)
         # Evaluation has draws of its own, so that it cannot disturb an episode of training.

@@ -1,0 +1,43 @@
+"""What an earlier release stored still opens, whole.
+
+The files in ``data/`` are never rewritten. A new format version gets new files beside them.
+"""
+
+import numpy as np
+import pytest
+from stable_baselines3 import DQN, PPO
+
+from explore_plugins import Explorer, Transitions
+from explore_plugins.integrations.sb3.thompson_policy import ThompsonPolicy
+from explore_plugins.integrations.studies import folder
+from explore_plugins.integrations.studies.seeds import run_one
+
+from .helpers import DATA, clocks
+
+EXPECTED = np.load(DATA / "expected-v1.npz")
+STREAM = Transitions(*(EXPECTED[key] for key in ("obs", "action", "reward", "next_obs", "terminated", "truncated")))
+
+
+@pytest.mark.parametrize("bonus", ["vime", "l2"])
+def test_explorer_v1(bonus):
+    explorer = Explorer.load(DATA / f"explorer-v1-{bonus}.pt")
+    np.testing.assert_allclose(explorer.observe(STREAM), EXPECTED[bonus], atol=1e-3)
+
+
+def test_run_folder_v1():
+    run = folder.read(DATA / "run-v1")
+    assert run.finished
+    assert run.episodes[0].reward == run.episodes[0].length
+    assert Explorer.load(DATA / "run-v1" / "explorer.pt").steps == run.settings.steps
+    assert PPO.load(DATA / "run-v1" / "model.zip").num_timesteps == run.settings.steps
+    assert run_one(run.settings).episodes
+
+
+@pytest.mark.parametrize("posterior", ["bootstrap", "bayes"])
+def test_thompson_v1(posterior):
+    model = DQN.load(DATA / f"thompson-v1-{posterior}.zip", clocks(DQN), device="cpu")
+    model.load_replay_buffer(DATA / f"thompson-v1-{posterior}-buffer.pkl")
+    for policy in (model.policy, ThompsonPolicy.load(DATA / f"thompson-v1-{posterior}-policy.pt", "cpu")):
+        np.testing.assert_allclose(policy.q_values(STREAM.obs[0]), EXPECTED[posterior], atol=1e-5)
+    assert model.replay_buffer.size() == 12
+    assert model.learn(8, reset_num_timesteps=False).replay_buffer.size() == 16
