@@ -12,7 +12,7 @@ from stable_baselines3 import PPO
 
 from explore_plugins import Explorer
 from explore_plugins.integrations.sb3 import BonusCallback
-from explore_plugins.models.network import gaussian_nll
+from explore_plugins.models.base import gaussian_nll
 from explore_plugins.testing.harness import CONTROL, VECTOR, random_stream
 from explore_plugins.wrappers import ExplorationBonus
 

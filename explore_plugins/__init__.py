@@ -17,8 +17,11 @@ if TYPE_CHECKING:
     from .posteriors.base import Posterior as Posterior
     from .registry import available as available
     from .registry import register as register
+    from .rollouts.base import Rollout as Rollout
     from .schedules import LinearWeight as LinearWeight
     from .transitions import Transitions as Transitions
+    from .world import WorldModel as WorldModel
+    from .world import make_model as make_model
 
 # In a checkout, wrappers/ and integrations/ lie beside this package instead of inside it.
 _root = Path(__file__).resolve().parent.parent
@@ -35,9 +38,12 @@ _HOMES = {
     "LinearWeight": "schedules",
     "Normalizer": "normalizers",
     "Posterior": "posteriors.base",
+    "Rollout": "rollouts.base",
     "Transitions": "transitions",
+    "WorldModel": "world",
     "available": "registry",
     "hookimpl": "hookspecs",
+    "make_model": "world",
     "register": "registry",
 }
 __all__ = list(_HOMES)

@@ -23,11 +23,20 @@ def explorer_for(
     """A new explorer for these spaces, or the user's own once it is known to fit them."""
     if not isinstance(bonus, Explorer):
         return Explorer(bonus, observation_space, action_space, **keywords)
-    check_settings(bonus, keywords)
-    for own, given in ((bonus.observation_space, observation_space), (bonus.action_space, action_space)):
-        if not same_layout(own, given):
-            raise ValueError(f"the Explorer was made for {own}, but this env has {given}")
+    refuse_keywords("Explorer", keywords)
+    require_same_spaces("Explorer", bonus, observation_space, action_space)
     return bonus
+
+
+def require_same_spaces(what: str, ready: Any, observation_space: gym.Space, action_space: gym.Space) -> None:
+    for own, given in ((ready.observation_space, observation_space), (ready.action_space, action_space)):
+        if not same_layout(own, given):
+            raise ValueError(f"the {what} was made for {own}, but this env has {given}")
+
+
+def refuse_keywords(what: str, keywords: dict[str, Any]) -> None:
+    if keywords:
+        raise ValueError(f"a ready {what} has its own settings: give {', '.join(keywords)} to it instead")
 
 
 def check_settings(bonus: BonusLike, keywords: dict[str, Any]) -> None:
@@ -37,8 +46,8 @@ def check_settings(bonus: BonusLike, keywords: dict[str, Any]) -> None:
         call.apply_defaults()
         recipes(**{key: call.arguments[key] for key in inspect.signature(recipes).parameters})
         checked_weight(call.arguments["weight"])
-    elif keywords:
-        raise ValueError(f"a ready Explorer has its own settings: give {', '.join(keywords)} to it instead")
+    else:
+        refuse_keywords("Explorer", keywords)
 
 
 def checked_extrinsic_weight(weight: float) -> float:

@@ -1,18 +1,27 @@
 """The built-in strategies, offered through the same hooks as anyone else's."""
 
 from . import normalizers
+from .bonuses.complexity_gain import ComplexityGain
+from .bonuses.disagreement import Disagreement
+from .bonuses.gp_gain import GPGain
 from .bonuses.l2 import L2
 from .bonuses.vime import Vime
 from .hookspecs import hookimpl
 from .models.bnn import BNN
+from .models.cvae import CVAE
+from .models.ensemble import Ensemble
+from .models.gaussian import Gaussian
+from .models.gp import GP
+from .models.latent_bnn import LatentBNN
 from .models.mlp import MLP
 from .posteriors.bayes import Bayes
 from .posteriors.bootstrap import Bootstrap
+from .rollouts.particles import Particles
 
 
 @hookimpl
 def explore_bonuses() -> dict[str, type]:
-    return {"vime": Vime, "l2": L2}
+    return {"vime": Vime, "l2": L2, "complexity-gain": ComplexityGain, "gp-gain": GPGain, "disagreement": Disagreement}
 
 
 @hookimpl
@@ -28,9 +37,22 @@ def explore_normalizers() -> dict[str, type]:
 
 @hookimpl
 def explore_models() -> dict[str, type]:
-    return {"mlp": MLP, "bnn": BNN}
+    return {
+        "mlp": MLP,
+        "gaussian": Gaussian,
+        "ensemble": Ensemble,
+        "bnn": BNN,
+        "latent-bnn": LatentBNN,
+        "cvae": CVAE,
+        "gp": GP,
+    }
 
 
 @hookimpl
 def explore_posteriors() -> dict[str, type]:
     return {"bootstrap": Bootstrap, "bayes": Bayes}
+
+
+@hookimpl
+def explore_rollouts() -> dict[str, type]:
+    return {"particles": Particles}

@@ -39,10 +39,14 @@ def private_randomness(seed: int | None) -> Iterator[torch.Generator]:
 
     The seed is hashed, so that an agent with the same seed does not share our random numbers.
     """
-    for_layers, for_generator = map(int, np.random.SeedSequence(seed).generate_state(2))
+    for_layers, for_generator = hashed_seeds(seed)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(for_layers)
         yield torch.Generator().manual_seed(for_generator)
+
+
+def hashed_seeds(seed: int | None) -> list[int]:
+    return np.random.SeedSequence(seed).generate_state(2).tolist()
 
 
 def usable_device(device: str | torch.device) -> torch.device:

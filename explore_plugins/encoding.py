@@ -12,7 +12,7 @@ from .batch import Batch
 from .context import Context
 from .nn.encoders import RandomImageEncoder, is_image
 from .spaces import unsupported
-from .transitions import Transitions
+from .transitions import Transitions, map_arrays
 
 MAX_FEATURES = 100_000
 
@@ -63,6 +63,29 @@ class Encoder:
                 f"{field} of env {env} at step {first_step + step} is NaN, infinite or outside its discrete space"
             )
         return Batch(self.context, features, raw)
+
+    def actions(self, action: Any, lead: tuple[int, ...]) -> torch.Tensor:
+        """The features (n, action_dim) of actions with any leading axes. A Box's tensor keeps its gradient."""
+        n, device = math.prod(lead), self.context.device
+        if type(self.action) is _Leaf:
+            action = torch.as_tensor(action, dtype=torch.float32, device=device)
+            if action.shape[: len(lead)] != lead or action.numel() != n * self.action.dim:
+                raise ValueError(
+                    f"action has shape {tuple(action.shape)}, but obs and its space give {lead + self.action.shape}"
+                )
+            return action.reshape(n, self.action.dim)
+
+        def as_one_step(value: Any) -> np.ndarray:
+            array = torch.as_tensor(value).numpy(force=True)
+            if array.shape[: len(lead)] != lead:
+                raise ValueError(f"action has shape {array.shape}, but obs has the leading axes {lead}")
+            return array.reshape(1, n, *array.shape[len(lead) :])
+
+        features = np.empty((1, n, self.action.dim), np.float32)
+        self.action.encode("action", map_arrays(as_one_step, action), features)
+        if not all_finite(features):
+            raise ValueError(f"an action lies outside {self.context.action_space}")
+        return torch.from_numpy(features[0]).to(device)
 
 
 def all_finite(array: np.ndarray) -> bool:

@@ -29,3 +29,9 @@ def explore_models() -> dict[str, type]:
 def explore_posteriors() -> dict[str, type]:
     """Subclasses of ``Posterior``, by name."""
     return {}
+
+
+@hookspec
+def explore_rollouts() -> dict[str, type]:
+    """Subclasses of ``Rollout``, by name."""
+    return {}

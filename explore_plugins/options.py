@@ -14,6 +14,7 @@ SmallCount = Annotated[int, Field(gt=0, le=1_000)]
 Positive = Annotated[float, Field(gt=0, le=1e6)]
 NonNegative = Annotated[float, Field(ge=0, le=1e6)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
+Share = Annotated[float, Field(ge=0, lt=1)]
 Seed = Annotated[int, Field(ge=0)]
 Widths = Annotated[
     tuple[Annotated[int, Field(gt=0, le=8_192)], ...],
@@ -40,7 +41,9 @@ def about(description: str) -> Any:
 
 
 def options_of(cls: Any) -> dict[str, Option]:
-    """The options of a plugin class, by name. A constructor with ``**keywords`` takes its parent's too."""
+    """The options of a plugin class, by name. A constructor with ``**keywords`` takes its parent's too,
+    apart from those that the class names in ``fixed_options``.
+    """
     if cls.__init__ is object.__init__:
         return {}
     hints = get_type_hints(cls.__init__, include_extras=True)
@@ -49,7 +52,8 @@ def options_of(cls: Any) -> dict[str, Option]:
     for p in list(inspect.signature(cls.__init__).parameters.values())[skipped:]:
         if p.kind is p.VAR_KEYWORD:
             parent = next(base for base in cls.__mro__ if base.__init__ is not cls.__init__)
-            options = options_of(parent) | options
+            fixed = getattr(cls, "fixed_options", ())
+            options |= {key: value for key, value in options_of(parent).items() if key not in (*options, *fixed)}
         elif p.kind is not p.VAR_POSITIONAL:
             options[p.name] = Option(hints.get(p.name, Any), p.default)
     return options

@@ -19,6 +19,7 @@ KINDS = {
     "normalizer": ("explore_normalizers", "Normalizer"),
     "posterior": ("explore_posteriors", "Posterior"),
     "model": ("explore_models", "DynamicsModel"),
+    "rollout": ("explore_rollouts", "Rollout"),
 }
 
 

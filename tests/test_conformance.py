@@ -157,7 +157,7 @@ class NegativeVariance(MLP):
 class ForgetfulModel(MLP):
     updates = 0
 
-    def learn(self):
+    def learn(self, steps):
         self.updates += 1
         return {}
 

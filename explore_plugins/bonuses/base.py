@@ -55,6 +55,12 @@ class ModelBonus(Bonus):
         super().__init__(context)
         self.model: DynamicsModel = Recipe.of("model", model, model_options).build(context)
 
+    def require_model(self, suitable: bool, need: str, suggestion: str) -> None:
+        if not suitable:
+            raise ValueError(
+                f"this bonus needs {need}, which {type(self.model).__name__} lacks: use model={suggestion!r}"
+            )
+
     @property
     def ready(self) -> bool:
         return self.model.fitted

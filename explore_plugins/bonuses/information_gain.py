@@ -43,7 +43,7 @@ class InformationGain:
 
         self.use_numpy = use_numpy
         self.samples = len(noise)
-        self.x_dim, self.y_dim = model.x_dim, model.y_dim
+        self.x_dim, self.y_dim, self.absolute = model.x_dim, model.y_dim, model.absolute
         self.likelihood_sd, self.min_sd = model.likelihood_sd, model.min_sd
         self.shift, self.scale = fixed(model.units.mean), fixed(model.units.scale)
         self.factor = 0.5 * (step_size / self.samples) ** 2
@@ -69,7 +69,8 @@ class InformationGain:
             features = features[None]
         rows = features[..., :-1] - self.shift
         y = rows[..., self.x_dim :]
-        y -= features[..., : self.y_dim]
+        if not self.absolute:
+            y -= features[..., : self.y_dim]
         rows /= self.scale
         if xp.count_nonzero(abs(rows) > LIMIT):
             xp.clip(rows, -LIMIT, LIMIT, out=rows)

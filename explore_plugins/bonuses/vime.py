@@ -35,8 +35,7 @@ class Vime(ModelBonus):
         model_options: ModelOptions = None,
     ) -> None:
         super().__init__(context, model, model_options)
-        if not isinstance(self.model, BNN):
-            raise ValueError(f"vime needs a posterior over weights: use model='bnn', not {model!r}")
+        self.require_model(isinstance(self.model, BNN), "a posterior over weights", "bnn")
         self.step_size = step_size
         self._on_cpu = context.device.type == "cpu"
         self.register_buffer("noise", context.randn(samples, 1, sum(self.model.network.widths)))

@@ -6,3 +6,4 @@ register("Explore/SparseMountainCar-v0", f"{__name__}.mountain_car:SparseMountai
 register("Explore/NoisyMountainCar-v0", f"{__name__}.mountain_car:NoisyMountainCar", max_episode_steps=500)
 register("Explore/Chain-v0", f"{__name__}.chain:Chain")
 register("Explore/DeepSea-v0", f"{__name__}.deep_sea:DeepSea")
+register("Explore/WetChicken-v0", f"{__name__}.wet_chicken:WetChicken", max_episode_steps=1000)

@@ -1,8 +1,10 @@
 """What every dynamics model shares: its data, its units and its interface."""
 
-from typing import Annotated, NamedTuple
+import math
+from typing import Annotated, ClassVar
 
 import torch
+from pydantic import Field
 from torch import nn
 
 from ..batch import Batch
@@ -11,63 +13,120 @@ from ..nn.pool import Pool
 from ..nn.stats import Standardizer
 from ..options import Count, about
 
+Moments = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
 PoolSize = Annotated[Count, about("latest transitions kept for training, within 64 MiB")]
-
-
-class Prediction(NamedTuple):
-    """A mean, and the variances due to the model's ignorance and to the task's own noise."""
-
-    mean: torch.Tensor
-    epistemic: torch.Tensor
-    aleatoric: torch.Tensor
+TrainSteps = Annotated[int, Field(gt=0, le=1_000_000), about("gradient steps in an update")]
+FitSteps = Annotated[int, Field(gt=0, le=1_000_000), about("gradient steps in a fit")]
+Absolute = Annotated[bool, about("predict the next observation itself, and not its change")]
 
 
 class DynamicsModel(nn.Module):
     """A regression from x, the standardised (obs, action), to y, the standardised next_obs − obs.
 
-    A subclass writes ``learn`` and ``moments`` in those units. This class keeps the data and converts.
+    A subclass writes ``learn`` and ``moments`` in those units; this class keeps the data and converts.
+    The other methods take y to be Gaussian with those moments, and a model that knows better overrides them.
     """
 
-    def __init__(self, context: Context, *, pool_size: PoolSize = 100_000) -> None:
+    has_epistemic: ClassVar[bool] = True
+
+    def __init__(
+        self,
+        context: Context,
+        *,
+        absolute: Absolute = False,
+        train_steps: TrainSteps = 6,
+        fit_steps: FitSteps = 2_000,
+        pool_size: PoolSize = 100_000,
+    ) -> None:
         super().__init__()
         self.context = context
+        self.absolute, self.train_steps, self.fit_steps = absolute, train_steps, fit_steps
         self.x_dim = context.obs_dim + context.action_dim
         self.y_dim = context.obs_dim
         self.pool = Pool(pool_size, self.x_dim + self.y_dim)
         self.units = Standardizer(self.x_dim + self.y_dim)
 
-    def learn(self) -> dict[str, float]:
-        """Improve the fit to ``self.data()``, and return metrics."""
-        raise NotImplementedError(f"{type(self).__name__} must define learn()")
+    def learn(self, steps: int) -> dict[str, float]:
+        """Improve the fit to ``self.data()``, with that much effort, and return metrics."""
+        raise NotImplementedError(f"{type(self).__name__} must define learn(steps)")
 
-    def moments(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    def moments(self, x: torch.Tensor) -> Moments:
         """The mean, epistemic variance and aleatoric variance of y, each (n, y_dim). Changes nothing."""
         raise NotImplementedError(f"{type(self).__name__} must define moments(x)")
+
+    def log_prob(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        """The predictive log-density of each row, (n,). Changes nothing."""
+        mean, epistemic, aleatoric = self.moments(x)
+        return -gaussian_nll(y, mean, _sd(epistemic + aleatoric)).sum(-1)
+
+    def draw(self, n: int) -> torch.Tensor:
+        """What identifies each of n models drawn from the posterior, shaped (n, ...)."""
+        return self.context.randn(n, self.y_dim)
+
+    def sample(self, x: torch.Tensor, draws: torch.Tensor) -> torch.Tensor:
+        """y for row i under the model ``draws[i]``, with fresh noise. Differentiable in x."""
+        mean, epistemic, aleatoric = self.moments(x)
+        return mean + _sd(epistemic) * draws + _sd(aleatoric) * self.context.randn(*mean.shape)
+
+    def added(self, slots: torch.Tensor) -> None:
+        """Called when these rows of the pool have been given new transitions."""
 
     @property
     def fitted(self) -> bool:
         return self.pool.added > 0
 
-    def data(self, *shape: int) -> tuple[torch.Tensor, torch.Tensor]:
-        """x and y for a random draw of that shape from the pool, or with no shape for the whole pool."""
-        rows = self.pool.rows
-        return self._split(rows[self.context.randint(len(rows), *shape)] if shape else rows)
+    def data(self, index: torch.Tensor | slice = slice(None)) -> tuple[torch.Tensor, torch.Tensor]:
+        """x and y for some rows of the pool, or all of them."""
+        return self._split(self.pool.rows[index])
+
+    def random_rows(self, *shape: int) -> torch.Tensor:
+        """An index for ``data``."""
+        return self.context.randint(len(self.pool.rows), *shape)
 
     def examples(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
         """x and y for every entry of a batch, as (steps × envs, ...)."""
         return self._split(self._rows(batch))
 
-    def update(self, batch: Batch) -> dict[str, float]:
+    def update(self, batch: Batch, steps: int | None = None) -> dict[str, float]:
         """Add a batch of valid transitions to the pool, and learn."""
-        rows = self._rows(batch)
-        self.pool.add(rows)
-        self.units.update(rows)
-        return self.learn()
+        if len(rows := self._rows(batch)):
+            self.added(self.pool.add(rows))
+            self.units.update(rows)
+        return self.learn(steps or self.train_steps)
+
+    def inputs(self, obs: torch.Tensor, action: torch.Tensor) -> torch.Tensor:
+        """x for flat features."""
+        return self.units(torch.cat([obs, action], -1), slice(self.x_dim))
+
+    def successor(self, obs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        """The next observation's flat features that y stands for."""
+        target = y * self.y_scale + self.units.mean[self.x_dim :]
+        return target if self.absolute else obs + target
+
+    @property
+    def y_scale(self) -> torch.Tensor:
+        return self.units.scale[self.x_dim :]
 
     def _rows(self, batch: Batch) -> torch.Tensor:
         obs = batch.obs
-        return torch.cat([obs, batch.action, batch.next_obs - obs], -1).flatten(0, 1)
+        return torch.cat([obs, batch.action, batch.next_obs if self.absolute else batch.next_obs - obs], -1).flatten(
+            0, 1
+        )
 
     def _split(self, rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         rows = self.units(rows)
         return rows[..., : self.x_dim], rows[..., self.x_dim :]
+
+
+def gaussian_nll(y: torch.Tensor, mean: torch.Tensor, sd: torch.Tensor) -> torch.Tensor:
+    """−log N(y; mean, sd²), element by element."""
+    return 0.5 * ((y - mean) / sd).square() + sd.log() + 0.5 * math.log(2 * math.pi)
+
+
+def log_mean_exp(values: torch.Tensor) -> torch.Tensor:
+    """Over the first axis."""
+    return values.logsumexp(0) - math.log(len(values))
+
+
+def _sd(variance: torch.Tensor) -> torch.Tensor:
+    return (variance + 1e-12).sqrt()  # whose gradient is finite at 0

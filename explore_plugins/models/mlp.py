@@ -1,34 +1,41 @@
 """A deterministic network."""
 
+from typing import Any
+
 import torch
 
 from ..context import Context
 from ..nn.layers import mlp
 from ..options import Widths
-from .base import PoolSize
-from .network import BatchSize, LearningRate, NetworkModel, TrainSteps
+from .base import Moments
+from .network import NetworkModel
 
 
 class MLP(NetworkModel):
-    """A network fitted by least squares. It knows nothing of its own uncertainty."""
+    """A network fitted by least squares. Its noise level is its residuals', and it has no epistemic variance."""
 
-    def __init__(
-        self,
-        context: Context,
-        *,
-        hidden: Widths = (32,),
-        learning_rate: LearningRate = 1e-2,
-        batch_size: BatchSize = 256,
-        train_steps: TrainSteps = 6,
-        pool_size: PoolSize = 100_000,
-    ) -> None:
-        super().__init__(context, pool_size, batch_size, train_steps)
+    has_epistemic = False
+    residual_sd: torch.Tensor
+
+    def __init__(self, context: Context, *, hidden: Widths = (32,), **training: Any) -> None:
+        super().__init__(context, **training)
         self.network = mlp([self.x_dim, *hidden, self.y_dim])
-        self.start_optimizer(learning_rate)
+        self.register_buffer("residual_sd", torch.ones(self.y_dim))
+        self.start_optimizer()
 
-    def loss(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    def loss(self) -> torch.Tensor:
+        x, y = self.minibatch()
         return torch.nn.functional.mse_loss(self.network(x), y)
 
-    def moments(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    def learn(self, steps: int) -> dict[str, float]:
+        metrics = super().learn(steps)
+        x, y = self.data(slice(None, None, len(self.pool.rows) // 1024 + 1))
+        self.residual_sd.copy_((self.network(x).detach() - y).square().mean(0).sqrt().clamp(min=1e-4))
+        return metrics
+
+    def components(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        return self.network(x)[None, None], self.residual_sd
+
+    def moments(self, x: torch.Tensor) -> Moments:
         mean = self.network(x)
-        return mean, torch.zeros_like(mean), torch.zeros_like(mean)
+        return mean, torch.zeros_like(mean), self.residual_sd.square().expand_as(mean)

@@ -1,47 +1,83 @@
-"""The training loop and the Gaussian likelihood that the neural models share."""
+"""What the neural models share."""
 
-import math
-from typing import Annotated
+from typing import Annotated, Any
 
 import torch
 from pydantic import Field
+from torch.nn.functional import softplus
 
 from ..context import Context
+from ..nn.training import BatchSize, LearningRate, minimize
 from ..options import Positive, about
-from .base import DynamicsModel
+from .base import DynamicsModel, Moments, gaussian_nll, log_mean_exp
 
-LearningRate = Annotated[Positive, Field(le=1), about("Adam's step size")]
-BatchSize = Annotated[int, Field(gt=0, le=65_536), about("transitions in a gradient step")]
-TrainSteps = Annotated[int, Field(gt=0, le=100_000), about("gradient steps in an update")]
+MinSd = Annotated[Positive, about("the least noise level that can be learned")]
+LatentDim = Annotated[int, Field(gt=0, le=64), about("random inputs")]
+_CHUNK = 512  # rows at a time, where each is run under many draws
 
 
 class NetworkModel(DynamicsModel):
-    """A model trained by Adam on minibatches from the pool. A subclass writes ``loss``."""
+    """A model trained by Adam on minibatches. A subclass writes ``loss`` and ``components``."""
 
-    def __init__(self, context: Context, pool_size: int, batch_size: int, train_steps: int) -> None:
-        super().__init__(context, pool_size=pool_size)
-        self.batch_size = batch_size
-        self.train_steps = train_steps
+    def __init__(
+        self, context: Context, *, learning_rate: LearningRate = 1e-2, batch_size: BatchSize = 256, **keywords: Any
+    ) -> None:
+        super().__init__(context, **keywords)
+        self.learning_rate, self.batch_size = learning_rate, batch_size
 
-    def start_optimizer(self, learning_rate: float) -> None:
+    def start_optimizer(self) -> None:
         """Call this once the layers exist."""
         self.to(self.context.device)
-        self.optimizer = torch.optim.Adam(self.parameters(), learning_rate, fused=True)
+        self.optimizer = torch.optim.Adam(self.parameters(), self.learning_rate, fused=True)
 
-    def loss(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    def loss(self) -> torch.Tensor:
+        """The loss on a new minibatch."""
         raise NotImplementedError
 
-    def learn(self) -> dict[str, float]:
-        losses = []
-        for _ in range(self.train_steps):
-            loss = self.loss(*self.data(self.batch_size))
-            loss.backward()
-            self.optimizer.step()
-            self.optimizer.zero_grad()
-            losses.append(loss.detach())
-        return {"model_loss": float(torch.stack(losses).mean())}
+    def components(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The prediction as an even mixture of Gaussians: means and sds, each (models, latents, n, y_dim).
+
+        Differences between models are epistemic, and those between latent values aleatoric.
+        """
+        raise NotImplementedError
+
+    def minibatch(self) -> tuple[torch.Tensor, torch.Tensor]:
+        return self.data(self.random_rows(self.batch_size))
+
+    def learn(self, steps: int) -> dict[str, float]:
+        return {"model_loss": minimize(self.optimizer, self.loss, steps)}
+
+    def moments(self, x: torch.Tensor) -> Moments:
+        parts = []
+        for chunk in x.split(_CHUNK):
+            means, sds = self.components(chunk)
+            by_model = means.mean(1, keepdim=True)
+            mean = by_model.mean((0, 1))
+            epistemic = (by_model - mean).square().mean((0, 1))
+            parts.append((mean, epistemic, ((means - by_model).square() + sds.square()).mean((0, 1))))
+        mean, epistemic, aleatoric = map(torch.cat, zip(*parts, strict=True))
+        return mean, epistemic, aleatoric
+
+    def log_prob(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        chunks = zip(x.split(_CHUNK), y.split(_CHUNK), strict=True)
+        return torch.cat([log_mean_exp(self.log_weights(*chunk)) for chunk in chunks])
+
+    def log_weights(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        """(k, n) terms whose exponentials average to the density."""
+        return -gaussian_nll(y, *self.components(x)).sum(-1).flatten(0, 1)
+
+    def noisy(self, mean: torch.Tensor, sd: torch.Tensor) -> torch.Tensor:
+        return mean + sd * self.context.randn(*mean.shape)
 
 
-def gaussian_nll(y: torch.Tensor, mean: torch.Tensor, sd: torch.Tensor) -> torch.Tensor:
-    """−log N(y; mean, sd²), element by element."""
-    return 0.5 * ((y - mean) / sd).square() + sd.log() + 0.5 * math.log(2 * math.pi)
+def mean_and_sd(output: torch.Tensor, min_sd: float) -> tuple[torch.Tensor, torch.Tensor]:
+    """Read a network's output as a Gaussian whose noise depends on the input."""
+    mean, raw_sd = output.chunk(2, -1)
+    return mean, min_sd + softplus(raw_sd.contiguous())
+
+
+def normal_quantiles(n: int, dim: int, context: Context) -> torch.Tensor:
+    """n standard normal points, spread more evenly than random ones."""
+    seed = int(context.randint(2**31))
+    uniform = torch.quasirandom.SobolEngine(dim, scramble=True, seed=seed).draw(n)
+    return torch.special.ndtri(uniform.clamp(1e-6, 1 - 1e-6))

@@ -6,11 +6,13 @@ from itertools import pairwise
 from typing import Annotated
 
 import torch
-from pydantic import Field
 from torch import nn
 from torch.nn.functional import softplus
 
-MixtureShare = Annotated[float, Field(ge=0, lt=1, description="the share of the prior's narrow part")]
+from ..options import Positive, Share, about
+
+MixtureShare = Annotated[Share, about("the share of the prior's narrow part; 0 for a plain Gaussian")]
+NarrowSd = Annotated[Positive, about("spread of the prior's narrow part")]
 Layers = list[tuple[torch.Tensor, torch.Tensor]]
 
 
@@ -60,6 +62,10 @@ class BayesianMLP(nn.Module):
         for depth, (weight, bias) in enumerate(self.layers(weights)):
             x = (self.activation(x) if depth else x) @ weight + bias.unsqueeze(-2)
         return x
+
+    def forward_rows(self, noise: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+        """Run row i of ``(n, inputs)`` under the weights that ``noise[i]`` draws."""
+        return self.forward_with(self.weights(noise), x[:, None])[:, 0]
 
     def kl(self, variance: torch.Tensor, prior_sd: float) -> torch.Tensor:
         """KL(posterior ‖ N(0, prior_sd²)), where ``variance`` is ``sigma**2``."""

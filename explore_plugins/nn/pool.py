@@ -24,11 +24,16 @@ class Pool(nn.Module):
         """Everything held, in no particular order."""
         return self.storage[: self.added]
 
-    def add(self, rows: torch.Tensor) -> None:
+    def add(self, rows: torch.Tensor) -> torch.Tensor:
+        """Store rows, and return the slots that they took."""
         kept = rows[-self.capacity :]
         self.added += len(rows)
         slots = torch.arange(self.added - len(kept), self.added, device=self.storage.device) % self.capacity
         self.storage[slots] = kept
+        return slots
+
+    def clear(self) -> None:
+        self.added = 0
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"rows": self.rows.clone(), "added": self.added}

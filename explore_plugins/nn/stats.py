@@ -35,8 +35,10 @@ class Standardizer(nn.Module):
         varies = self.spread > 1e-7 * self.mean.abs() + 1e-20
         self.scale.copy_(torch.where(varies, self.spread, 1.0))
 
-    def forward(self, values: torch.Tensor) -> torch.Tensor:
-        return ((values - self.mean) / self.scale).clamp(-LIMIT, LIMIT)
+    def clear(self) -> None:
+        self.count.zero_()
 
-    def inverse(self, standardized: torch.Tensor) -> torch.Tensor:
-        return standardized * self.scale + self.mean
+    def forward(self, values: torch.Tensor, columns: slice | None = None) -> torch.Tensor:
+        """Standardise whole rows, or values that stand for some of their columns."""
+        mean, scale = (self.mean, self.scale) if columns is None else (self.mean[columns], self.scale[columns])
+        return ((values - mean) / scale).clamp(-LIMIT, LIMIT)

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import torch
 
-from ..nn.bayes import BayesianMLP, MixtureShare
+from ..nn.bayes import BayesianMLP, MixtureShare, NarrowSd
 from ..options import Positive, SmallCount, about
 from .base import Posterior, QContext, SharedLayers, double_q
 
@@ -24,7 +24,7 @@ class Bayes(Posterior):
         *,
         samples: Annotated[SmallCount, about("weight samples in a gradient step and in the vote")] = 4,
         prior_sd: Annotated[Positive, about("spread of the prior's wide part")] = 1.0,
-        narrow_sd: Annotated[Positive, about("spread of the prior's narrow part")] = 0.1,
+        narrow_sd: NarrowSd = 0.1,
         narrow_share: MixtureShare = 0.25,
         initial_sd: Annotated[Positive, about("spread of the weights' posterior at the start")] = 0.1,
         noise_sd: Annotated[Positive, about("the noise assumed in a TD target; the KL term grows with it")] = 0.1,
@@ -44,7 +44,7 @@ class Bayes(Posterior):
         return torch.randn(n, len(self.network.mu), generator=generator)
 
     def drawn_values(self, obs: Any, draws: torch.Tensor) -> torch.Tensor:
-        return self.network.forward_with(self.network.weights(draws), self.trunk(obs)[:, None])[:, 0]
+        return self.network.forward_rows(draws, self.trunk(obs))
 
     def next_values(self, target: "Bayes", obs: Any) -> torch.Tensor:
         self.noise.copy_(self.draw(self.n_members, self.context.generator))

@@ -12,6 +12,7 @@ from .harness import Checks, ConformanceError
 from .models import ModelChecks
 from .normalizers import NormalizerChecks
 from .posteriors import PosteriorChecks
+from .rollouts import RolloutChecks
 
 __all__ = ["ConformanceError", "check"]
 
@@ -20,6 +21,7 @@ _SUITES: dict[str, type[Checks]] = {
     "normalizer": NormalizerChecks,
     "posterior": PosteriorChecks,
     "model": ModelChecks,
+    "rollout": RolloutChecks,
 }
 
 

@@ -50,8 +50,29 @@ class ModelChecks(Checks):
                 "moments() must be finite, with variances of 0 or more, before the first update too.",
             )
 
+    def check_likelihood_and_sampling(self) -> None:
+        model = self.taught()
+        x, y = model.examples(self.encoder(random_stream(steps=4, seed=1)))
+        density = model.log_prob(x, y)
+        require(density.shape == (12,) and density.isfinite().all(), "log_prob() must be finite, and shaped (n,).")
+        x = x.clone().requires_grad_()
+        draws = model.draw(12)
+        require(torch.is_tensor(draws) and len(draws) == 12, "draw(n) must return a tensor shaped (n, ...).")
+        sample = model.sample(x, draws)
+        require(sample.shape == y.shape and sample.isfinite().all(), "sample() must be finite, and shaped (n, y_dim).")
+        gradient = torch.autograd.grad(sample.sum(), x, allow_unused=True)[0] if sample.requires_grad else None
+        require(
+            gradient is not None and gradient.isfinite().all(),
+            "sample() has no finite gradient in x. Compute it with torch, and do not detach.",
+        )
+
     def check_global_random_state(self) -> None:
-        require_private_randomness(lambda: self.moments(self.taught()))
+        def work() -> None:
+            model = self.taught()
+            self.moments(model)
+            model.sample(model.data()[0], model.draw(len(model.pool.rows)))
+
+        require_private_randomness(work)
 
     def check_purity(self) -> None:
         model = self.taught()

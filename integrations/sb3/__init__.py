@@ -2,7 +2,19 @@
 
 from .bonus_callback import BonusCallback
 from .companions import BonusLogger, ExplorerCheckpointCallback
+from .model_env import ModelVecEnv
+from .model_loop import learn_in_model
+from .rollout_callback import RolloutCallback
 from .thompson_factory import thompson
 from .vec_bonus import VecExplorationBonus
 
-__all__ = ["BonusCallback", "BonusLogger", "ExplorerCheckpointCallback", "VecExplorationBonus", "thompson"]
+__all__ = [
+    "BonusCallback",
+    "BonusLogger",
+    "ExplorerCheckpointCallback",
+    "ModelVecEnv",
+    "RolloutCallback",
+    "VecExplorationBonus",
+    "learn_in_model",
+    "thompson",
+]

@@ -5,21 +5,19 @@ from typing import Any
 import numpy as np
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.buffers import ReplayBuffer
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from explore_plugins.adapter import BonusLike, check_settings, checked_extrinsic_weight, explorer_for
-from explore_plugins.encoding import all_finite
 from explore_plugins.explorer import Explorer
 from explore_plugins.transitions import Transitions
 
 from .companions import log_bonus
-from .recorder import LearnerRecorder
+from .recorder import LearnerRecorder, RecordingCallback
 from .replay import EarnedBonuses, ShapedRewards, stored_transitions
 
 
-class BonusCallback(BaseCallback):
+class BonusCallback(RecordingCallback):
     """Adds a bonus to what an algorithm learns from, and leaves the env and its rewards alone.
 
     On-policy, a rollout is scored at its end and the advantages are corrected. Off-policy, a transition
@@ -37,6 +35,7 @@ class BonusCallback(BaseCallback):
     :param keywords: passed to ``Explorer``, which is built when training starts
     """
 
+    _SETTINGS = ("extrinsic_weight", "_bonus", "_keywords")
     _shaped: ShapedRewards | None
 
     def __init__(self, bonus: BonusLike = "vime", *, extrinsic_weight: float = 1.0, **keywords: Any) -> None:
@@ -69,10 +68,9 @@ class BonusCallback(BaseCallback):
         self._unshape()
 
     def _on_step(self) -> bool:
-        successors = self._recorder.record(self.locals)
         if self.extrinsic_weight != 1:
             self._learner_rewards.append(self.locals["rewards"].copy())
-        if not all(map(all_finite, successors.values() if isinstance(successors, dict) else [successors])):
+        if not self._recorder.record(self.locals):
             self.explorer.observe(self._recorder.take())  # raises, before the policy can choke on it
         return True
 
@@ -127,19 +125,10 @@ class BonusCallback(BaseCallback):
                 )
 
     def _detach(self) -> None:
-        self._recorder = LearnerRecorder()
+        super()._detach()
         self._earned = EarnedBonuses()
         self._learner_rewards: list[np.ndarray] = []
         self._shaped = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        """The settings and the explorer, without the model that the callback was last attached to."""
-        return {key: vars(self)[key] for key in ("extrinsic_weight", "_bonus", "_keywords")}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__init__()
-        vars(self).update(state)
-        self._detach()
 
 
 def _add_to_rollout(model: OnPolicyAlgorithm, extra: np.ndarray, done: np.ndarray) -> None:

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from explore_plugins.adapter import Successors, copied
+from explore_plugins.encoding import all_finite
 from explore_plugins.transitions import Transitions, join_arrays
 
 Infos = list[dict[str, Any]]
@@ -18,15 +20,16 @@ class Recorder:
     def __init__(self) -> None:
         self.obs: Any = None
         self._successors = Successors()
-        self._after_reset = False
+        self._resets: list[int] = []  # steps that follow a reset()
         self._rows: list[tuple[Any, ...]] = []
         self._time_limits: list[tuple[int, int]] = []  # (step, env)
 
     def reset(self, obs: Any) -> None:
-        self.clear()
-        self.obs, self._after_reset = copied(obs), True
+        self.obs = copied(obs)
+        self._resets.append(len(self))
 
     def clear(self) -> None:
+        self._resets = [0] if len(self) in self._resets else []
         self._rows, self._time_limits = [], []
 
     def __len__(self) -> int:
@@ -51,7 +54,7 @@ class Recorder:
         truncated, episode_start = np.zeros((2, *done.shape), bool)
         for entry in self._time_limits:
             truncated[entry] = True
-        episode_start[0], self._after_reset = self._after_reset, False
+        episode_start[[step for step in self._resets if step < len(self)]] = True
         self.clear()
         return Transitions(obs, action, reward, next_obs, (done != 0) & ~truncated, truncated, None, episode_start)
 
@@ -87,12 +90,31 @@ class LearnerRecorder(Recorder):
         if self._normalizer:
             _Tap.remove(self._normalizer)
 
-    def record(self, step: dict[str, Any]) -> Any:
-        """Record the step in a callback's ``locals``, and return its successors."""
+    def record(self, step: dict[str, Any]) -> bool:
+        """Record the step in a callback's ``locals``, and return whether its successors are finite."""
         if self._normalizer:
-            return self.add(*self._normalizer.venv.last_step)  # type: ignore[attr-defined]
-        action = step.get("clipped_actions", step["actions"])
-        return self.add(action, step["new_obs"], step["rewards"], step["dones"], step["infos"])
+            successors = self.add(*self._normalizer.venv.last_step)  # type: ignore[attr-defined]
+        else:
+            action = step.get("clipped_actions", step["actions"])
+            successors = self.add(action, step["new_obs"], step["rewards"], step["dones"], step["infos"])
+        return all(map(all_finite, successors.values())) if isinstance(successors, dict) else all_finite(successors)
+
+
+class RecordingCallback(BaseCallback):
+    """A callback with a recorder. A copy keeps the attributes named in ``_SETTINGS``, and is attached to no model."""
+
+    _SETTINGS: tuple[str, ...]
+
+    def _detach(self) -> None:
+        self._recorder = LearnerRecorder()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: vars(self)[key] for key in self._SETTINGS}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        BaseCallback.__init__(self)
+        vars(self).update(state)
+        self._detach()
 
 
 class _Tap:

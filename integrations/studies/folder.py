@@ -9,6 +9,7 @@ from pathlib import Path
 
 from explore_plugins.checkpoint import check_header, header, replacing
 
+from ..sb3 import BonusCallback
 from .episodes import Episode
 from .plots import plot_learning_curve
 from .run import Run
@@ -49,8 +50,10 @@ def finish(folder: Path, run: Run, finished: bool) -> None:
     if normalizer := run.model.get_vec_normalize_env():
         with replacing(folder / "vecnormalize.pkl") as path:
             normalizer.save(str(path))
-    if run.strategy:
+    if isinstance(run.strategy, BonusCallback):
         run.strategy.explorer.save(folder / "explorer.pt")
+    elif run.strategy:
+        run.strategy.world_model.save(folder / "dynamics.pt")
     with replacing(folder / "curve.png") as path:
         plot_learning_curve(run.settings, run.log.episodes, path)
     with replacing(folder / "run.json") as path:

@@ -17,11 +17,11 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
 
 from explore_plugins.registry import locate
 
-from ..sb3 import BonusCallback, thompson
+from ..sb3 import BonusCallback, RolloutCallback, thompson
 from .episodes import EpisodeLog
 from .settings import ALGORITHMS, BASELINE, RunSettings
 
-STRATEGY_KINDS = ("bonus", "posterior")
+STRATEGY_KINDS = ("bonus", "posterior", "model")
 
 
 class Run:
@@ -30,7 +30,7 @@ class Run:
     def __init__(self, settings: RunSettings) -> None:
         self.settings = settings
         self.cpu_seconds = 0.0
-        self.strategy: BonusCallback | None = None
+        self.strategy: BonusCallback | RolloutCallback | None = None
         agent = copy.deepcopy(settings.agent)  # SB3 edits nested dicts
         if isinstance(agent.get("train_freq"), list):  # as JSON gives it back
             agent["train_freq"] = tuple(agent["train_freq"])
@@ -41,7 +41,7 @@ class Run:
             if kind == "posterior":
                 agent = _with_thompson(settings, name, agent)
             else:
-                self.strategy = BonusCallback(name, **settings.options)
+                self.strategy = (BonusCallback if kind == "bonus" else RolloutCallback)(name, **settings.options)
         self.log = EpisodeLog(DummyVecEnv([lambda: _make_env(settings)] * settings.n_envs))
         self.model = _make_model(settings, agent, _normalized(self.log) if settings.normalize else self.log)
         if self.strategy:

@@ -1,0 +1,22 @@
+"""Epistemic variance."""
+
+import torch
+
+from ..batch import Batch
+from ..context import Context
+from .base import Model, ModelBonus, ModelOptions
+
+
+class Disagreement(ModelBonus):
+    """How much a model's plausible forms disagree about the successor (Pathak et al. 2019).
+
+    It never looks at the successor itself, and the forms come to agree on the mean of any noise.
+    """
+
+    def __init__(self, context: Context, *, model: Model = "ensemble", model_options: ModelOptions = None) -> None:
+        super().__init__(context, model, model_options)
+        self.require_model(self.model.has_epistemic, "epistemic variance", "ensemble")
+
+    def score(self, batch: Batch) -> torch.Tensor:
+        _, epistemic, _ = self.model.moments(self.model.examples(batch)[0])
+        return epistemic.sum(-1).view(batch.valid.shape)

@@ -1,0 +1,16 @@
+"""One heteroskedastic network."""
+
+from typing import Any
+
+from ..context import Context
+from .ensemble import Ensemble
+
+
+class Gaussian(Ensemble):
+    """A network that predicts a mean and a noise level (Nix and Weigend 1994). It has no epistemic variance."""
+
+    has_epistemic = False
+    fixed_options = ("members", "bootstrap")
+
+    def __init__(self, context: Context, **keywords: Any) -> None:
+        super().__init__(context, members=1, bootstrap=False, **keywords)

@@ -1,0 +1,1 @@
+"""Ways to carry a model's uncertainty through imagined steps."""

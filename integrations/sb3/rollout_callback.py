@@ -1,0 +1,180 @@
+"""Imagined rollouts for off-policy algorithms."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import numpy as np
+from gymnasium import spaces
+from pydantic import Field
+from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+
+from explore_plugins.adapter import refuse_keywords, require_same_spaces
+from explore_plugins.models.base import DynamicsModel, TrainSteps
+from explore_plugins.options import Count, Fraction, SmallCount, checked
+from explore_plugins.recipe import Recipe
+from explore_plugins.rollouts.base import Rollout, make_rollout
+from explore_plugins.world import WorldModel, check_model_settings, make_model
+
+from .mixing import MixedBuffer, as_replay_buffer
+from .recorder import LearnerRecorder, RecordingCallback
+from .replay import stored_transitions
+
+_MAX_BYTES = 2**30
+
+
+class RolloutCallback(RecordingCallback):
+    """Mixes short model rollouts from real states into an off-policy algorithm's training (Janner et al. 2019).
+
+    It pays off when the algorithm takes several gradient steps for each real one, which is yours to set.
+
+    :param model: a dynamics model's name or class, or a ready model from ``make_model``
+    :param ratio: the share of each training batch that is imagined
+    :param horizon: the most steps in a rollout
+    :param n_rollouts: rollouts after each update of the model; they replace the earlier ones
+    :param update_every: real transitions between updates of the model
+    :param model_steps: gradient steps in an update; by default an eighth of the model's ``fit_steps``
+    :param random_actions: the share of imagined actions that are uniformly random
+    :param rollout: a rollout's name or class
+    :param rollout_options: the rollout's options
+    :param keywords: passed to ``make_model`` when training starts
+    """
+
+    _SETTINGS = (
+        "ratio",
+        "horizon",
+        "n_rollouts",
+        "update_every",
+        "model_steps",
+        "random_actions",
+        "_world",
+        "_keywords",
+        "_recipe",
+    )
+
+    def __init__(
+        self,
+        model: str | type[DynamicsModel] | WorldModel = "ensemble",
+        *,
+        ratio: float = 0.9,
+        horizon: int = 5,
+        n_rollouts: int = 4_000,
+        update_every: int = 200,
+        model_steps: int | None = None,
+        random_actions: float = 0.25,
+        rollout: str | type[Rollout] = "particles",
+        rollout_options: Mapping[str, Any] | None = None,
+        **keywords: Any,
+    ) -> None:
+        super().__init__()
+        if isinstance(model, WorldModel):
+            refuse_keywords("model", keywords)
+        else:
+            check_model_settings(model, keywords)
+        self.ratio = checked("ratio", Fraction, ratio)
+        self.horizon = checked("horizon", SmallCount, horizon)
+        self.n_rollouts = checked("n_rollouts", Count, n_rollouts)
+        self.update_every = checked("update_every", Annotated[int, Field(ge=2, le=100_000)], update_every)
+        self.model_steps = checked("model_steps", TrainSteps | None, model_steps)
+        self.random_actions = checked("random_actions", Fraction, random_actions)
+        self._world, self._keywords = model, keywords
+        self._recipe = Recipe.of("rollout", rollout, rollout_options)
+        self._detach()
+
+    @property
+    def world_model(self) -> WorldModel:
+        """The learned model. ``model`` is SB3's name for the algorithm."""
+        if not isinstance(self._world, WorldModel):
+            raise AttributeError("the model is built when learn() starts with this among its callbacks")
+        return self._world
+
+    def _init_callback(self) -> None:
+        algorithm = self._algorithm()
+        own_spaces = LearnerRecorder.observation_space(algorithm), algorithm.action_space
+        if not isinstance(self._world, WorldModel):
+            keywords = {"seed": algorithm.seed, "device": algorithm.device, **self._keywords}
+            self._world = make_model(self._world, *own_spaces, **keywords)
+        require_same_spaces("model", self._world, *own_spaces)
+        if (
+            4 * self.n_rollouts * self.horizon * (2 * self._world.context.obs_dim + self._world.context.action_dim)
+            > _MAX_BYTES
+        ):
+            raise ValueError("the imagined transitions would take over 1 GiB: lower n_rollouts or horizon")
+        self._rollout = make_rollout(self._recipe, self._world)
+
+    def _on_training_start(self) -> None:
+        algorithm = self._algorithm()
+        self._recorder.start(algorithm, self.locals)
+        stored = algorithm.replay_buffer.size() * algorithm.n_envs
+        if stored >= self.update_every and not self.world_model.dynamics.fitted:  # as after load_replay_buffer
+            newest = algorithm.replay_buffer.pos * algorithm.n_envs
+            entries = np.arange(newest - min(stored, self.world_model.dynamics.pool.capacity), newest) % stored
+            self.world_model.fit(stored_transitions(algorithm, *np.divmod(entries, algorithm.n_envs)))
+
+    def _on_rollout_start(self) -> None:
+        MixedBuffer.remove(self.model)  # type: ignore[arg-type]
+
+    def _on_step(self) -> bool:
+        if not self._recorder.record(self.locals):
+            self.world_model.update(self._recorder.take())  # raises, before the policy can choke on it
+        return True
+
+    def _on_rollout_end(self) -> None:
+        algorithm, world = self.model, self.world_model
+        assert isinstance(algorithm, OffPolicyAlgorithm)
+        if len(self._recorder) * algorithm.n_envs >= self.update_every:
+            share = 8 if world.dynamics.fitted else 2
+            self._metrics = world.update(
+                self._recorder.take(), self.model_steps or -(-world.dynamics.fit_steps // share)
+            )
+        if self._imagined_for != world.version and self.ratio and algorithm.num_timesteps > algorithm.learning_starts:
+            self._imagine(algorithm)
+        if self._imagined is not None:
+            MixedBuffer(algorithm, self._imagined, self.ratio)
+        for name, value in self._metrics.items():
+            self.logger.record(f"explore/{name}", value)
+
+    def _on_training_end(self) -> None:
+        self._recorder.stop(self.model)
+        MixedBuffer.remove(self.model)  # type: ignore[arg-type]
+
+    def _imagine(self, algorithm: OffPolicyAlgorithm) -> None:
+        world = self.world_model
+        starts = world.real_observations(self.n_rollouts).numpy(force=True)
+        transitions = self._rollout.run(starts, self._policy, self.horizon)
+        count = len(transitions.reward)
+        self._imagined = as_replay_buffer(algorithm, transitions) if count else None
+        self._imagined_for = world.version
+        self._metrics["rollout_length"] = count / self.n_rollouts
+
+    def _policy(self, obs: np.ndarray) -> np.ndarray:
+        normalizer, space = self.model.get_vec_normalize_env(), self.model.action_space
+        actions, _ = self.model.policy.predict(normalizer.normalize_obs(obs) if normalizer else obs)
+        rng = np.random.default_rng(int(self.world_model.context.randint(2**31)))
+        chosen = rng.random(len(obs)) < self.random_actions
+        if isinstance(space, spaces.Box):
+            actions[chosen] = rng.uniform(space.low, space.high, actions[chosen].shape)
+        else:
+            actions[chosen] = rng.integers(space.n, size=actions[chosen].shape)  # type: ignore[attr-defined]
+        return actions
+
+    def _algorithm(self) -> Any:
+        algorithm = self.model
+        if not isinstance(algorithm, OffPolicyAlgorithm):
+            raise TypeError(
+                f"RolloutCallback needs a replay buffer, which {type(algorithm).__name__} lacks: "
+                "train it inside a ModelVecEnv instead"
+            )
+        MixedBuffer.remove(algorithm)
+        if type(algorithm.replay_buffer) not in (ReplayBuffer, NStepReplayBuffer):
+            raise TypeError(
+                f"imagined transitions cannot be mixed into a {type(algorithm.replay_buffer).__name__}: "
+                "RolloutCallback needs Box observations and SB3's plain or n-step buffer"
+            )
+        return algorithm
+
+    def _detach(self) -> None:
+        super()._detach()
+        self._imagined: ReplayBuffer | None = None
+        self._imagined_for = 0  # the model's version
+        self._metrics: dict[str, float] = {}
