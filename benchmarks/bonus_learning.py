@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from common import ON_POLICY, final_mean, first_goal, listed, main, row, sweep
+from stable_baselines3.common.utils import LinearSchedule
 
 from explore_plugins.integrations.studies.seeds import Probe
 
@@ -70,6 +71,16 @@ def no_harm() -> None:
             row(env, strategy, f"{np.mean(returns):.1f}", listed(returns))
 
 
+def tuned_cartpole() -> None:
+    """strategy | mean final return | by seed, with RL Zoo's settings: plain PPO is unstable with those of no_harm"""
+    agent = {"n_steps": 32, "batch_size": 256, "gae_lambda": 0.8, "gamma": 0.98, "n_epochs": 20}
+    agent |= {"learning_rate": LinearSchedule(1e-3, 0, 1), "clip_range": LinearSchedule(0.2, 0, 1)}
+    for strategy in ("none", "vime"):
+        results = sweep(3, env="CartPole-v1", strategy=strategy, agent=agent, n_envs=8, normalize=False, steps=100_000)
+        returns = [final_mean(result, "reward") for result in results]
+        row(strategy, f"{np.mean(returns):.1f}", listed(returns))
+
+
 def fade() -> None:
     """arm | mean final return, out of 200 | by seed"""
     settings = ON_POLICY | {"agent": ON_POLICY["agent"] | {"gamma": 0.95, "learning_rate": 2e-3}}
@@ -91,4 +102,4 @@ def dqn() -> None:
 
 
 if __name__ == "__main__":
-    main(mountain_car, variants, noisy, no_harm, fade, dqn)
+    main(mountain_car, variants, noisy, no_harm, tuned_cartpole, fade, dqn)

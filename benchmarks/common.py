@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,15 @@ ON_POLICY: dict[str, Any] = {
 }
 
 
-def sweep(seeds: int, probe: Callable[[Run], Probe] = Probe, **settings: Any) -> list[Result]:
-    """One arm on seeds 0, 1, 2 and so on. Defaults were tuned on seeds from 100 up."""
-    workers = int(os.environ.get("WORKERS", 0)) or None
-    return list(run_all([RunSettings(seed=seed, **settings) for seed in range(seeds)], probe, workers))
+def sweep(seeds: int, probe: Callable[[Run], Probe] = Probe, own_maps: bool = False, **settings: Any) -> list[Result]:
+    """One arm on seeds 0, 1, 2 and so on. Settings were tuned on seeds from 100 up.
+
+    With ``own_maps``, each seed also shuffles the task's actions in its own way.
+    """
+    runs = [RunSettings(seed=seed, **settings) for seed in range(seeds)]
+    if own_maps:
+        runs = [replace(run, env_options=run.env_options | {"mapping_seed": run.seed}) for run in runs]
+    return list(run_all(runs, probe, int(os.environ.get("WORKERS", 0)) or None))
 
 
 def first_goal(result: Result) -> int:

@@ -1,13 +1,17 @@
 """Does Thompson sampling explore deeply? Usage: python benchmarks/thompson_learning.py [part ...]"""
 
+import json
 import time
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from common import main, row, sweep
+from matplotlib.figure import Figure
 
 from explore_plugins.integrations.studies.run import Run
-from explore_plugins.integrations.studies.seeds import Probe
+from explore_plugins.integrations.studies.seeds import Probe, Result
 
 CPU_LIMIT = 45 * 60
 
@@ -52,3 +56,100 @@ class OptimalVote(Probe):
         """The best return takes going right in every state but the first, which is then never visited."""
         states = np.tri(self.env.size, dtype=np.float32)[1:]
         return bool((self.model.predict(states, deterministic=True)[0] == self.env.right[1:]).all())
+
+
+# Plain DQN gets the same agent settings, and explores with SB3's default schedule of ε.
+FAST = {
+    "learning_rate": 1e-2,
+    "batch_size": 128,
+    "train_freq": 10,
+    "target_update_interval": 10,
+    "buffer_size": 100_000,
+}
+DEEP_SEA = FAST | {"policy_kwargs": {"net_arch": [20]}}
+HEADS = {"n_heads": 20, "prior_scale": 20}
+RESULTS = Path(__file__).parent / "results"
+
+
+def solved_row(label: str, strategy: str, results: list[Result]) -> list[int | None]:
+    found = [result.findings for result in results]
+    cells = [str(each["solved"] or f"not in {each['episodes']}") for each in found]
+    row(label, strategy, ", ".join(cells), f"{np.mean([result.cpu_seconds for result in results]):.0f}")
+    return [each["solved"] for each in found]
+
+
+def deep_sea_row(size: int, seeds: int, episodes: int, strategy: str, options: dict, stochastic: bool = False) -> None:
+    task = {
+        "env": "Explore/DeepSea-v0",
+        "env_options": {"size": size, "stochastic": stochastic},
+        "steps": size * episodes,
+    }
+    results = sweep(
+        seeds, BsuiteRule, algo="dqn", strategy=strategy, options=options, agent=DEEP_SEA, own_maps=True, **task
+    )
+    solved = solved_row(f"{'stochastic ' * stochastic}DeepSea {size}", strategy, results)
+    if not stochastic:
+        RESULTS.mkdir(exist_ok=True)
+        record = {"size": size, "strategy": strategy, "solved": solved, "budget": results[0].findings["episodes"]}
+        (RESULTS / f"deep-sea-{size}-{strategy}.json").write_text(json.dumps(record))
+
+
+def deep_sea() -> None:
+    """task | strategy | episodes to solve, by seed | mean CPU seconds"""
+    for size, seeds, episodes in ((10, 5, 1_500), (20, 5, 1_500), (30, 3, 5_000)):
+        deep_sea_row(size, seeds, episodes, "bootstrap", HEADS)
+        deep_sea_row(size, seeds, episodes, "none", {})
+
+
+def deep_sea_50() -> None:
+    """the columns of deep_sea; a run stops after 45 CPU minutes"""
+    deep_sea_row(50, 1, 10_000, "bootstrap", HEADS)
+    deep_sea_row(50, 1, 10_000, "none", {})
+
+
+def plot() -> None:
+    """draws docs/deep-sea.png from what deep_sea and deep_sea_50 left in benchmarks/results"""
+    records = [json.loads(path.read_text()) for path in RESULTS.glob("deep-sea-*.json")]
+    figure = Figure(figsize=(6.5, 4), layout="constrained")
+    axes = figure.subplots()
+    sizes = np.arange(8, 53)
+    axes.plot(sizes, 2.0**sizes, ":", color="grey", label="2ᴺ, a random walk's wait for the reward")
+    for strategy, name, colour in (("bootstrap", "bootstrap", "C0"), ("none", "plain DQN", "C3")):
+        runs = [
+            (r["size"], solved, r["budget"]) for r in records if r["strategy"] == strategy for solved in r["solved"]
+        ]
+        solved = [(size, episodes) for size, episodes, _ in runs if episodes]
+        unsolved = [(size, budget) for size, episodes, budget in runs if not episodes]
+        for points, marker, outcome in ((solved, "o", "solved"), (unsolved, "x", "unsolved at the budget's end")):
+            if points:
+                axes.plot(*zip(*points, strict=True), marker, color=colour, alpha=0.7, label=f"{name}, {outcome}")
+    axes.set(
+        xlabel="size N", ylabel="episodes", yscale="log", ylim=(100, 30_000), title="DeepSea, a point for each seed"
+    )
+    axes.legend(loc="lower right")
+    figure.savefig(Path(__file__).parent.parent / "docs" / "deep-sea.png", dpi=110)
+
+
+def chain() -> None:
+    """task | strategy | the episode that ends 100 optimal votes in a row, by seed | mean CPU seconds"""
+    # With one-step returns and a discount near 1, Q-values on thermometer features diverge.
+    long = {"learning_rate": 1e-3, "batch_size": 64, "train_freq": 16, "target_update_interval": 32, "n_steps": 5}
+    for size, shuffle, agent, heads in (
+        (100, False, long, {}),
+        (30, True, FAST | {"gamma": 0.9}, {"n_heads": 20, "prior_scale": 10}),
+    ):
+        task = {
+            "env": "Explore/Chain-v0",
+            "env_options": {"size": size, "shuffle": shuffle},
+            "steps": (size + 9) * 2_000,
+        }
+        agent = agent | {"buffer_size": 100_000, "policy_kwargs": {"net_arch": [50]}}
+        for strategy, options in (("bootstrap", heads), ("none", {})):
+            results = sweep(
+                3, OptimalVote, algo="dqn", strategy=strategy, options=options, agent=agent, own_maps=True, **task
+            )
+            solved_row(f"chain {size}{', shuffled' * shuffle}", strategy, results)
+
+
+if __name__ == "__main__":
+    main(deep_sea, deep_sea_50, plot, chain)

@@ -190,7 +190,8 @@ class WorldModel:
             with torch.enable_grad():
                 metrics = dict(self.dynamics.train().update(batch, steps) or {})
             if not (self._reward and self._termination):
-                metrics |= self._outcomes.update(batch, math.ceil(_OUTCOME_FIT_STEPS * steps / self.dynamics.fit_steps))
+                share = steps / max(self.dynamics.fit_steps, 100)  # of a whole fit
+                metrics |= self._outcomes.update(batch, math.ceil(share * _OUTCOME_FIT_STEPS))
         except BaseException:
             self._restore(before)
             raise

@@ -4,10 +4,11 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
-from stable_baselines3 import PPO
+from stable_baselines3 import DQN, PPO
 
-from explore_plugins import Explorer
+from explore_plugins import Explorer, WorldModel
 from explore_plugins.integrations.studies import cli, folder
 from explore_plugins.integrations.studies.seeds import run_all, run_one
 from explore_plugins.integrations.studies.settings import ALGORITHMS, RunSettings
@@ -54,6 +55,14 @@ def test_train_leaves_a_whole_run(command, tmp_path):
     assert PPO.load(tmp_path / "a" / "model.zip").num_timesteps == Explorer.load(tmp_path / "a" / "explorer.pt").steps
     assert (tmp_path / "a" / "curve.png").read_bytes().startswith(b"\x89PNG")
     assert (tmp_path / "a" / "vecnormalize.pkl").exists()
+
+
+def test_train_with_a_posterior_and_with_a_model(command, tmp_path):
+    common = "train CartPole-v1 --algo dqn --steps 250 --no-progress --agent policy_kwargs.net_arch=[8]"
+    assert command(f"{common} --out a --strategy bootstrap --option n_heads=3 --agent n_steps=2")[0] == 0
+    assert DQN.load(tmp_path / "a" / "model.zip").policy.q_values(np.zeros(4)).shape == (3, 2)
+    assert command(f"{common} --out b --strategy ensemble --option model_steps=4 --option members=2")[0] == 0
+    assert WorldModel.load(tmp_path / "b" / "dynamics.pt").dynamics.members == 2
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)

@@ -4,8 +4,8 @@ import torch
 from gymnasium import spaces
 from stable_baselines3 import DQN, PPO
 
-from explore_plugins import Explorer, available
-from explore_plugins.integrations.sb3 import BonusCallback
+from explore_plugins import Explorer, WorldModel, available
+from explore_plugins.integrations.sb3 import BonusCallback, RolloutCallback, thompson
 from explore_plugins.testing.harness import VECTOR, random_stream
 
 from .helpers import QUICK, clocks, explorer, same_policy, tiny
@@ -31,3 +31,24 @@ def test_the_callback_takes_the_algorithms_device_and_leaves_its_generator_alone
     ours = tiny(algorithm, clocks(algorithm), device="cuda").learn(64, callback=callback)
     assert all(parameter.is_cuda for parameter in callback.explorer._bonus.parameters())
     assert same_policy(ours, tiny(algorithm, clocks(algorithm), device="cuda").learn(64))
+
+
+@pytest.mark.parametrize("posterior", available("posterior"))
+def test_a_thompson_policy_trains_and_loads_on_the_cpu(posterior, tmp_path):
+    model, obs = (
+        DQN(env=clocks(DQN), device="cuda", **thompson(posterior, n_steps=2)).learn(200),
+        np.ones(3, np.float32),
+    )
+    model.save(tmp_path / "model.zip")
+    loaded = DQN.load(tmp_path / "model.zip", device="cpu")
+    np.testing.assert_allclose(loaded.policy.q_values(obs), model.policy.q_values(obs), atol=1e-3)
+
+
+@pytest.mark.parametrize("name", available("model"))
+def test_a_model_imagines_and_loads_on_the_cpu(name, tmp_path):
+    callback = RolloutCallback(name, update_every=20, n_rollouts=50, model_steps=2)
+    tiny(DQN, clocks(DQN), device="cuda").learn(64, callback=callback)
+    model, query = callback.world_model, (np.ones((2, 3)), np.array([0, 1]))
+    assert all(parameter.is_cuda for parameter in model.dynamics.parameters())
+    model.save(tmp_path / "model.pt")
+    np.testing.assert_allclose(WorldModel.load(tmp_path / "model.pt").predict(*query), model.predict(*query), atol=1e-3)

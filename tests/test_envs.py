@@ -84,3 +84,11 @@ def test_stochastic_deep_sea_slips_and_pays_noise():
 def test_a_bad_size_is_named():
     with pytest.raises(ValueError, match="size cannot be 0"):
         gym.make("Explore/Chain-v0", size=0)
+
+
+def test_random_paddling_on_wet_chicken_earns_the_known_reward():
+    env, rng = gym.make("Explore/WetChicken-v0").unwrapped, np.random.default_rng(0)
+    env.reset(seed=0)
+    assert np.mean([env.step(action)[1] for action in rng.uniform(-1, 1, (50_000, 2))]) == pytest.approx(
+        -3.885, abs=0.04
+    )

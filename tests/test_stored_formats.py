@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from stable_baselines3 import DQN, PPO
 
-from explore_plugins import Explorer, Transitions
+from explore_plugins import Explorer, Transitions, WorldModel
 from explore_plugins.integrations.sb3.thompson_policy import ThompsonPolicy
 from explore_plugins.integrations.studies import folder
 from explore_plugins.integrations.studies.seeds import run_one
@@ -18,10 +18,17 @@ EXPECTED = np.load(DATA / "expected-v1.npz")
 STREAM = Transitions(*(EXPECTED[key] for key in ("obs", "action", "reward", "next_obs", "terminated", "truncated")))
 
 
-@pytest.mark.parametrize("bonus", ["vime", "l2"])
+@pytest.mark.parametrize("bonus", ["vime", "l2", "complexity-gain", "disagreement", "gp-gain"])
 def test_explorer_v1(bonus):
     explorer = Explorer.load(DATA / f"explorer-v1-{bonus}.pt")
     np.testing.assert_allclose(explorer.observe(STREAM), EXPECTED[bonus], atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["mlp", "gaussian", "ensemble", "bnn", "latent-bnn", "cvae", "gp"])
+def test_model_v1(name):
+    model = WorldModel.load(DATA / f"model-v1-{name}.pt")
+    np.testing.assert_allclose(model.predict(STREAM.obs, STREAM.action), EXPECTED[name], atol=1e-4)
+    assert model.update(STREAM)["held_out_error"] > 0
 
 
 def test_run_folder_v1():

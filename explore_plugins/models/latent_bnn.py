@@ -15,6 +15,8 @@ from .base import PoolSize, gaussian_nll, log_mean_exp
 from .network import LatentDim, MinSd, NetworkModel, normal_quantiles
 
 _DRAWS, _LATENTS = 8, 128  # weight samples behind a prediction, and latent values for each
+# The noise level starts low and learns slowly. Otherwise it explains everything before z has found a use.
+_NOISE_PACE = 0.2
 
 
 class LatentBNN(NetworkModel):
@@ -45,9 +47,10 @@ class LatentBNN(NetworkModel):
         self.alpha, self.samples, self.min_sd, self.prior_sd = alpha, samples, min_sd, prior_sd
         self.latent_dim = latent_dim
         self.network = BayesianMLP([self.x_dim + latent_dim, *hidden, self.y_dim], 0.01, nn.SiLU)
-        self.log_noise = nn.Parameter(torch.full((self.y_dim,), math.log(0.3)))
+        self.log_noise = nn.Parameter(torch.full((self.y_dim,), math.log(0.1) / _NOISE_PACE))
         self.q_z = nn.Parameter(torch.zeros(self.pool.capacity, 2 * latent_dim))  # mean | log sd; 0 is the prior
-        self.register_buffer("draws", self.draw(_DRAWS))
+        half = self.draw(_DRAWS // 2)
+        self.register_buffer("draws", torch.cat([half, -half]))  # in opposite pairs, whose errors largely cancel
         self.register_buffer(
             "latents", normal_quantiles(_DRAWS * _LATENTS, latent_dim, context).view(_DRAWS, _LATENTS, -1)
         )
@@ -55,7 +58,7 @@ class LatentBNN(NetworkModel):
 
     @property
     def noise_sd(self) -> torch.Tensor:
-        return self.min_sd + self.log_noise.exp()
+        return self.min_sd + (_NOISE_PACE * self.log_noise).exp()
 
     def added(self, slots: torch.Tensor) -> None:
         self.q_z.data[slots] = 0

@@ -50,10 +50,9 @@ class Rollout(nn.Module):
         if self._calibrated != model.version:
             self.calibrate()
             self._calibrated = model.version
-        tensors = map_arrays(
-            lambda array: torch.as_tensor(array, device=model.device), (obs.astype(np.float32), action)
-        )
-        next_obs, reward, terminated, cut = (part.numpy(force=True).copy() for part in self.step(*tensors, draws))
+        inputs = map_arrays(lambda array: torch.as_tensor(array, device=model.device), (obs.astype(np.float32), action))
+        step = self.step(inputs[0], inputs[1], draws)
+        next_obs, reward, terminated, cut = (part.numpy(force=True).copy() for part in step)
         broken = ~(np.isfinite(next_obs).reshape(len(obs), -1).all(1) & np.isfinite(reward))
         next_obs[broken], reward[broken] = obs[broken], 0
         cut |= broken
@@ -61,7 +60,8 @@ class Rollout(nn.Module):
 
     def run(self, starts: np.ndarray, policy: Callable[[np.ndarray], Any], horizon: int) -> Transitions:
         """The trusted steps of one rollout from each start, shaped (n, 1)."""
-        obs, draws, steps = starts, self.context.model.draw(len(starts)), []
+        obs, draws = starts, self.context.model.draw(len(starts))
+        steps: list[Transitions] = []
         while len(obs) and len(steps) < horizon:
             action = policy(obs)
             next_obs, reward, terminated, cut = self.advance(obs, action, draws)

@@ -52,6 +52,9 @@ class RolloutCallback(RecordingCallback):
         "_recipe",
     )
 
+    _imagined: ReplayBuffer | None
+    _metrics: dict[str, float]
+
     def __init__(
         self,
         model: str | type[DynamicsModel] | WorldModel = "ensemble",
@@ -175,6 +178,6 @@ class RolloutCallback(RecordingCallback):
 
     def _detach(self) -> None:
         super()._detach()
-        self._imagined: ReplayBuffer | None = None
+        self._imagined = None
         self._imagined_for = 0  # the model's version
-        self._metrics: dict[str, float] = {}
+        self._metrics = {}

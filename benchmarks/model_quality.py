@@ -1,0 +1,90 @@
+"""How well do the models fit, and how fast do they imagine? Usage: python benchmarks/model_quality.py [part ...]"""
+
+from functools import partial
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from common import cpu_seconds, listed, main, row
+from matplotlib.figure import Figure
+
+from explore_plugins import Transitions, available, make_model
+from explore_plugins.integrations.sb3 import ModelVecEnv
+
+# These parts look at successors only, so no time goes on learning rewards and endings.
+NO_OUTCOMES = {"reward": lambda obs, *_: obs[:, 0] * 0, "termination": lambda obs, *_: obs[:, 0] > np.inf}
+
+
+def random_steps(env_id: str, n: int, seed: int) -> Transitions:
+    """One trajectory, with no time limit."""
+    env = gym.make(env_id).unwrapped
+    obs, _ = env.reset(seed=seed)
+    env.action_space.seed(seed + 1_000_000)
+    rows = []
+    for _ in range(n):
+        action = env.action_space.sample()
+        next_obs, reward, terminated, truncated, _ = env.step(action)
+        rows.append((obs, action, reward, next_obs, terminated, truncated))
+        obs = next_obs
+    return Transitions(*(np.array(field)[:, None] for field in zip(*rows, strict=True)))
+
+
+def wet_chicken() -> None:
+    """model | held-out log-likelihood a transition, from 2,500 random ones | by seed"""
+    env = gym.make("Explore/WetChicken-v0")
+    arms = [("latent-bnn", {"alpha": alpha}) for alpha in (0.5, 0.0)]
+    for name, options in [*arms, *((name, {}) for name in available("model") if name != "latent-bnn")]:
+        scores = []
+        for seed in range(5):
+            data = random_steps("Explore/WetChicken-v0", 5_000, seed)
+            spaces = env.observation_space, env.action_space
+            model = make_model(name, *spaces, seed=seed, holdout=0, absolute=True, **NO_OUTCOMES, **options)
+            model.fit(data[:2_500])
+            scores.append(model.log_likelihood(data[2_500:]).mean())
+        row(f"{name} {options or ''}", f"{np.mean(scores):.2f}", listed(scores, ".2f"))
+
+
+def speed() -> None:
+    """imagined steps a CPU second with 256 particles | with one | ratio"""
+    env = gym.make("Pendulum-v1")
+    model = make_model("ensemble", env.observation_space, env.action_space, seed=0)
+    model.fit(random_steps("Pendulum-v1", 2_000, 0))
+
+    def play(envs: ModelVecEnv) -> None:
+        envs.reset()
+        for action in np.random.default_rng(0).uniform(-2, 2, (100, envs.num_envs, 1)):
+            envs.step(action)
+
+    arms = [ModelVecEnv(model, n_envs=n) for n in (256, 1)]
+    many, one = np.median(
+        [[100 * envs.num_envs / cpu_seconds(partial(play, envs)) for envs in arms] for _ in range(10)], 0
+    )
+    row(f"{many:,.0f}", f"{one:,.0f}", f"{many / one:.0f}×")
+
+
+def plot() -> None:
+    """draws docs/models.png: each model's samples on two toy problems, after Depeweg et al. (2017)"""
+    rng, n = np.random.default_rng(0), 2_000
+    line, never = gym.spaces.Box(-np.inf, np.inf, (1,)), np.zeros((n, 1), bool)
+    x, noise = rng.uniform(-2, 2, (n, 1, 1)), rng.standard_normal((n, 1, 1))
+    problems = {
+        "bimodal": 10 * np.where(rng.random(x.shape) < 0.5, np.sin(x), np.cos(x)) + noise,
+        "heteroskedastic": 7 * np.sin(2 * x) + 3 * np.abs(np.cos(x)) * noise,
+    }
+    names = ["data", "mlp", "gp", "gaussian", "ensemble", "bnn", "latent-bnn", "cvae"]
+    figure = Figure(figsize=(10, 8), layout="constrained")
+    for part, (title, y) in zip(figure.subfigures(2), problems.items(), strict=True):
+        part.suptitle(title, weight="bold")
+        for axes, name in zip(part.subplots(2, 4, sharex=True, sharey=True).flat, names, strict=True):
+            samples = y
+            if name != "data":
+                model = make_model(name, line, line, seed=0, absolute=True, **NO_OUTCOMES)
+                model.fit(Transitions(x, x * 0, never * 0.0, y, never, never))
+                samples = model.sample(x, x * 0)
+            axes.plot(x.ravel(), samples.ravel(), ".", markersize=1.5, color="black" if name == "data" else "C0")
+            axes.set(title=name, ylim=(-16, 16))
+    figure.savefig(Path(__file__).parent.parent / "docs" / "models.png", dpi=90)
+
+
+if __name__ == "__main__":
+    main(wet_chicken, speed, plot)
