@@ -1,7 +1,6 @@
 """The engine behind every adapter: transitions in, bonuses out."""
 
 import copy
-import inspect
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -18,7 +17,7 @@ from .context import private_randomness, usable_device
 from .encoding import Encoder, all_finite
 from .normalizers import Normalizer
 from .options import Count, Seed, checked
-from .recipe import Recipe, UnknownOption
+from .recipe import Recipe, other_keywords
 from .schedules import Weight, checked_weight, weight_at
 from .spaces import space_from_plain, space_to_plain
 from .transitions import Transitions
@@ -249,7 +248,8 @@ class Explorer:
         if not was_ready and self._bonus.ready and not self._episodic:
             scores, was_ready = self._score(batch, 0), True  # so that the very next block has a scale
         if was_ready:
-            self._normalizer.update(scores.ravel(), batch.raw.reward.ravel().astype(np.float64))
+            rewards = batch.raw.reward.ravel().astype(np.float64)
+            self._normalizer.update(scores.ravel(), rewards, batch.raw.terminated.ravel())
         self.metrics = {
             **{name: torch.as_tensor(value, dtype=torch.float64).item() for name, value in (metrics or {}).items()},
             **self._normalizer.metrics(),
@@ -289,11 +289,8 @@ def recipes(
     loose_options: dict[str, Any],
 ) -> tuple[Recipe, Recipe]:
     """An explorer's two plugins, with their names and options checked."""
-    try:
+    with other_keywords(Explorer):
         scorer = Recipe.of("bonus", bonus, options, **loose_options)
-    except UnknownOption as error:
-        own = [p.name for p in inspect.signature(Explorer).parameters.values() if p.kind is p.KEYWORD_ONLY]
-        raise UnknownOption(f"{error}; the explorer's own keywords are {', '.join(own)}") from None
     return scorer, Recipe.of("normalizer", normalizer or scorer.cls.default_normalizer, normalizer_options)
 
 

@@ -21,8 +21,8 @@ class Normalizer:
         """Map float64 scores one by one, in a new array of the same shape. It must change nothing."""
         raise NotImplementedError(f"{type(self).__name__} must define normalize(scores)")
 
-    def update(self, scores: np.ndarray, rewards: np.ndarray) -> None:
-        """Take in a finished block: its scores and the task's rewards, both shaped (n,)."""
+    def update(self, scores: np.ndarray, rewards: np.ndarray, terminated: np.ndarray) -> None:
+        """Take in a finished block: its scores, and the task's rewards and endings, each shaped (n,)."""
 
     def metrics(self) -> dict[str, float]:
         """Numbers to log after an update."""
@@ -53,7 +53,7 @@ class Median(Normalizer):
     def normalize(self, scores: np.ndarray) -> np.ndarray:
         return scores * self.gain
 
-    def update(self, scores: np.ndarray, rewards: np.ndarray) -> None:
+    def update(self, scores: np.ndarray, rewards: np.ndarray, terminated: np.ndarray) -> None:
         sizes = np.abs(scores)
         # Where most scores are 0, so is the median; the mean still gives the others a scale.
         self.gain = _inverse(_recent_mean(self.medians, np.median(sizes) or sizes.mean(), self.window))
@@ -64,7 +64,8 @@ class LogMedian(Median):
 
     The logarithm tames scores of a million times the median. Centring stops the bonus from paying the
     agent to avoid a goal that ends the episode. A normalised bonus would never shrink, so it is divided
-    by 1 + fade × pay, where pay is how far the recent mean reward lies above both 0 and the first block's median.
+    by 1 + fade × pay, where pay is the recent mean reward above 0. The first block's median is taken for a
+    reward for being alive, which counts only as far as episodes have since grown longer.
     """
 
     def __init__(
@@ -77,19 +78,22 @@ class LogMedian(Median):
         self.fade = fade
         self.means: list[float] = []
         self.rewards: list[float] = []
+        self.endings: list[float] = []
         self.centre = 0.0
-        self.base_reward = 0.0
+        self.base_reward = self.base_ending = 0.0
         self.volume = 0.0
 
     def normalize(self, scores: np.ndarray) -> np.ndarray:
         return (self._compress(scores) - self.centre) * self.volume
 
-    def update(self, scores: np.ndarray, rewards: np.ndarray) -> None:
+    def update(self, scores: np.ndarray, rewards: np.ndarray, terminated: np.ndarray) -> None:
         if not self.medians:
-            self.base_reward = max(0.0, float(np.median(rewards)))
-        super().update(scores, rewards)
+            self.base_reward, self.base_ending = max(0.0, float(np.median(rewards))), float(terminated.mean())
+        super().update(scores, rewards, terminated)
         self.centre = _recent_mean(self.means, self._compress(scores).mean(), self.window)
-        pay = max(0.0, _recent_mean(self.rewards, rewards.mean(), self.window) - self.base_reward)
+        ending = _recent_mean(self.endings, terminated.mean(), self.window)
+        unearned = self.base_reward * (ending / self.base_ending if ending < self.base_ending else 1)
+        pay = max(0.0, _recent_mean(self.rewards, rewards.mean(), self.window) - unearned)
         self.volume = 1 / (1 + self.fade * pay)
 
     def metrics(self) -> dict[str, float]:
@@ -111,7 +115,7 @@ class MaxDecay(Normalizer):
         largest = np.maximum(np.abs(scores), self.largest or np.finfo(float).tiny)
         return scores / largest * _inverse(self.seen * self.decay)
 
-    def update(self, scores: np.ndarray, rewards: np.ndarray) -> None:
+    def update(self, scores: np.ndarray, rewards: np.ndarray, terminated: np.ndarray) -> None:
         self.largest = max(self.largest, float(np.abs(scores).max()))
         self.seen += len(scores)
 
@@ -128,7 +132,7 @@ class Std(Normalizer):
     def normalize(self, scores: np.ndarray) -> np.ndarray:
         return scores * self.gain
 
-    def update(self, scores: np.ndarray, rewards: np.ndarray) -> None:
+    def update(self, scores: np.ndarray, rewards: np.ndarray, terminated: np.ndarray) -> None:
         mean = _recent_mean(self.means, scores.mean(), self.window)
         sd = math.sqrt(_recent_mean(self.variances, scores.var(), self.window) + np.var(self.means))
         self.gain = _inverse(sd) if sd > 1e-6 * abs(mean) else 0.0  # below that, it is rounding

@@ -1,6 +1,8 @@
 """A plugin class with all of its options: what it takes to build the plugin, now or from a file."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +14,18 @@ _CODE = "__code__"  # stands, in a file, for a value that is not plain data
 
 class UnknownOption(ValueError):
     pass
+
+
+@contextmanager
+def other_keywords(hint: str | Callable[..., Any]) -> Iterator[None]:
+    """Add to an unknown option's error what else the user may have meant: some words, or a callable's keywords."""
+    try:
+        yield
+    except UnknownOption as error:
+        if callable(hint):
+            own = [p.name for p in inspect.signature(hint).parameters.values() if p.kind is p.KEYWORD_ONLY]
+            hint = f"{hint.__name__}'s own keywords are {', '.join(own)}"
+        raise UnknownOption(f"{error}; {hint}") from None
 
 
 @dataclass(frozen=True)

@@ -19,9 +19,9 @@ from .models.outcomes import Outcomes
 from .nn.encoders import is_image
 from .nn.pool import Pool
 from .options import Seed, Share, checked
-from .recipe import Recipe
+from .recipe import Recipe, other_keywords
 from .spaces import space_from_plain, space_to_plain
-from .transitions import Transitions
+from .transitions import Transitions, map_arrays
 
 FORMAT_VERSION = 1
 Outcome = Callable[[torch.Tensor, Any, torch.Tensor], Any]  # of (obs, action, next_obs), each with n rows
@@ -55,7 +55,7 @@ class WorldModel:
             raise TypeError(f"a model needs Box observations that are not images, not {observation_space}")
         self.observation_space, self.action_space, self.device = observation_space, action_space, device
         self.version = 0  # rises whenever the model learns
-        self._recipe, self._reward, self._termination, self._holdout = recipe, reward, termination, holdout
+        self._recipe, self._reward, self._termination, self.holdout = recipe, reward, termination, holdout
         with private_randomness(seed) as generator:
             self._encoder = Encoder(observation_space, action_space, device, generator)
             self.context = self._encoder.context
@@ -68,17 +68,17 @@ class WorldModel:
 
     def fit(self, transitions: Transitions, steps: int | None = None) -> dict[str, float]:
         """Train at length on these transitions, in place of any earlier ones. Returns metrics."""
-        return self._learn(transitions, steps or self.dynamics.fit_steps, forget=True)
+        return self._learn(transitions, self.dynamics.fit_steps if steps is None else steps, forget=True)
 
     def update(self, transitions: Transitions, steps: int | None = None) -> dict[str, float]:
         """Add transitions to the earlier ones, and train a little more. Returns metrics."""
-        return self._learn(transitions, steps or self.dynamics.train_steps, forget=False)
+        return self._learn(transitions, self.dynamics.train_steps if steps is None else steps, forget=False)
 
     def predict(self, obs: Any, action: Any) -> Prediction:
         with torch.set_grad_enabled(torch.is_grad_enabled() and torch.is_tensor(obs)):
             flat_obs, flat_action = self._flat(obs, action)
             mean, epistemic, aleatoric = self.dynamics.moments(self.dynamics.inputs(flat_obs, flat_action))
-            variances = (variance * self.dynamics.y_scale**2 for variance in (epistemic, aleatoric))
+            variances = (variance * self.dynamics.y_spread**2 for variance in (epistemic, aleatoric))
             return Prediction(*(_like(obs, part) for part in (self.dynamics.successor(flat_obs, mean), *variances)))
 
     def log_likelihood(self, transitions: Transitions) -> np.ndarray:
@@ -104,8 +104,12 @@ class WorldModel:
             y = self.dynamics.sample(self.dynamics.inputs(flat_obs, flat_action), draws)
             return _like(obs, self.dynamics.successor(flat_obs, y))
 
-    def outcome(self, obs: torch.Tensor, action: Any, next_obs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The reward and the termination flag, each (n,), of n transitions given as tensors."""
+    def outcome(self, obs: Any, action: Any, next_obs: Any) -> tuple[Any, Any]:
+        """The reward and the termination flag, each (n,), of n transitions."""
+        if not torch.is_tensor(obs):
+            obs, next_obs = (torch.as_tensor(part, dtype=torch.float32, device=self.device) for part in (obs, next_obs))
+            action = map_arrays(lambda array: torch.as_tensor(array, device=self.device), action)
+            return tuple(part.numpy(force=True) for part in self.outcome(obs, action, next_obs))
         flat_obs, flat_action = self._flat(obs, action)
         results = [flat_obs, flat_obs]
         if not (self._reward and self._termination):
@@ -115,6 +119,8 @@ class WorldModel:
                 results[i] = torch.as_tensor(function(obs, action, next_obs), device=self.device)
                 if results[i].shape != (len(obs),):
                     raise ValueError(f"{name}= must return shape (n,) = ({len(obs)},), not {tuple(results[i].shape)}")
+                if results[i].isnan().any():
+                    raise ValueError(f"{name}= gave NaN for next_obs {next_obs[results[i].isnan()][0].tolist()}")
         return results[0].float(), results[1].bool()
 
     def uncertainty(self, obs: torch.Tensor, action: Any) -> torch.Tensor:
@@ -143,7 +149,7 @@ class WorldModel:
             "observation_space": space_to_plain(self.observation_space),
             "action_space": space_to_plain(self.action_space),
             "functions": {"reward": bool(self._reward), "termination": bool(self._termination)},
-            "holdout": self._holdout,
+            "holdout": self.holdout,
             "state": self._state(),
         }
         checkpoint.write(path, "model", FORMAT_VERSION, content)
@@ -186,9 +192,9 @@ class WorldModel:
                     self._held_out,
                 ):
                     store.clear()
-            batch = self._hold_out(batch)
             with torch.enable_grad():
-                metrics = dict(self.dynamics.train().update(batch, steps) or {})
+                raw_metrics = self.dynamics.train().update(self._hold_out(batch), steps) or {}
+            metrics = {name: torch.as_tensor(value, dtype=torch.float64).item() for name, value in raw_metrics.items()}
             if not (self._reward and self._termination):
                 share = steps / max(self.dynamics.fit_steps, 100)  # of a whole fit
                 metrics |= self._outcomes.update(batch, math.ceil(share * _OUTCOME_FIT_STEPS))
@@ -202,10 +208,12 @@ class WorldModel:
 
     def _hold_out(self, batch: Batch) -> Batch:
         """Set a random share aside, and return the rest."""
-        held = (torch.rand(len(batch.features), generator=self.context.generator) < self._holdout).numpy()
-        if self._holdout and not self._held_out.added and len(held):
-            held[-1] = True  # there should be something to measure by,
-        held[:1] &= self.dynamics.fitted  # and there must be something to train on
+        luck = torch.rand(len(batch.features), generator=self.context.generator).numpy()
+        held = luck < self.holdout
+        if self.holdout and not self._held_out.added and len(held):
+            held[luck.argmin()] = True  # there should be something to measure by,
+        if not self.dynamics.fitted:
+            held[luck.argmax()] = False  # and there must be something to train on
         self._held_out.add(torch.from_numpy(batch.features[held, 0]).to(self.device))
         return batch[~held]
 
@@ -232,8 +240,14 @@ class WorldModel:
         obs = torch.as_tensor(obs, dtype=torch.float32, device=self.device)
         if obs.shape[obs.ndim - len(shape) :] != shape:
             raise ValueError(f"obs has shape {tuple(obs.shape)}, which does not end in its space's {shape}")
-        lead = tuple(obs.shape[: obs.ndim - len(shape)])
-        return obs.reshape(-1, self.context.obs_dim), self._encoder.actions(action, lead)
+        flat = (
+            obs.reshape(-1, self.context.obs_dim),
+            self._encoder.actions(action, tuple(obs.shape[: obs.ndim - len(shape)])),
+        )
+        for name, values in zip(("obs", "action"), flat, strict=True):
+            if not values.isfinite().all():
+                raise ValueError(f"{name} of row {int((~values.isfinite()).nonzero()[0, 0])} is NaN or infinite")
+        return flat
 
     def _require_fitted(self) -> None:
         if not self.dynamics.fitted:
@@ -273,8 +287,10 @@ def make_model(
     :param holdout: the share of transitions kept out of training, to measure error and set uncertainty thresholds
     :param options: the model's options, for which loose keywords are shorthand
     """
+    with other_keywords(make_model):
+        recipe = Recipe.of("model", model, options, **loose_options)
     return WorldModel(
-        Recipe.of("model", model, options, **loose_options),
+        recipe,
         observation_space,
         action_space,
         checked("reward", Callable | None, reward),
@@ -288,7 +304,8 @@ def make_model(
 def check_model_settings(model: str | type[DynamicsModel], keywords: dict[str, Any]) -> None:
     """Raise for a wrong name or option now, for a caller that learns its spaces later."""
     arguments = inspect.signature(make_model).bind(model, None, None, **keywords).arguments
-    Recipe.of("model", model, arguments.get("options"), **arguments.get("loose_options", {}))
+    with other_keywords(make_model):
+        Recipe.of("model", model, arguments.get("options"), **arguments.get("loose_options", {}))
 
 
 def _like(obs: Any, flat: torch.Tensor) -> Any:

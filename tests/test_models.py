@@ -109,7 +109,9 @@ def test_sampling_is_differentiable(name):
 
 
 def test_the_alpha_energy_tends_to_the_elbo():
-    model = copy.deepcopy(fitted("latent-bnn", n=40).dynamics).double()
+    world = make_model("latent-bnn", LINE, LINE, seed=0, alpha=0)
+    world.fit(toy("even", 40), steps=300)
+    model = world.dynamics.double()
     net, rows, s = model.network, torch.arange(len(model.pool.rows)), 4000
     noise = model.draw(s).double(), model.context.randn(s, len(rows), 1).double()
     with torch.no_grad():
@@ -206,9 +208,30 @@ def test_learns_reward_and_termination_with_discrete_actions():
     model = make_model("mlp", VECTOR, spaces.Discrete(2, start=3), seed=0)
     model.fit(stream[:300], steps=1000)
     unseen = stream[300:, 0]
-    reward, ended = model.outcome(torch.tensor(unseen.obs), unseen.action, torch.tensor(unseen.next_obs))
-    np.testing.assert_allclose(reward.detach(), unseen.reward, atol=2)
-    assert (ended.numpy() == unseen.terminated).mean() > 0.96
+    reward, ended = model.outcome(unseen.obs, unseen.action, unseen.next_obs)
+    np.testing.assert_allclose(reward, unseen.reward, atol=2)
+    assert (ended == unseen.terminated).mean() > 0.96
+
+
+def test_a_feature_that_never_changes_is_given_no_noise():
+    stream = random_stream()
+    stream.obs[..., 0] = stream.next_obs[..., 0] = 1e-3
+    model = make_model("ensemble", VECTOR, CONTROL, seed=0)
+    model.update(stream)
+    np.testing.assert_array_equal(model.sample(stream.obs, stream.action)[..., 0], stream.obs[..., 0])
+
+
+@pytest.mark.parametrize("absolute", [False, True])
+def test_a_censored_model_finds_the_noise_behind_a_bound(absolute):
+    rng = np.random.default_rng(0)
+    s = rng.uniform(0, 1, (2000, 1))
+    data = column(s, s * 0, np.maximum(s - 0.5 + 0.4 * rng.standard_normal(s.shape), 0))
+    model = make_model("gaussian", spaces.Box(0, 9, (1,)), LINE, seed=0, censored=True, absolute=absolute, hidden=(8,))
+    model.fit(data, steps=500)
+    prediction = at(model, 0.5)
+    np.testing.assert_allclose([prediction.mean.item(), prediction.aleatoric.item() ** 0.5], [0, 0.4], atol=0.06)
+    on_the_bound = column(*np.array([0.5, 0, 0])[:, None, None])
+    assert np.exp(model.log_likelihood(on_the_bound)) == pytest.approx(0.5, abs=0.06)
 
 
 def test_fit_replaces_the_data_and_update_adds_to_it():
@@ -267,6 +290,10 @@ def test_bad_input_is_named_and_changes_nothing():
         model.predict(stream.action, stream.action)
     with pytest.raises(ValueError, match="action has shape"):
         model.predict(stream.obs, stream.obs)
+    with pytest.raises(ValueError, match="obs of row 0 is NaN"):
+        model.predict(stream.obs * np.nan, stream.action)
+    with pytest.raises(ValueError, match="steps cannot be 0"):
+        model.fit(stream, steps=0)
     with pytest.raises(ValueError, match="no valid transitions"):
         model.fit(stream[:0])
     model.dynamics.loss = lambda: model.dynamics.network[0].bias.sum() * torch.nan

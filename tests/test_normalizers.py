@@ -11,7 +11,7 @@ SCORES = np.array([[0.0, 0.5, 3.0, 1e4]])
 def fed(name, blocks=BLOCKS, rewards=None, **options):
     normalizer = Recipe.of("normalizer", name, options).build()
     for block, reward in zip(blocks, np.zeros(len(blocks)) if rewards is None else rewards, strict=True):
-        normalizer.update(block, np.full(len(block), reward))
+        normalizer.update(block, np.full(len(block), reward), np.zeros(len(block), bool))
     return normalizer
 
 
@@ -57,3 +57,11 @@ def test_scores_of_zero_earn_zero(name):
 
 def test_a_rare_score_among_zeros_still_counts():
     assert fed("median", np.array([[0, 0, 0, 8.0]])).normalize(np.array([[8.0]])) == 4
+
+
+@pytest.mark.parametrize(("later_length", "pay"), [(10, 0), (5, 0), (50, 0.8)])
+def test_a_reward_for_being_alive_pays_once_episodes_grow_longer(later_length, pay):
+    normalizer = Recipe.of("normalizer", "log-median", {"window": 1, "fade": 10}).build()
+    for length in (10, later_length):
+        normalizer.update(BLOCKS[0], np.ones(50), np.arange(50) % length == 0)
+    assert normalizer.metrics()["fade_factor"] == pytest.approx(1 / (1 + 10 * pay))

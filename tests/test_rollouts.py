@@ -11,6 +11,7 @@ from gymnasium import spaces
 from sb3_contrib import TRPO
 from stable_baselines3 import DQN, PPO, SAC, TD3
 from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import VecNormalize
 
 from explore_plugins import DynamicsModel, make_model
@@ -83,6 +84,8 @@ def test_what_a_rollout_cannot_do_is_refused():
         imagine(0.0, make_model("mlp", LINE, LINE), uncertainty_weight=-1)
     with pytest.raises(ValueError, match=r"reward= must return shape \(n,\)"):
         imagine(0.0, drift(reward=lambda obs, action, next_obs: obs))
+    with pytest.raises(ValueError, match="reward= gave NaN"):
+        imagine(0.0, drift(reward=lambda obs, action, next_obs: (obs[:, 0] - 1).log()))
 
 
 @pytest.mark.parametrize(
@@ -161,6 +164,26 @@ def test_a_stock_algorithm_learns_inside_the_model_from_few_real_steps(algorithm
     assert [episode["r"] for episode in agent.ep_info_buffer] == [r for each in rounds for r in each.returns]
 
 
+def test_a_deterministic_agent_explores_the_real_env():
+    env = Target()
+    model = make_model("mlp", env.observation_space, env.action_space, seed=0, fit_steps=2, holdout=0)
+    noise = NormalActionNoise(np.zeros(1), np.full(1, 0.3))
+    agent = tiny(TD3, ModelVecEnv(model, n_envs=2), action_noise=noise, learning_starts=99)
+    learn_in_model(agent, env, 200, steps_per_round=100, imagined_steps=8)
+    obs, action = model.dynamics.pool.rows[:, :2].T.numpy()
+    assert action[:100].std() == pytest.approx(3**-0.5, abs=0.08)
+    assert np.std(action[100:] - agent.predict(obs[100:, None])[0][:, 0]) == pytest.approx(0.3, abs=0.07)
+
+
+def test_whole_number_observations_are_rounded():
+    counts, s = spaces.Box(0, 99, (1,), int), np.arange(40)[:, None]
+    model = make_model("gp", counts, LINE, seed=0, absolute=True)
+    model.fit(column(s, s * 0, s + 1), steps=50)
+    envs = ModelVecEnv(model, [[20]], n_envs=50, rollout_options={"cut": False})
+    envs.reset()
+    assert envs.step(np.zeros((50, 1)))[0].mean() == pytest.approx(21, abs=0.1)
+
+
 def marked(**keywords):
     """A callback whose imagined transitions can be told by their reward of −7."""
     return RolloutCallback("ensemble", reward=lambda obs, *_: obs[:, 0] * 0 - 7, **SMALL | keywords)
@@ -228,7 +251,7 @@ def test_a_new_callback_learns_from_a_filled_buffer_and_a_copy_keeps_its_model()
     model, callback = tiny(DQN, clocks(DQN)).learn(48), RolloutCallback("mlp", holdout=0, **SMALL)
     model.learn(8, callback=callback, reset_num_timesteps=False)
     for each in (callback, copy.deepcopy(callback), pickle.loads(pickle.dumps(callback))):
-        assert len(each.world_model.dynamics.pool.rows) == 48
+        assert len(each.world_model.dynamics.pool.rows) == 56
 
 
 @pytest.mark.parametrize(
@@ -245,7 +268,7 @@ def test_a_new_callback_learns_from_a_filled_buffer_and_a_copy_keeps_its_model()
         (lambda: tiny(DQN, Clock()).learn(48, callback=[BonusCallback(One), marked()]), "cannot reach imagined"),
         (lambda: tiny(DQN, Clock(nan_at=5)).learn(48, callback=marked()), "next_obs of env 0 at step 5"),
         (lambda: RolloutCallback(ratio=2), "ratio cannot be 2"),
-        (lambda: RolloutCallback(member=2), "its options are members"),
+        (lambda: RolloutCallback(member=2), "its options are members.*holdout.*horizon"),
         (lambda: RolloutCallback(drift(), holdout=0.5), "has its own settings"),
         (lambda: ModelVecEnv(drift(), np.zeros((4, 3))), "starts must be"),
         (lambda: learn_in_model(tiny(PPO, Clock()), Clock(), 10), "must be a ModelVecEnv"),

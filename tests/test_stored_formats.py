@@ -8,7 +8,7 @@ import pytest
 from stable_baselines3 import DQN, PPO
 
 from explore_plugins import Explorer, Transitions, WorldModel
-from explore_plugins.integrations.sb3.thompson_policy import ThompsonPolicy
+from explore_plugins.integrations.sb3 import ThompsonPolicy
 from explore_plugins.integrations.studies import folder
 from explore_plugins.integrations.studies.seeds import run_one
 

@@ -15,8 +15,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from torch.nn.functional import smooth_l1_loss
 
 from explore_plugins import Posterior
-from explore_plugins.integrations.sb3 import BonusCallback, thompson
-from explore_plugins.integrations.sb3.thompson_policy import ThompsonPolicy
+from explore_plugins.integrations.sb3 import BonusCallback, ThompsonPolicy, thompson
 
 from .helpers import QUICK, RAW, Clock, Formula, Noise, PaysFormula, clocks, same_policy
 
@@ -160,6 +159,45 @@ def test_a_head_never_changes_inside_an_episode_even_during_evaluation(eval_envs
     np.testing.assert_array_equal(heads, heads_by_episode(agent(Identifiable, dqn=settings).learn(200)))
 
 
+def test_a_callback_that_asks_about_the_current_observation_changes_no_head():
+    class Asks(BaseCallback):
+        def _on_step(self):
+            return bool(self.model.predict(self.model._last_obs))
+
+    settings = {"learning_starts": 0, "gradient_steps": 0, "train_freq": 5}
+    runs = [heads_by_episode(agent(Identifiable, dqn=settings).learn(100, callback)) for callback in (Asks(), None)]
+    np.testing.assert_array_equal(*runs)
+
+
+def test_a_second_learn_draws_new_heads():
+    model = agent(Identifiable, clocks(DQN, 20, length=99), {"learning_starts": 0, "train_freq": 2})
+    actions = model.learn(40).learn(40).replay_buffer.actions
+    assert (actions[0] == actions[1]).all()
+    assert (actions[1] != actions[2]).any()
+
+
+def test_successors_do_not_move_batch_statistics():
+    class Normed(Identifiable):
+        def __init__(self, context):
+            super().__init__(context)
+            self.norm = torch.nn.BatchNorm1d(3)
+
+        def forward(self, obs):
+            return super().forward(obs) + self.norm(obs)
+
+    model = agent(Normed).learn(60)
+    assert model.q_net.posterior.norm.num_batches_tracked == model._n_updates
+
+
+def test_without_a_seed_the_global_one_repeats_the_networks():
+    def unseeded():
+        torch.manual_seed(3)
+        return agent(dqn={"seed": None})
+
+    assert same_policy(unseeded(), unseeded())
+    assert all(map(torch.is_tensor, unseeded().policy.state_dict().values()))
+
+
 def test_bayes_keeps_one_weight_sample_an_episode():
     class Draws(BaseCallback):
         def _on_step(self):
@@ -198,7 +236,13 @@ def test_vote_disagreement_and_plain_q_values(posterior):
 
 @pytest.mark.parametrize("posterior", ["bootstrap", "bayes"])
 @pytest.mark.parametrize(
-    "space", [spaces.Discrete(4), IMAGE, spaces.Dict(picture=IMAGE, x=spaces.Box(0, 1, (2,)), n=spaces.Discrete(3))]
+    "space",
+    [
+        spaces.Discrete(4),
+        IMAGE,
+        spaces.Box(0, 255, (7, 7, 3), np.uint8),
+        spaces.Dict(picture=IMAGE, x=spaces.Box(0, 1, (2,)), n=spaces.Discrete(3)),
+    ],
 )
 def test_trains_on_any_observation_with_n_step_returns_and_a_bonus(posterior, space, tmp_path):
     model = agent(posterior, Noise(space, spaces.Discrete(2)), n_steps=3)
@@ -288,8 +332,11 @@ def test_heads_go_on_changing_after_a_model_and_its_buffer_are_loaded(tmp_path):
 def test_a_buffer_from_another_kind_of_model_is_refused():
     model = agent(dqn={"learning_starts": 0})
     model.replay_buffer = agent(n_heads=3).replay_buffer
-    with pytest.raises(ValueError, match="masks for 3 members, and the model has 10"):
+    with pytest.raises(ValueError, match=r"\(3, 1.0, 1\), and the model \(10, 1.0, 1\)"):
         model.learn(10)
+    model.replay_buffer = agent(n_steps=3).learn(10).replay_buffer
+    with pytest.raises(ValueError, match="n_steps"):
+        model.train(1)
     model.replay_buffer = ReplayBuffer(10, model.observation_space, model.action_space, n_envs=2)
     with pytest.raises(TypeError, match="cannot train from a ReplayBuffer"):
         model.learn(10)
@@ -307,6 +354,8 @@ def test_a_buffer_from_another_kind_of_model_is_refused():
         (lambda: agent(shared_layers=3), "net_arch has only 2 layers"),
         (lambda: agent(mask_prob=0), "'mask_prob' of posterior 'bootstrap' cannot be 0"),
         (lambda: agent(heads=3), "its options are n_heads"),
+        (lambda: thompson(net_arch=[8]), "net_arch goes inside policy_kwargs"),
+        (lambda: copy.deepcopy(agent().policy).set_training_mode(True), "belongs to no DQN"),
         (lambda: agent("vime"), "unknown posterior 'vime'; choose from bayes, bootstrap"),
         (lambda: DQN(thompson()["policy"], Clock(), policy_kwargs=thompson()["policy_kwargs"]), "every keyword"),
     ],

@@ -35,7 +35,7 @@ class Chain(Corridor):
         return self._observe(), {}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        right = action == self.right[self.position]
+        right = self.means_right(action, self.position)
         reward = float(self.position == self.size - 1) if right else 0.001 * (self.position == 0)
         self.found |= reward == 1
         if not (right and self.slips()):

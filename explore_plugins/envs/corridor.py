@@ -23,5 +23,10 @@ class Corridor(gym.Env):
         drawn = np.random.default_rng(checked("mapping_seed", Seed, mapping_seed)).integers(2, size=[self.size] * axes)
         self.right = drawn if checked("shuffle", bool, shuffle) else np.ones_like(drawn)
 
+    def means_right(self, action: int, *state: int) -> bool:
+        if action not in (0, 1):
+            raise ValueError(f"the action must be 0 or 1, not {action!r}")
+        return bool(action == self.right[state])
+
     def slips(self) -> bool:
         return self.stochastic and self.np_random.random() < 1 / self.size

@@ -26,7 +26,7 @@ class DeepSea(Corridor):
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         last = self.size - 1
-        right = bool(action == self.right[self.row, self.column])
+        right = self.means_right(action, self.row, self.column)
         found = right and self.column == last
         reward = found - right * 0.01 / self.size
         if self.stochastic and self.row == last and self.column in (0, last):

@@ -100,18 +100,22 @@ class DynamicsModel(nn.Module):
 
     def successor(self, obs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         """The next observation's flat features that y stands for."""
-        target = y * self.y_scale + self.units.mean[self.x_dim :]
+        target = y * self.y_spread + self.units.mean[self.x_dim :]
         return target if self.absolute else obs + target
 
     @property
     def y_scale(self) -> torch.Tensor:
         return self.units.scale[self.x_dim :]
 
+    @property
+    def y_spread(self) -> torch.Tensor:
+        """``y_scale``, but 0 for a target that has never varied, so that it is given no noise."""
+        return self.units.spread[self.x_dim :]
+
     def _rows(self, batch: Batch) -> torch.Tensor:
         obs = batch.obs
-        return torch.cat([obs, batch.action, batch.next_obs if self.absolute else batch.next_obs - obs], -1).flatten(
-            0, 1
-        )
+        target = batch.next_obs if self.absolute else batch.next_obs - obs
+        return torch.cat([obs, batch.action, target], -1).flatten(0, 1)
 
     def _split(self, rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         rows = self.units(rows)

@@ -10,8 +10,8 @@ from ..context import Context
 from ..nn.layers import mlp
 from ..nn.training import BatchSize
 from ..options import SmallCount, Widths, about
-from .base import gaussian_nll, log_mean_exp
-from .network import LatentDim, MinSd, NetworkModel, mean_and_sd, normal_quantiles
+from .base import log_mean_exp
+from .network import LatentDim, MinSd, NetworkModel, mean_and_sd, normal_quantiles, whitened
 
 _LATENTS = 256  # values of z behind a likelihood; the first quarter serve for moments
 
@@ -55,14 +55,14 @@ class CVAE(NetworkModel):
         noise = self.latents if noise is None else noise
         z_mean, z_sd = mean_and_sd(self.encoder(torch.cat([x, y], -1)), 1e-3)
         z = z_mean + z_sd * noise
-        return ((noise**2 - z**2) / 2 + z_sd.log()).sum(-1) - gaussian_nll(y, *self.decode(x, z)).sum(-1)
+        return ((noise**2 - z**2) / 2 + z_sd.log()).sum(-1) - self.nll(x, y, *self.decode(x, z)).sum(-1)
 
     def loss(self) -> torch.Tensor:
         x, y = self.minibatch()
         return -log_mean_exp(self.log_weights(x, y, self.context.randn(self.samples, len(x), self.latent_dim))).mean()
 
     def components(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        means, sd = self.decode(x, self.latents[: _LATENTS // 4])
+        means, sd = self.decode(x, whitened(self.latents[: _LATENTS // 4]))
         return means[None], sd
 
     def sample(self, x: torch.Tensor, draws: torch.Tensor) -> torch.Tensor:

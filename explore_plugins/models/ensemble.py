@@ -9,7 +9,6 @@ from torch import nn
 from ..context import Context
 from ..nn.layers import EnsembleMLP
 from ..options import Widths, about
-from .base import gaussian_nll
 from .network import MinSd, NetworkModel, mean_and_sd
 
 
@@ -25,7 +24,7 @@ class Ensemble(NetworkModel):
         self,
         context: Context,
         *,
-        members: Annotated[int, Field(ge=1, le=100), about("networks")] = 5,
+        members: Annotated[int, Field(ge=2, le=100), about("networks")] = 5,
         hidden: Widths = (64, 64),
         min_sd: MinSd = 0.01,
         bootstrap: Annotated[bool, about("resample the data for each member")] = True,
@@ -62,7 +61,7 @@ class Ensemble(NetworkModel):
         """
         x, y = self.data(self.member_rows())
         mean, sd = mean_and_sd(self.network(x), self.min_sd)
-        return (gaussian_nll(y, mean, sd) * sd.detach()).mean()
+        return (self.nll(x, y, mean, sd) * sd.detach()).mean()
 
     def components(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         return mean_and_sd(self.network(x)[:, None], self.min_sd)

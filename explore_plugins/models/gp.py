@@ -115,14 +115,17 @@ class GP(DynamicsModel):
     @torch.no_grad()
     def draw(self, n: int) -> torch.Tensor:
         """A whole function each: one from the prior, and the kernel weights that correct it (Wilson et al. 2020)."""
-        prior, noise = (
-            self.context.randn(self.y_dim, _FEATURES + len(self.points), n).double().tensor_split([_FEATURES], 1)
-        )
+        terms = _FEATURES + len(self.points)
+        if 8 * self.y_dim * terms * n > _MAX_BYTES:
+            raise ValueError(f"{n} functions drawn from this GP would take over 1 GiB: use fewer particles")
+        prior, noise = self.context.randn(self.y_dim, terms, n).double().tensor_split([_FEATURES], 1)
         u = self.u_mean + _solve(self.precision_root.mT, noise, upper=True)
         shortfall = u - _solve(self.kernel_root, self._fourier(self.points) @ prior)
         return torch.cat([prior, _solve(self.kernel_root.mT, shortfall, upper=True)], 1).permute(2, 0, 1)
 
     def sample(self, x: torch.Tensor, draws: torch.Tensor) -> torch.Tensor:
+        if draws.shape[-1] != _FEATURES + len(self.points):
+            raise ValueError("these draws are from before the model last learned: call draw() again")
         basis = torch.cat([self._fourier(x.double()), self.kernel(x.double(), self.points)], -1)  # (y_dim, n, terms)
         values = (basis.transpose(0, 1) * draws).sum(-1)
         return (values + self.noise_variance.flatten().sqrt() * self.context.randn(*values.shape)).to(x.dtype)

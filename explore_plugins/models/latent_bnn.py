@@ -11,10 +11,10 @@ from ..context import Context
 from ..nn.bayes import BayesianMLP
 from ..nn.training import BatchSize, LearningRate
 from ..options import Positive, SmallCount, Widths, about
-from .base import PoolSize, gaussian_nll, log_mean_exp
-from .network import LatentDim, MinSd, NetworkModel, normal_quantiles
+from .base import PoolSize, log_mean_exp
+from .network import LatentDim, MinSd, NetworkModel, normal_quantiles, whitened
 
-_DRAWS, _LATENTS = 8, 128  # weight samples behind a prediction, and latent values for each
+_DRAWS, _LATENTS = 16, 64  # weight samples behind a prediction, and latent values for each
 # The noise level starts low and learns slowly. Otherwise it explains everything before z has found a use.
 _NOISE_PACE = 0.2
 
@@ -81,7 +81,7 @@ class LatentBNN(NetworkModel):
         log_terms = (  # (samples, n)
             weight_ratio.sum(-1, keepdim=True) / len(self.pool.rows)
             + latent_ratio.sum(-1)
-            - gaussian_nll(y, output, self.noise_sd).sum(-1)
+            - self.nll(x, y, output, self.noise_sd).sum(-1)
         )
         if abs(self.alpha) < 1e-4:  # the limit, which float32 resolves better than the formula
             return -log_terms.mean()
@@ -89,14 +89,14 @@ class LatentBNN(NetworkModel):
 
     def components(self, x: torch.Tensor, shared_latents: bool = True) -> tuple[torch.Tensor, torch.Tensor]:
         # For moments every draw sees the same few z, so that their scatter does not pass for epistemic.
-        z = self.latents[:1, : _LATENTS // 4].expand(_DRAWS, -1, -1) if shared_latents else self.latents
+        z = whitened(self.latents[0, : _LATENTS // 2]).expand(_DRAWS, -1, -1) if shared_latents else self.latents
         shape = (*z.shape[:2], len(x), -1)
         inputs = torch.cat([x.expand(shape), z[:, :, None].expand(shape)], -1).flatten(1, 2)
         means = self.network.forward_with(self.network.weights(self.draws), inputs)
         return means.view(*shape[:3], self.y_dim), self.noise_sd
 
     def log_weights(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        return -gaussian_nll(y, *self.components(x, shared_latents=False)).sum(-1).flatten(0, 1)
+        return -self.nll(x, y, *self.components(x, shared_latents=False)).sum(-1).flatten(0, 1)
 
     def draw(self, n: int) -> torch.Tensor:
         return self.context.randn(n, len(self.network.mu))

@@ -15,6 +15,7 @@ class MLP(NetworkModel):
     """A network fitted by least squares. Its noise level is its residuals', and it has no epistemic variance."""
 
     has_epistemic = False
+    fixed_options = ("censored",)
     residual_sd: torch.Tensor
 
     def __init__(self, context: Context, *, hidden: Widths = (32,), **training: Any) -> None:

@@ -2,7 +2,9 @@
 
 from typing import Annotated, Any
 
+import numpy as np
 import torch
+from gymnasium.spaces import Box
 from pydantic import Field
 from torch.nn.functional import softplus
 
@@ -20,10 +22,22 @@ class NetworkModel(DynamicsModel):
     """A model trained by Adam on minibatches. A subclass writes ``loss`` and ``components``."""
 
     def __init__(
-        self, context: Context, *, learning_rate: LearningRate = 1e-2, batch_size: BatchSize = 256, **keywords: Any
+        self,
+        context: Context,
+        *,
+        learning_rate: LearningRate = 1e-2,
+        batch_size: BatchSize = 256,
+        censored: Annotated[bool, about("take a successor on a bound of its space to have been clipped")] = False,
+        **keywords: Any,
     ) -> None:
         super().__init__(context, **keywords)
         self.learning_rate, self.batch_size = learning_rate, batch_size
+        self.bounds = None
+        if censored:
+            space = context.observation_space
+            if not isinstance(space, Box) or space.low.size != self.y_dim:
+                raise ValueError(f"censored needs Box observations that are not images, not {space}")
+            self.bounds = torch.tensor(np.array([space.low, space.high]), device=context.device).float().view(2, -1)
 
     def start_optimizer(self) -> None:
         """Call this once the layers exist."""
@@ -40,6 +54,17 @@ class NetworkModel(DynamicsModel):
         Differences between models are epistemic, and those between latent values aleatoric.
         """
         raise NotImplementedError
+
+    def nll(self, x: torch.Tensor, y: torch.Tensor, mean: torch.Tensor, sd: torch.Tensor) -> torch.Tensor:
+        """−log N(y; mean, sd²), element by element. If censored, a y on a bound scores the mass beyond it."""
+        values = gaussian_nll(y, mean, sd)
+        if self.bounds is None:
+            return values
+        obs = (x * self.units.scale[: self.x_dim] + self.units.mean[: self.x_dim])[..., : self.y_dim]
+        next_obs, slack = self.successor(obs, y), 1e-4 * self.y_scale
+        side = (next_obs >= self.bounds[1] - slack).float() - (next_obs <= self.bounds[0] + slack).float()
+        # A mass has no units. The scale is here to cancel the one that a density in the task's units is divided by.
+        return torch.where(side == 0, values, -torch.special.log_ndtr(side * (mean - y) / sd) - self.y_scale.log())
 
     def minibatch(self) -> tuple[torch.Tensor, torch.Tensor]:
         return self.data(self.random_rows(self.batch_size))
@@ -64,7 +89,7 @@ class NetworkModel(DynamicsModel):
 
     def log_weights(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         """(k, n) terms whose exponentials average to the density."""
-        return -gaussian_nll(y, *self.components(x)).sum(-1).flatten(0, 1)
+        return -self.nll(x, y, *self.components(x)).sum(-1).flatten(0, 1)
 
     def noisy(self, mean: torch.Tensor, sd: torch.Tensor) -> torch.Tensor:
         return mean + sd * self.context.randn(*mean.shape)
@@ -81,3 +106,8 @@ def normal_quantiles(n: int, dim: int, context: Context) -> torch.Tensor:
     seed = int(context.randint(2**31))
     uniform = torch.quasirandom.SobolEngine(dim, scramble=True, seed=seed).draw(n)
     return torch.special.ndtri(uniform.clamp(1e-6, 1 - 1e-6))
+
+
+def whitened(points: torch.Tensor) -> torch.Tensor:
+    """A few normal points, with the exact mean and variance along the first axis."""
+    return (points - points.mean(0)) / points.std(0, correction=0)

@@ -1,7 +1,7 @@
 """The base class of posteriors."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import torch
@@ -10,8 +10,9 @@ from torch import nn
 
 from ..context import Context
 from ..nn.layers import mlp
-from ..options import about
+from ..options import Fraction, SmallCount, about, checked
 
+MaskProb = Annotated[Fraction, Field(gt=0), about("the chance that a member learns from a transition")]
 SharedLayers = Annotated[int, Field(ge=0), about("how many of net_arch's layers belong to the shared trunk")]
 
 
@@ -20,7 +21,7 @@ class QContext(Context):
     """A posterior's context, with the network that the user asked for.
 
     ``make_trunk()`` builds a new module from observations to ``obs_dim`` features, and ``action_dim`` counts
-    the actions. ``device`` is the CPU: the posterior is moved once it is built.
+    the actions. ``device`` is the CPU while the posterior is built, and follows it when it is moved.
     """
 
     make_trunk: Callable[[], nn.Module]
@@ -48,8 +49,8 @@ class Posterior(nn.Module):
     def __init__(self, context: QContext, *, n_members: int = 1, mask_prob: float = 1.0) -> None:
         super().__init__()
         self.context = context
-        self.n_members = n_members
-        self.mask_prob = mask_prob
+        self.n_members: int = checked("n_members", SmallCount, n_members)
+        self.mask_prob: float = checked("mask_prob", MaskProb, mask_prob)
 
     def forward(self, obs: Any) -> torch.Tensor:
         """Every member's Q-values, (n_members, n, actions). It must change nothing, and draw nothing."""
@@ -66,13 +67,18 @@ class Posterior(nn.Module):
     def next_values(self, target: Any, obs: Any) -> torch.Tensor:
         """Each member's value of the successors, (n_members, n), given ``target``, a lagging copy of self.
 
-        It is called first in each gradient step, so this is the place to redraw training noise.
+        Only the copy's parameters and batch statistics follow ours. It is called first in each gradient step, so
+        this is the place to redraw training noise.
         """
         return double_q(self(obs), target(obs))
 
     def penalty(self, n_transitions: int) -> torch.Tensor | None:
         """A term to add to the mean TD loss, given the size of the data."""
         return None
+
+    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> "Posterior":
+        self.context = replace(self.context, device=fn(torch.empty(0, device=self.context.device)).device)
+        return super()._apply(fn, recurse)
 
 
 def double_q(online: torch.Tensor, target: torch.Tensor) -> torch.Tensor:

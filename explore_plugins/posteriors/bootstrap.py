@@ -3,12 +3,11 @@
 from typing import Annotated, Any
 
 import torch
-from pydantic import Field
 from torch import nn
 
 from ..nn.layers import EnsembleMLP
-from ..options import Fraction, NonNegative, SmallCount, about
-from .base import Posterior, QContext, SharedLayers, double_q
+from ..options import NonNegative, SmallCount, about
+from .base import MaskProb, Posterior, QContext, SharedLayers, double_q
 
 
 class Bootstrap(Posterior):
@@ -21,9 +20,9 @@ class Bootstrap(Posterior):
         self,
         context: QContext,
         *,
-        n_heads: Annotated[SmallCount, about("K")] = 10,
-        mask_prob: Annotated[Fraction, Field(gt=0), about("the chance that a head learns from a transition")] = 1.0,
-        prior_scale: Annotated[NonNegative, about("the size of the priors, in units of return; 0 for none")] = 3.0,
+        n_heads: Annotated[SmallCount, about("K, the number of Q-functions")] = 10,
+        mask_prob: MaskProb = 1.0,
+        prior_scale: Annotated[NonNegative, about("the factor on the frozen random networks; 0 for none")] = 3.0,
         shared_layers: SharedLayers = 0,
         separate: Annotated[bool, about("give each head a whole network, features extractor included")] = False,
         normalize_gradient: Annotated[bool, about("divide the gradient into the shared trunk by K")] = True,

@@ -17,8 +17,9 @@ class EpisodeDraws:
         """The envs' draws, renewed for those that are ``starting`` an episode."""
         if len(self.draws) != envs:
             self.draws = posterior.draw(envs, self.generator)
-        elif starting is not None and (count := np.count_nonzero(starting)):
-            self.draws[np.flatnonzero(starting)] = posterior.draw(int(count), self.generator)
+        elif starting is not None and np.count_nonzero(starting):
+            renewed = np.flatnonzero(np.broadcast_to(starting, envs))
+            self.draws[renewed] = posterior.draw(len(renewed), self.generator)
         return self.draws
 
 

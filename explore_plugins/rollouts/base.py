@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..context import Context
+from ..context import Context, private_randomness
 from ..recipe import Recipe
 from ..transitions import Transitions, map_arrays
 from ..world import WorldModel
@@ -72,4 +72,5 @@ class Rollout(nn.Module):
 
 
 def make_rollout(recipe: Recipe, model: WorldModel) -> Rollout:
-    return recipe.build(RolloutContext(**vars(model.context), model=model)).to(model.device)
+    with private_randomness(0):  # for any layers that it builds
+        return recipe.build(RolloutContext(**vars(model.context), model=model)).to(model.device)

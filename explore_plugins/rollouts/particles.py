@@ -8,6 +8,11 @@ from pydantic import Field
 from ..options import Fraction, Positive, about
 from .base import Rollout, RolloutContext, Step
 
+_NO_HELD_OUT = (
+    "the cut needs held-out transitions: give the model more data or a higher holdout, "
+    "or pass rollout_options={'cut': False}"
+)
+
 
 class Particles(Rollout):
     """Each particle follows one draw of the model, within the observation space, while the model is sure of it.
@@ -36,6 +41,9 @@ class Particles(Rollout):
                 f"uncertainty_weight needs epistemic variance, which {type(dynamics).__name__} lacks: try 'ensemble'"
             )
         self.cut = cut and dynamics.has_epistemic
+        if self.cut and not context.model.holdout:
+            raise ValueError(_NO_HELD_OUT)
+        self.whole_numbers = context.model.observation_space.dtype.kind != "f"
         self.quantile, self.tolerance, self.uncertainty_weight = quantile, tolerance, uncertainty_weight
         self.threshold = torch.inf
         self.register_buffer("low", torch.tensor(context.model.observation_space.low, dtype=torch.float32))
@@ -45,16 +53,14 @@ class Particles(Rollout):
         if self.cut:
             real = self.context.model.held_out_uncertainty()
             if not len(real):
-                raise ValueError(
-                    "the cut needs held-out transitions: give the model more data or a higher holdout, or set cut=False"
-                )
+                raise ValueError(_NO_HELD_OUT)
             self.threshold = self.tolerance * float(real.quantile(self.quantile))
 
     def step(self, obs: torch.Tensor, action: Any, draws: torch.Tensor) -> Step:
         model = self.context.model
         sampled = model.sample(obs, action, draws)
         diverged = ~sampled.isfinite().reshape(len(obs), -1).all(1)  # which clipping would hide
-        next_obs = sampled.clamp(self.low, self.high)
+        next_obs = (sampled.round() if self.whole_numbers else sampled).nan_to_num().clamp(self.low, self.high)
         reward, terminated = model.outcome(obs, action, next_obs)
         if not (self.cut or self.uncertainty_weight):
             return Step(next_obs, reward, terminated, diverged)

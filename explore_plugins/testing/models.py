@@ -50,6 +50,18 @@ class ModelChecks(Checks):
                 "moments() must be finite, with variances of 0 or more, before the first update too.",
             )
 
+    def check_metrics_and_claims(self) -> None:
+        model = self.fresh()
+        metrics = model.train().update(self.encoder(random_stream(steps=20)).column()) or {}
+        require(
+            isinstance(metrics, dict) and all(torch.as_tensor(value).isfinite() for value in metrics.values()),
+            "learn() must return a dict of finite numbers.",
+        )
+        require(
+            not model.has_epistemic or self.moments(model.eval())[1].any(),
+            "The epistemic variance is always 0. Set has_epistemic = False, so that nothing relies on it.",
+        )
+
     def check_likelihood_and_sampling(self) -> None:
         model = self.taught()
         x, y = model.examples(self.encoder(random_stream(steps=4, seed=1)))
@@ -70,6 +82,7 @@ class ModelChecks(Checks):
         def work() -> None:
             model = self.taught()
             self.moments(model)
+            model.log_prob(*model.data())
             model.sample(model.data()[0], model.draw(len(model.pool.rows)))
 
         require_private_randomness(work)

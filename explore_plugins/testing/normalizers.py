@@ -14,7 +14,7 @@ def _scores(seed: int = 0) -> np.ndarray:
 
 def _carry_on(normalizer: Normalizer) -> np.ndarray:
     for seed in range(1, 4):
-        normalizer.update(_scores(seed).ravel(), _scores(seed + 3).ravel())
+        normalizer.update(_scores(seed).ravel(), _scores(seed + 3).ravel(), _scores(seed + 6).ravel() > 9)
     return normalizer.normalize(_scores())
 
 
@@ -34,7 +34,7 @@ class NormalizerChecks(Checks):
 
     def check_finiteness(self) -> None:
         starved = self.recipe.build()
-        starved.update(np.zeros(10), np.zeros(10))
+        starved.update(np.zeros(10), np.zeros(10), np.zeros(10, bool))
         for normalizer in (self.recipe.build(), starved, self.trained()):
             require(
                 np.isfinite(normalizer.normalize(np.array([[0.0, 1.0, -1.0]]))).all(),

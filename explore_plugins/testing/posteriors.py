@@ -29,7 +29,7 @@ class PosteriorChecks(Checks):
         with torch.no_grad():
             self.targets = posterior.next_values(copy.deepcopy(posterior), _OBS)
         penalty = posterior.penalty(100)
-        ((posterior(_OBS) - 1).square().mean() + (0 if penalty is None else penalty)).backward()
+        ((posterior(_OBS) - 1).square().mean() + (0 if penalty is None else penalty)).sum().backward()
         return posterior.eval()
 
     def acted(self, posterior: Posterior) -> torch.Tensor:
@@ -42,6 +42,9 @@ class PosteriorChecks(Checks):
         self.require_shape("drawn_values()", self.acted(self.fresh()), "(n, actions)", (_ROWS, _ACTIONS))
         self.stepped()
         self.require_shape("next_values()", self.targets, "(n_members, n)", (members, _ROWS))
+        if (penalty := self.fresh().penalty(100)) is not None:
+            require(torch.is_tensor(penalty), "penalty() must return a scalar tensor, or None.")
+            self.require_shape("penalty()", penalty, "as a scalar", ())
 
     @staticmethod
     def require_shape(method: str, values: torch.Tensor, axes: str, shape: tuple[int, ...]) -> None:
@@ -63,6 +66,15 @@ class PosteriorChecks(Checks):
         require(
             same(posterior(_OBS), posterior(_OBS)) and same(self.acted(posterior), self.acted(posterior)),
             "One Q-function gives different values each time. Draw noise only in draw() and next_values().",
+        )
+
+    def check_draws(self) -> None:
+        posterior, alike = self.fresh(), _OBS[:1].expand(64, -1)
+        values = posterior.drawn_values(alike, posterior.draw(64, torch.Generator().manual_seed(0)))
+        members = posterior(_OBS[:1])
+        require(
+            same(members, members[:1].expand_as(members), 1e-5) or not same(values, values[:1].expand_as(values), 1e-5),
+            "Every draw acts alike, though the members differ. Use draws[i] for row i in drawn_values().",
         )
 
     def check_seeding(self) -> None:

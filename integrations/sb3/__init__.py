@@ -6,6 +6,7 @@ from .model_env import ModelVecEnv
 from .model_loop import learn_in_model
 from .rollout_callback import RolloutCallback
 from .thompson_factory import thompson
+from .thompson_policy import ThompsonPolicy
 from .vec_bonus import VecExplorationBonus
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "ExplorerCheckpointCallback",
     "ModelVecEnv",
     "RolloutCallback",
+    "ThompsonPolicy",
     "VecExplorationBonus",
     "learn_in_model",
     "thompson",

@@ -14,6 +14,11 @@ from explore_plugins.transitions import Transitions
 
 from .replay import ShapedRewards
 
+NO_BONUS_CALLBACK = (
+    "BonusCallback cannot reach imagined transitions: use a bonus wrapper, whose reward the model learns, "
+    "or rollout_options={'uncertainty_weight': ...}"
+)
+
 
 def as_replay_buffer(model: OffPolicyAlgorithm, transitions: Transitions) -> ReplayBuffer:
     """A buffer that holds just these (n, 1) transitions, in the form that the algorithm stores its own."""
@@ -44,10 +49,7 @@ class MixedBuffer:
 
     def sample(self, batch_size: int, env: VecNormalize | None = None) -> ReplayBufferSamples:
         if isinstance(self._real.rewards, ShapedRewards):
-            raise ValueError(
-                "BonusCallback cannot reach imagined transitions: use a bonus wrapper, whose reward the model "
-                "learns, or rollout_options={'uncertainty_weight': ...}"
-            )
+            raise ValueError(NO_BONUS_CALLBACK)
         count = round(self._ratio * batch_size)
         real, imagined = self._real.sample(batch_size - count, env), self._imagined.sample(count, env)
         fields = [torch.cat(pair) for pair in zip(real[:5], imagined[:5], strict=True)]

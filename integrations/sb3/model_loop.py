@@ -1,6 +1,6 @@
 """Alternating real episodes, model fitting, and training inside the model."""
 
-from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -9,9 +9,10 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
-from explore_plugins.adapter import copied, require_same_spaces
+from explore_plugins.adapter import require_same_spaces
 from explore_plugins.options import Count, checked
-from explore_plugins.transitions import Transitions, join_arrays
+from explore_plugins.play import as_transitions, one_env, play, random_actions
+from explore_plugins.world import WorldModel
 
 from .model_env import ModelVecEnv
 
@@ -23,52 +24,59 @@ class Round(NamedTuple):
 
 
 def learn_in_model(
-    agent: BaseAlgorithm, env: gym.Env, real_steps: int, *, steps_per_round: int = 1_000, imagined_steps: int = 100_000
+    agent: BaseAlgorithm,
+    env: gym.Env | str,
+    real_steps: int,
+    *,
+    steps_per_round: int = 1_000,
+    imagined_steps: int = 100_000,
+    callback: BaseCallback | None = None,
 ) -> list[Round]:
     """Train an agent whose env is a ``ModelVecEnv``, spending exactly ``real_steps`` in the real one.
 
     Each round plays the agent in ``env``, fits the model to all real data so far, and trains the agent for
-    ``imagined_steps``. The agent's ``rollout/ep_rew_mean`` is that of the real episodes.
+    ``imagined_steps``, with ``callback``. While the model has no data, real actions are uniformly random.
     """
     imagined: Any = agent.get_env()
     while isinstance(imagined, VecEnvWrapper):
         imagined = imagined.venv
     if not isinstance(imagined, ModelVecEnv):
         raise TypeError("the agent's env must be a ModelVecEnv, as in PPO('MlpPolicy', ModelVecEnv(model))")
-    model = imagined.model
+    model, env = imagined.model, one_env(env)
     require_same_spaces("model", model, env.observation_space, env.action_space)
-    real_steps, steps_per_round = (
-        checked("real_steps", Count, real_steps),
-        checked("steps_per_round", Count, steps_per_round),
-    )
+    real_steps = checked("real_steps", Count, real_steps)
+    steps_per_round = checked("steps_per_round", Count, steps_per_round)
     checked("imagined_steps", Count, imagined_steps)
 
-    experience, rounds = _play(agent, env), []
+    seed = None if agent.seed is None else agent.seed + agent.num_timesteps  # a second call gets new episodes
+    experience, rounds = play(env, _Actor(agent, model, seed), seed), []
     for done in range(0, real_steps, steps_per_round):
-        rows, episodes = zip(*(next(experience) for _ in range(min(steps_per_round, real_steps - done))), strict=True)
-        metrics = model.update(Transitions(*join_arrays(np.array, rows))[:, None], model.dynamics.fit_steps)
-        ended = [episode for episode in episodes if episode]
-        agent.learn(imagined_steps, _Report(ended, metrics, done + len(rows)), reset_num_timesteps=False)
-        rounds.append(Round(done + len(rows), [episode["r"] for episode in ended], metrics))
+        steps = list(islice(experience, min(steps_per_round, real_steps - done)))
+        metrics = model.update(as_transitions(steps), model.dynamics.fit_steps)
+        ended = [step.summary for step in steps if step.summary]
+        report = _Report(ended, metrics, done + len(steps))
+        agent.learn(imagined_steps, [report, callback] if callback else report, reset_num_timesteps=False)
+        rounds.append(Round(done + len(steps), [episode["r"] for episode in ended], metrics))
     return rounds
 
 
-def _play(agent: BaseAlgorithm, env: gym.Env) -> Iterator[tuple[tuple[Any, ...], dict[str, float] | None]]:
-    """Real steps without end, each with its episode's summary if it was the last."""
-    normalizer, seed = agent.get_vec_normalize_env(), agent.seed
-    while True:
-        obs, _ = env.reset(seed=seed)
-        seed, state, total, length, over = None, None, 0.0, 0, False
-        while not over:
-            obs = copied(obs)
-            action, state = agent.predict(normalizer.normalize_obs(obs) if normalizer else obs, state)
-            next_obs, reward, terminated, truncated, _ = env.step(action[()].copy())
-            total, length, over = total + float(reward), length + 1, terminated or truncated
-            yield (
-                (obs, action, reward, copied(next_obs), terminated, truncated),
-                {"r": total, "l": length} if over else None,
-            )
-            obs = next_obs
+class _Actor:
+    """The agent's real actions, with the noise that it would use in training."""
+
+    def __init__(self, agent: BaseAlgorithm, model: WorldModel, seed: int | None) -> None:
+        self.agent, self.model, self.random = agent, model, random_actions(model.action_space, seed)
+        self.state: Any = None
+
+    def __call__(self, obs: Any, first: bool) -> Any:
+        if not self.model.dynamics.fitted:
+            return self.random()
+        agent, normalizer = self.agent, self.agent.get_vec_normalize_env()
+        obs = normalizer.normalize_obs(obs) if normalizer else obs
+        action, self.state = agent.predict(obs, None if first else self.state)
+        if agent.action_noise is not None:  # which has a row for each imagined env
+            noise = agent.action_noise().reshape(-1, *action.shape)[0]
+            action = agent.policy.unscale_action(np.clip(agent.policy.scale_action(action) + noise, -1, 1))
+        return action[()]
 
 
 class _Report(BaseCallback):

@@ -1,5 +1,7 @@
 """Imagined rollouts for off-policy algorithms."""
 
+import math
+import warnings
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -12,11 +14,12 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from explore_plugins.adapter import refuse_keywords, require_same_spaces
 from explore_plugins.models.base import DynamicsModel, TrainSteps
 from explore_plugins.options import Count, Fraction, SmallCount, checked
-from explore_plugins.recipe import Recipe
+from explore_plugins.recipe import Recipe, other_keywords
 from explore_plugins.rollouts.base import Rollout, make_rollout
 from explore_plugins.world import WorldModel, check_model_settings, make_model
 
-from .mixing import MixedBuffer, as_replay_buffer
+from .bonus_callback import BonusCallback
+from .mixing import NO_BONUS_CALLBACK, MixedBuffer, as_replay_buffer
 from .recorder import LearnerRecorder, RecordingCallback
 from .replay import stored_transitions
 
@@ -73,7 +76,8 @@ class RolloutCallback(RecordingCallback):
         if isinstance(model, WorldModel):
             refuse_keywords("model", keywords)
         else:
-            check_model_settings(model, keywords)
+            with other_keywords(RolloutCallback):
+                check_model_settings(model, keywords)
         self.ratio = checked("ratio", Fraction, ratio)
         self.horizon = checked("horizon", SmallCount, horizon)
         self.n_rollouts = checked("n_rollouts", Count, n_rollouts)
@@ -98,15 +102,15 @@ class RolloutCallback(RecordingCallback):
             keywords = {"seed": algorithm.seed, "device": algorithm.device, **self._keywords}
             self._world = make_model(self._world, *own_spaces, **keywords)
         require_same_spaces("model", self._world, *own_spaces)
-        if (
-            4 * self.n_rollouts * self.horizon * (2 * self._world.context.obs_dim + self._world.context.action_dim)
-            > _MAX_BYTES
-        ):
+        width = 2 * self._world.context.obs_dim + self._world.context.action_dim
+        if 4 * self.n_rollouts * self.horizon * width > _MAX_BYTES:
             raise ValueError("the imagined transitions would take over 1 GiB: lower n_rollouts or horizon")
         self._rollout = make_rollout(self._recipe, self._world)
 
     def _on_training_start(self) -> None:
         algorithm = self._algorithm()
+        if any(isinstance(other, BonusCallback) for other in getattr(self.locals["callback"], "callbacks", ())):
+            raise ValueError(NO_BONUS_CALLBACK)
         self._recorder.start(algorithm, self.locals)
         stored = algorithm.replay_buffer.size() * algorithm.n_envs
         if stored >= self.update_every and not self.world_model.dynamics.fitted:  # as after load_replay_buffer
@@ -126,10 +130,7 @@ class RolloutCallback(RecordingCallback):
         algorithm, world = self.model, self.world_model
         assert isinstance(algorithm, OffPolicyAlgorithm)
         if len(self._recorder) * algorithm.n_envs >= self.update_every:
-            share = 8 if world.dynamics.fitted else 2
-            self._metrics = world.update(
-                self._recorder.take(), self.model_steps or -(-world.dynamics.fit_steps // share)
-            )
+            self._update_model()
         if self._imagined_for != world.version and self.ratio and algorithm.num_timesteps > algorithm.learning_starts:
             self._imagine(algorithm)
         if self._imagined is not None:
@@ -140,12 +141,22 @@ class RolloutCallback(RecordingCallback):
     def _on_training_end(self) -> None:
         self._recorder.stop(self.model)
         MixedBuffer.remove(self.model)  # type: ignore[arg-type]
+        if len(self._recorder) and self.world_model.dynamics.fitted:  # so that a saved model lacks nothing
+            self._update_model()
+
+    def _update_model(self) -> None:
+        dynamics, transitions = self.world_model.dynamics, self._recorder.take()
+        steps = self.model_steps or dynamics.fit_steps / (8 if dynamics.fitted else 2)
+        share = min(1, transitions.reward.size / self.update_every)
+        self._metrics = self.world_model.update(transitions, math.ceil(share * steps))
 
     def _imagine(self, algorithm: OffPolicyAlgorithm) -> None:
         world = self.world_model
         starts = world.real_observations(self.n_rollouts).numpy(force=True)
         transitions = self._rollout.run(starts, self._policy, self.horizon)
         count = len(transitions.reward)
+        if not count:
+            warnings.warn("every imagined step was cut, so the agent learns from real ones alone", stacklevel=2)
         self._imagined = as_replay_buffer(algorithm, transitions) if count else None
         self._imagined_for = world.version
         self._metrics["rollout_length"] = count / self.n_rollouts

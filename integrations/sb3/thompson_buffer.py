@@ -39,7 +39,7 @@ class ThompsonBuffer(ReplayBuffer):
         super().__init__(*args, **keywords)
         self.n_steps = n_steps
         self.added = 0  # steps of the envs
-        self.just_ended = np.zeros(self.n_envs, bool)
+        self.episodes = np.zeros(self.n_envs, int)  # that each env has finished
         self.prepare(1, 1.0, 0.99, 0)
 
     def prepare(self, members: int, mask_prob: float, gamma: float, seed: int) -> None:
@@ -59,7 +59,7 @@ class ThompsonBuffer(ReplayBuffer):
         slot = self.pos
         self.masks[slot] = self.rng.random(self.masks.shape[1:]) < self.mask_prob
         self.added += 1
-        self.just_ended = done != 0
+        self.episodes = self.episodes + (done != 0)
         super().add(obs, next_obs, action, reward, done, infos)
         if self.n_steps > 1 and self.size() > 1:
             self._end_broken_episodes(slot)

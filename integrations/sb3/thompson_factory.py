@@ -5,7 +5,7 @@ from typing import Any
 
 from explore_plugins.options import SmallCount, checked
 from explore_plugins.posteriors.base import Posterior
-from explore_plugins.recipe import Recipe
+from explore_plugins.recipe import Recipe, other_keywords
 
 from .thompson_buffer import ThompsonBuffer
 from .thompson_policy import ThompsonPolicy
@@ -31,7 +31,8 @@ def thompson(
     :param n_steps: the length of the returns; their discount is DQN's ``gamma``
     :param options: the posterior's options, for which loose keywords are shorthand
     """
-    recipe = Recipe.of("posterior", posterior, options, **loose_options)
+    with other_keywords("net_arch goes inside policy_kwargs, and DQN's own keywords go to DQN"):
+        recipe = Recipe.of("posterior", posterior, options, **loose_options)
     network = checked("policy_kwargs", dict[str, Any], policy_kwargs or {})
     return {
         "policy": ThompsonPolicy,

@@ -45,9 +45,16 @@ class TargetNetwork(_Network):
     def __init__(self, posterior: Posterior, online: OnlineNetwork) -> None:
         super().__init__(posterior, online.preprocess)
         self._online = (online,)  # in a tuple, so that its parameters are not counted as ours
+        self._norms = [module for module in online.modules() if getattr(module, "track_running_stats", False)]
 
     def rows(self, sample: Shared) -> torch.Tensor:
-        return self._online[0].posterior.next_values(self.posterior, self.preprocess(sample.obs)).reshape(-1, 1)
+        learning = [norm for norm in self._norms if norm.training]
+        for norm in learning:  # successors must not move the online network's batch statistics
+            norm.eval()
+        values = self._online[0].posterior.next_values(self.posterior, self.preprocess(sample.obs))
+        for norm in learning:
+            norm.train()
+        return values.reshape(-1, 1)
 
 
 class _AddToLoss(torch.autograd.Function):

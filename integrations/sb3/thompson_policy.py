@@ -26,6 +26,7 @@ from .thompson_buffer import ThompsonBuffer
 from .thompson_networks import ConvTrunk, OnlineNetwork, TargetNetwork
 
 FORMAT_VERSION = 1
+_MIN_CONV_SIDE = 36  # pixels that the Atari network needs
 _LOG_EVERY = 32  # steps between two measurements of the disagreement
 
 
@@ -80,7 +81,8 @@ class ThompsonPolicy(BasePolicy):
     def _build(self, lr_schedule: Schedule) -> None:
         algorithm = self._owner.algorithm
         make_trunk = partial(self.features_extractor_class, self.observation_space, **self.features_extractor_kwargs)
-        with private_randomness(algorithm.seed if algorithm else None) as generator:
+        seed = int(torch.randint(2**31, ())) if algorithm is None or algorithm.seed is None else algorithm.seed
+        with private_randomness(seed) as generator:
             context = QContext(
                 self.observation_space,
                 self.action_space,
@@ -96,10 +98,11 @@ class ThompsonPolicy(BasePolicy):
         # Evaluation has draws of its own, so that it cannot disturb an episode of training.
         seeds = context.randint(2**31, 3).tolist()
         self._training_draws, self._other_draws = EpisodeDraws(seeds[0]), EpisodeDraws(seeds[1])
+        self._episodes, self._step = np.zeros(1, int), 0  # as of the last training action
         if algorithm:
             if algorithm.n_steps > 1:
                 raise ValueError("DQN ignores its n_steps here: write thompson(..., n_steps=n) instead")
-            _own_buffer(algorithm).prepare(posterior.n_members, posterior.mask_prob, algorithm.gamma, seeds[2])
+            _thompson_buffer(algorithm).prepare(posterior.n_members, posterior.mask_prob, algorithm.gamma, seeds[2])
 
         preprocess = partial(
             preprocess_obs, observation_space=self.observation_space, normalize_images=self.normalize_images
@@ -155,29 +158,45 @@ class ThompsonPolicy(BasePolicy):
         return posterior.drawn_values(self.q_net.preprocess(obs), current).argmax(-1)
 
     def _training_step(self) -> np.ndarray:
-        """Log, and return which envs are at the start of an episode."""
-        algorithm = self._owner.algorithm
-        buffer = _own_buffer(algorithm)
-        if buffer.members != (members := self.q_net.posterior.n_members):  # after load_replay_buffer
-            raise ValueError(f"the replay buffer has masks for {buffer.members} members, and the model has {members}")
-        buffer.gamma = algorithm.gamma
-        if buffer.added % _LOG_EVERY == 0 or np.count_nonzero(buffer.just_ended):  # so that every dump has one
+        """Log, and return which envs have begun an episode since the last training action."""
+        algorithm, buffer = self._owner.algorithm, self._buffer()
+        starting = (buffer.episodes != self._episodes) | (algorithm.num_timesteps < self._step)  # a new learn()
+        self._episodes, self._step = buffer.episodes, algorithm.num_timesteps
+        if buffer.added % _LOG_EVERY == 0 or np.count_nonzero(starting):  # so that every dump has one
             algorithm.logger.record_mean("explore/disagreement", float(self.disagreement(algorithm._last_obs).mean()))
-        return buffer.just_ended
+        return starting
+
+    def _buffer(self) -> ThompsonBuffer:
+        """The algorithm's, once it is known to suit us: ``load_replay_buffer`` can put any in its place."""
+        if (algorithm := self._owner.algorithm) is None:
+            raise ValueError("this policy belongs to no DQN: to train it, load its state_dict into a model's policy")
+        buffer, posterior = _thompson_buffer(algorithm), self.q_net.posterior
+        theirs = buffer.members, buffer.mask_prob, buffer.n_steps
+        ours = posterior.n_members, posterior.mask_prob, algorithm.replay_buffer_kwargs.get("n_steps", 1)
+        if theirs != ours:
+            raise ValueError(f"the replay buffer has (members, mask_prob, n_steps) = {theirs}, and the model {ours}")
+        buffer.gamma = algorithm.gamma
+        return buffer
 
     def set_training_mode(self, mode: bool) -> None:
+        if mode:
+            self._buffer()
         if mode != self.q_net.training:
             self.q_net.train(mode)
         self.training = mode
 
-    def get_extra_state(self) -> dict[str, Any]:
-        generators = [self.q_net.posterior.context.generator, self._training_draws.generator]
-        return {**header("thompson-policy", FORMAT_VERSION), "generators": [each.get_state() for each in generators]}
+    def get_extra_state(self) -> torch.Tensor:
+        """The format's version and two generators' states. SB3's users expect only tensors in a ``state_dict``."""
+        states = [generator.get_state() for generator in self._generators()]
+        return torch.cat([torch.tensor([FORMAT_VERSION], dtype=torch.uint8), *states])
 
-    def set_extra_state(self, state: dict[str, Any]) -> None:
-        check_header("the saved policy", state, "thompson-policy", FORMAT_VERSION)
-        self.q_net.posterior.context.generator.set_state(state["generators"][0].cpu())
-        self._training_draws.generator.set_state(state["generators"][1].cpu())
+    def set_extra_state(self, state: torch.Tensor) -> None:
+        check_header("the saved policy", header("thompson-policy", int(state[0])), "thompson-policy", FORMAT_VERSION)
+        for generator, part in zip(self._generators(), state[1:].cpu().chunk(2), strict=True):
+            generator.set_state(part.clone())
+
+    def _generators(self) -> tuple[torch.Generator, torch.Generator]:
+        return self.q_net.posterior.context.generator, self._training_draws.generator
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         names = (
@@ -202,12 +221,12 @@ def _extractor(
 ) -> type[BaseFeaturesExtractor]:
     if isinstance(space, spaces.Dict):
         return CombinedExtractor
-    if is_image_space(space, normalized_image=not normalize_images):
+    if is_image_space(space, normalized_image=not normalize_images) and min(space.shape[1:]) >= _MIN_CONV_SIDE:  # type: ignore[index]
         return NatureCNN if keywords and "features_dim" in keywords else ConvTrunk
     return FlattenExtractor
 
 
-def _own_buffer(algorithm: DQN) -> ThompsonBuffer:
+def _thompson_buffer(algorithm: DQN) -> ThompsonBuffer:
     if not isinstance(algorithm.replay_buffer, ThompsonBuffer):
         raise TypeError(
             f"a Thompson policy cannot train from a {type(algorithm.replay_buffer).__name__}: pass DQN every keyword "

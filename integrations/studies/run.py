@@ -12,6 +12,7 @@ from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
 
@@ -40,6 +41,8 @@ class Run:
             kind, name = locate(settings.strategy, STRATEGY_KINDS)
             if kind == "posterior":
                 agent = _with_thompson(settings, name, agent)
+            elif kind == "model" and not issubclass(_algorithm(settings), OffPolicyAlgorithm):
+                raise ValueError(f"the strategy {name!r} needs an off-policy algorithm, such as --algo sac or dqn")
             else:
                 self.strategy = (BonusCallback if kind == "bonus" else RolloutCallback)(name, **settings.options)
         self.log = EpisodeLog(DummyVecEnv([lambda: _make_env(settings)] * settings.n_envs))
@@ -79,19 +82,25 @@ def _with_thompson(settings: RunSettings, name: str, agent: dict[str, Any]) -> d
     if settings.algo != "dqn":
         raise ValueError(f"the strategy {name!r} serves DQN only: use --algo dqn")
     taken = {key: agent.pop(key) for key in ("policy_kwargs", "n_steps") if key in agent}
+    if twice := taken.keys() & settings.options.keys():
+        raise ValueError(f"{min(twice)} was given to both the agent and the strategy: drop one")
     keywords = thompson(name, **taken, **settings.options)
     if clash := agent.keys() & keywords.keys():
         raise ValueError(f"the strategy {name!r} sets the agent's {min(clash)} itself")
     return agent | keywords
 
 
-def _make_model(settings: RunSettings, agent: dict[str, Any], envs: VecEnv) -> BaseAlgorithm:
+def _algorithm(settings: RunSettings) -> Any:
     package, name = ALGORITHMS[settings.algo]
-    algorithm = getattr(import_module(package), name)
+    return getattr(import_module(package), name)
+
+
+def _make_model(settings: RunSettings, agent: dict[str, Any], envs: VecEnv) -> BaseAlgorithm:
+    algorithm = _algorithm(settings)
     known = [key for key in inspect.signature(algorithm).parameters if key not in ("env", "seed") and key[0] != "_"]
     for key in agent:
         if key not in known:
-            raise ValueError(f"{name} has no option {key!r}; its options are {', '.join(known)}")
+            raise ValueError(f"{algorithm.__name__} has no option {key!r}; its options are {', '.join(known)}")
     space = envs.observation_space
     family = "MultiInput" if isinstance(space, spaces.Dict) else "Cnn" if is_image_space(space) else "Mlp"
     policy = family + ("LstmPolicy" if settings.algo == "recurrent-ppo" else "Policy")
