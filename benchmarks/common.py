@@ -7,8 +7,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
 
 from explore_plugins.integrations.studies.run import Run
 from explore_plugins.integrations.studies.seeds import Probe, Result, run_all
@@ -30,6 +32,35 @@ def sweep(seeds: int, probe: Callable[[Run], Probe] = Probe, own_maps: bool = Fa
     if own_maps:
         runs = [replace(run, env_options=run.env_options | {"mapping_seed": run.seed}) for run in runs]
     return list(run_all(runs, probe, int(os.environ.get("WORKERS", 0)) or None))
+
+
+def evaluate(agent: BaseAlgorithm, env_id: str, episodes: int = 30) -> float:
+    """The deterministic policy's mean return, from the same starts every time."""
+    envs, normalizer = gym.make_vec(env_id, episodes, "sync"), agent.get_vec_normalize_env()
+    obs, _ = envs.reset(seed=10_000)
+    returns, alive = np.zeros(episodes), np.ones(episodes, bool)
+    while alive.any():
+        action, _ = agent.predict(normalizer.normalize_obs(obs) if normalizer else obs, deterministic=True)
+        obs, reward, terminated, truncated, _ = envs.step(action)
+        returns += reward * alive
+        alive &= ~(terminated | truncated)
+    return float(returns.mean())
+
+
+class UntilReturn(Probe):
+    """Evaluates at fixed counts of real steps, and stops once the return reaches a bar."""
+
+    def __init__(self, run: Run, bar: float, every: int) -> None:
+        super().__init__(run)
+        self.bar, self.every = bar, every
+        self.findings = {"steps": None, "returns": []}
+
+    def _on_step(self) -> bool:
+        if self.num_timesteps % self.every == 0:
+            self.findings["returns"].append(evaluate(self.model, self.run.settings.env))
+            if self.findings["returns"][-1] >= self.bar:
+                self.findings["steps"] = self.num_timesteps
+        return self.findings["steps"] is None
 
 
 def first_goal(result: Result) -> int:

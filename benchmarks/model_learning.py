@@ -5,47 +5,15 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from common import listed, main, row, sweep
+from common import UntilReturn, evaluate, listed, main, row, sweep
 from stable_baselines3 import PPO
-from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecNormalize
 
 from explore_plugins import make_model
 from explore_plugins.integrations.sb3 import ModelVecEnv, learn_in_model
-from explore_plugins.integrations.studies.run import Run
-from explore_plugins.integrations.studies.seeds import Probe
 
 SEEDS = 5
 SAC = {"learning_rate": 1e-3, "policy_kwargs": {"net_arch": [64, 64]}}  # the rate is RL Zoo's for Pendulum
-
-
-def evaluate(agent: BaseAlgorithm, env_id: str, episodes: int = 30) -> float:
-    """The deterministic policy's mean return, from the same starts every time."""
-    envs, normalizer = gym.make_vec(env_id, episodes, "sync"), agent.get_vec_normalize_env()
-    obs, _ = envs.reset(seed=10_000)
-    returns, alive = np.zeros(episodes), np.ones(episodes, bool)
-    while alive.any():
-        action, _ = agent.predict(normalizer.normalize_obs(obs) if normalizer else obs, deterministic=True)
-        obs, reward, terminated, truncated, _ = envs.step(action)
-        returns += reward * alive
-        alive &= ~(terminated | truncated)
-    return float(returns.mean())
-
-
-class UntilReturn(Probe):
-    """Evaluates at fixed counts of real steps, and stops once the return reaches a bar."""
-
-    def __init__(self, run: Run, bar: float, every: int) -> None:
-        super().__init__(run)
-        self.bar, self.every = bar, every
-        self.findings = {"steps": None, "returns": []}
-
-    def _on_step(self) -> bool:
-        if self.num_timesteps % self.every == 0:
-            self.findings["returns"].append(evaluate(self.model, self.run.settings.env))
-            if self.findings["returns"][-1] >= self.bar:
-                self.findings["steps"] = self.num_timesteps
-        return self.findings["steps"] is None
 
 
 def steps_row(label: str, bar: float, every: int, **settings: Any) -> None:

@@ -2,12 +2,13 @@
 
 import json
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from common import main, row, sweep
+from common import UntilReturn, listed, main, row, sweep
 from matplotlib.figure import Figure
 
 from explore_plugins.integrations.studies.run import Run
@@ -71,40 +72,55 @@ HEADS = {"n_heads": 20, "prior_scale": 20}
 RESULTS = Path(__file__).parent / "results"
 
 
-def solved_row(label: str, strategy: str, results: list[Result]) -> list[int | None]:
+def solved_row(label: str, strategy: str, results: list[Result]) -> None:
     found = [result.findings for result in results]
     cells = [str(each["solved"] or f"not in {each['episodes']}") for each in found]
     row(label, strategy, ", ".join(cells), f"{np.mean([result.cpu_seconds for result in results]):.0f}")
-    return [each["solved"] for each in found]
 
 
-def deep_sea_row(size: int, seeds: int, episodes: int, strategy: str, options: dict, stochastic: bool = False) -> None:
-    task = {
-        "env": "Explore/DeepSea-v0",
-        "env_options": {"size": size, "stochastic": stochastic},
-        "steps": size * episodes,
-    }
-    results = sweep(
-        seeds, BsuiteRule, algo="dqn", strategy=strategy, options=options, agent=DEEP_SEA, own_maps=True, **task
-    )
-    solved = solved_row(f"{'stochastic ' * stochastic}DeepSea {size}", strategy, results)
-    if not stochastic:
-        RESULTS.mkdir(exist_ok=True)
-        record = {"size": size, "strategy": strategy, "solved": solved, "budget": results[0].findings["episodes"]}
+def deep_sea_row(
+    size: int, seeds: int, episodes: int, strategy: str, options: dict, stochastic: bool = False, agent: dict = DEEP_SEA
+) -> list[Result]:
+    task = {"env": "Explore/DeepSea-v0", "env_options": {"size": size, "stochastic": stochastic}}
+    arm = {"algo": "dqn", "strategy": strategy, "options": options, "agent": agent}
+    results = sweep(seeds, BsuiteRule, own_maps=True, steps=size * episodes, **task, **arm)
+    solved_row(f"{'stochastic ' * stochastic}DeepSea {size}", strategy, results)
+    return results
+
+
+def plotted_rows(size: int, seeds: int, episodes: int) -> None:
+    RESULTS.mkdir(exist_ok=True)
+    for strategy, options in (("bootstrap", HEADS), ("none", {})):
+        found = [result.findings for result in deep_sea_row(size, seeds, episodes, strategy, options)]
+        solved = [each["solved"] for each in found]
+        record = {"size": size, "strategy": strategy, "solved": solved, "budget": found[0]["episodes"]}
         (RESULTS / f"deep-sea-{size}-{strategy}.json").write_text(json.dumps(record))
 
 
 def deep_sea() -> None:
     """task | strategy | episodes to solve, by seed | mean CPU seconds"""
     for size, seeds, episodes in ((10, 5, 1_500), (20, 5, 1_500), (30, 3, 5_000)):
-        deep_sea_row(size, seeds, episodes, "bootstrap", HEADS)
-        deep_sea_row(size, seeds, episodes, "none", {})
+        plotted_rows(size, seeds, episodes)
 
 
 def deep_sea_50() -> None:
     """the columns of deep_sea; a run stops after 45 CPU minutes"""
-    deep_sea_row(50, 1, 10_000, "bootstrap", HEADS)
-    deep_sea_row(50, 1, 10_000, "none", {})
+    plotted_rows(50, 1, 10_000)
+
+
+def stochastic() -> None:
+    """the columns of deep_sea"""
+    deep_sea_row(10, 3, 3_000, "bootstrap", {"n_heads": 20, "prior_scale": 10, "mask_prob": 0.5}, stochastic=True)
+    deep_sea_row(10, 3, 3_000, "none", {}, stochastic=True)
+
+
+def bayes() -> None:
+    """the columns of deep_sea, with a linear Q-function: no setting with a hidden layer solved even the plain form"""
+    agent = FAST | {"learning_rate": 0.05, "policy_kwargs": {"net_arch": []}}
+    for noisy in (False, True):
+        options = {"initial_sd": 3, "prior_sd": 3, "narrow_share": 0, "noise_sd": 1 if noisy else 0.3}
+        deep_sea_row(10, 3, 3_000, "bayes", options, noisy, agent)
+        deep_sea_row(10, 3, 3_000, "none", {}, noisy, agent)
 
 
 def plot() -> None:
@@ -151,5 +167,18 @@ def chain() -> None:
             solved_row(f"chain {size}{', shuffled' * shuffle}", strategy, results)
 
 
+def cartpole() -> None:
+    """strategy | the greedy policy's mean return at 20, 25 and 30 thousand steps | by seed"""
+    agent = {"learning_rate": 1e-3, "batch_size": 64, "learning_starts": 1_000, "target_update_interval": 500}
+    agent |= {"gamma": 0.98, "n_steps": 5}
+    for strategy in ("bootstrap", "none"):
+        task = {"env": "CartPole-v1", "steps": 30_000, "normalize": False}
+        results = sweep(
+            3, partial(UntilReturn, bar=np.inf, every=5_000), algo="dqn", strategy=strategy, agent=agent, **task
+        )
+        returns = [np.mean(result.findings["returns"][-3:]) for result in results]
+        row(strategy, f"{np.mean(returns):.0f}", listed(returns))
+
+
 if __name__ == "__main__":
-    main(deep_sea, deep_sea_50, plot, chain)
+    main(deep_sea, deep_sea_50, plot, stochastic, bayes, chain, cartpole)

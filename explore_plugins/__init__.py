@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from .registry import available as available
     from .registry import register as register
     from .rollouts.base import Rollout as Rollout
+    from .rollouts.costs import SaturatingCost as SaturatingCost
+    from .rollouts.search import PolicySearch as PolicySearch
     from .schedules import LinearWeight as LinearWeight
     from .transitions import Transitions as Transitions
     from .world import WorldModel as WorldModel
@@ -37,8 +39,10 @@ _HOMES = {
     "Explorer": "explorer",
     "LinearWeight": "schedules",
     "Normalizer": "normalizers",
+    "PolicySearch": "rollouts.search",
     "Posterior": "posteriors.base",
     "Rollout": "rollouts.base",
+    "SaturatingCost": "rollouts.costs",
     "Transitions": "transitions",
     "WorldModel": "world",
     "available": "registry",

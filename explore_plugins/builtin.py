@@ -16,6 +16,7 @@ from .models.latent_bnn import LatentBNN
 from .models.mlp import MLP
 from .posteriors.bayes import Bayes
 from .posteriors.bootstrap import Bootstrap
+from .rollouts.moments import Moments
 from .rollouts.particles import Particles
 
 
@@ -55,4 +56,4 @@ def explore_posteriors() -> dict[str, type]:
 
 @hookimpl
 def explore_rollouts() -> dict[str, type]:
-    return {"particles": Particles}
+    return {"particles": Particles, "moments": Moments}

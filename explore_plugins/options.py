@@ -59,6 +59,19 @@ def options_of(cls: Any) -> dict[str, Option]:
     return options
 
 
+def take_options(label: str, declared: dict[str, Option], given: dict[str, Any]) -> dict[str, Any]:
+    """A checked value or the default for every declared option. Those used are removed from ``given``."""
+    values = {}
+    for key, option in declared.items():
+        if key in given:
+            values[key] = checked(f"option {key!r} of {label}", option.annotation, given.pop(key))
+        elif option.default is REQUIRED:
+            raise ValueError(f"{label} needs the option {key!r}")
+        else:
+            values[key] = option.default
+    return values
+
+
 def checked(what: str, annotation: Any, value: Any) -> Any:
     """``value`` as the annotated type, or a one-line error about ``what``."""
     try:

@@ -48,3 +48,9 @@ def one_env(env: gym.Env | str) -> gym.Env:
     if not isinstance(env, gym.Env):
         raise TypeError(f"the real env must be one gymnasium.Env or its id, not a {type(env).__name__}")
     return env
+
+
+def time_limit(env: Any) -> int | None:
+    while isinstance(env, gym.Wrapper) and not isinstance(env, gym.wrappers.TimeLimit):
+        env = env.env
+    return getattr(env, "_max_episode_steps", None)

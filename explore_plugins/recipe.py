@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import registry
-from .options import REQUIRED, checked, options_of
+from .options import checked, options_of, take_options
 
 _CODE = "__code__"  # stands, in a file, for a value that is not plain data
 
@@ -48,15 +48,7 @@ class Recipe:
         label = f"{kind} {name!r}"
         given = _merged(label, options, loose)
         declared = options_of(target)
-        values = {}
-        for key, option in declared.items():
-            if key in given:
-                values[key] = checked(f"option {key!r} of {label}", option.annotation, given.pop(key))
-            elif option.default is REQUIRED:
-                raise ValueError(f"{label} needs the option {key!r}")
-            else:
-                values[key] = option.default
-
+        values = take_options(label, declared, given)
         has_model = {"model", "model_options"} <= values.keys()
         passed_on = list(options_of(registry.resolve("model", values["model"]))) if has_model else []
         for key in given:

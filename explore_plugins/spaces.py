@@ -3,6 +3,7 @@
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium import spaces
 
 
@@ -49,6 +50,14 @@ def same_layout(a: gym.Space, b: gym.Space) -> bool:
     if isinstance(a, spaces.Tuple) and isinstance(b, spaces.Tuple):
         return len(a) == len(b) and all(map(same_layout, a, b))
     return bool(a == b)
+
+
+def checked_observations(name: str, values: Any, space: spaces.Box) -> np.ndarray:
+    """One observation or many, as (n, *space.shape)."""
+    array = np.array(values, space.dtype)
+    if array.shape[array.ndim - len(space.shape) :] != space.shape or not array.size or not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite observations shaped (n, *{space.shape}); the shape is {array.shape}")
+    return array.reshape(-1, *space.shape)
 
 
 def unsupported(space: object) -> TypeError:

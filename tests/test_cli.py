@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from stable_baselines3 import DQN, PPO
 
-from explore_plugins import Explorer, WorldModel
+from explore_plugins import Explorer, PolicySearch, WorldModel
 from explore_plugins.integrations.studies import cli, folder
 from explore_plugins.integrations.studies.seeds import run_all, run_one
 from explore_plugins.integrations.studies.settings import ALGORITHMS, RunSettings
@@ -65,7 +65,17 @@ def test_train_with_a_posterior_and_with_a_model(command, tmp_path):
     assert WorldModel.load(tmp_path / "b" / "dynamics.pt").dynamics.members == 2
 
 
-@pytest.mark.parametrize("algo", ALGORITHMS)
+@pytest.mark.parametrize(
+    "rollout", ["moments --agent rollout_options.evaluations=2", "particles --agent rollout_options.updates=2"]
+)
+def test_train_by_policy_search(command, tmp_path, rollout):
+    common = "train Explore/CartPoleSwingUp-v0 --algo policy-search --strategy gp --steps 30 --option fit_steps=5"
+    assert command(f"{common} --out a --agent rollout={rollout}")[0] == 0
+    run, agent = folder.read(tmp_path / "a"), PolicySearch.load(tmp_path / "a" / "search.pt")
+    assert [episode.length for episode in run.episodes] == [trial.steps for trial in agent.history] == [25, 5]
+
+
+@pytest.mark.parametrize("algo", [algo for algo in ALGORITHMS if algo != "policy-search"])
 def test_every_algorithm_trains(algo):
     on_policy = algo in ("a2c", "ppo", "trpo", "recurrent-ppo", "maskable-ppo")
     agent = {"n_steps": 128} if on_policy else {} if algo == "ars" else {"buffer_size": 100, "learning_starts": 28}
@@ -101,6 +111,9 @@ def test_discrete_and_tuple_observations(command, env):
         ("train Pendulum-v1 --out a --algo ars", "use --strategy none"),
         ("train CartPole-v1 --out a --strategy bootstrap", "use --algo dqn"),
         ("train CartPole-v1 --out a --strategy bayes --algo dqn --agent exploration_final_eps=1", "sets the agent's"),
+        ("train CartPole-v1 --out a --strategy ensemble", "needs an off-policy algorithm"),
+        ("train Pendulum-v1 --out a --algo policy-search", "needs a model as its --strategy"),
+        ("train Pendulum-v1 --out a --algo policy-search --strategy gp --agent gamma=1", "its options are rollout"),
         ("check nothing", "unknown name 'nothing'"),
     ],
 )

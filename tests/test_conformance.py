@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from explore_plugins import Bonus, Normalizer, Posterior, available, registry
+from explore_plugins import Bonus, Normalizer, Posterior, Rollout, available, registry
 from explore_plugins.models.mlp import MLP
+from explore_plugins.rollouts.particles import Particles
 from explore_plugins.testing import ConformanceError, check
 
 
@@ -165,6 +166,27 @@ class ForgetfulModel(MLP):
         return tuple(part + self.updates for part in super().moments(x))
 
 
+class ClaimsEpistemic(MLP):
+    has_epistemic = True
+
+
+class IgnoresDraws(DrawsInForward):
+    def forward(self, obs):
+        return self.layer(obs) + torch.arange(3)[:, None, None]
+
+    def drawn_values(self, obs, draws):
+        return self(obs)[0]
+
+
+class Jobless(Rollout):
+    pass
+
+
+class NeverImproves(Particles):
+    def improve(self, problem):
+        pass
+
+
 @pytest.mark.parametrize(
     ("faulty", "message"),
     [
@@ -189,6 +211,10 @@ class ForgetfulModel(MLP):
         (CountsCalls, "purity"),
         (NegativeVariance, "variances of 0 or more"),
         (ForgetfulModel, "save and load"),
+        (ClaimsEpistemic, "has_epistemic = False"),
+        (IgnoresDraws, "Every draw acts alike"),
+        (Jobless, "serves no job"),
+        (NeverImproves, "does not lower an easy cost"),
     ],
 )
 def test_each_fault_is_caught_with_advice(faulty, message):

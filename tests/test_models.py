@@ -36,7 +36,10 @@ def toy(kind, n=1000, seed=0):
 @cache
 def fitted(name, kind="even", n=1000):
     model = make_model(name, LINE, LINE, seed=0, reward=lambda *t: t[0][:, 0], termination=lambda *t: t[0][:, 0] > 9)
-    model.fit(toy(kind, n), steps=model.dynamics.fit_steps // (1 if kind == "bimodal" else 3))
+    model.fit(
+        toy(kind, n),
+        steps=model.dynamics.fit_steps // (1 if kind == "bimodal" or (name, n) == ("latent-bnn", 1000) else 3),
+    )
     return model
 
 

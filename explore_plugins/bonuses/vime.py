@@ -36,6 +36,8 @@ class Vime(ModelBonus):
     ) -> None:
         super().__init__(context, model, model_options)
         self.require_model(isinstance(self.model, BNN), "a posterior over weights", "bnn")
+        if self.model.angles.count:
+            raise ValueError("vime does not take angles: give their sines and cosines in the observation")
         self.step_size = step_size
         self._on_cpu = context.device.type == "cpu"
         self.register_buffer("noise", context.randn(samples, 1, sum(self.model.network.widths)))

@@ -7,3 +7,6 @@ register("Explore/NoisyMountainCar-v0", f"{__name__}.mountain_car:NoisyMountainC
 register("Explore/Chain-v0", f"{__name__}.chain:Chain")
 register("Explore/DeepSea-v0", f"{__name__}.deep_sea:DeepSea")
 register("Explore/WetChicken-v0", f"{__name__}.wet_chicken:WetChicken", max_episode_steps=1000)
+register("Explore/CartPoleSwingUp-v0", f"{__name__}.cart_pendulum:CartPoleSwingUp", max_episode_steps=25)
+register("Explore/CartDoublePendulum-v0", f"{__name__}.cart_pendulum:CartDoublePendulum", max_episode_steps=100)
+register("Explore/Unicycle-v0", f"{__name__}.unicycle:Unicycle", max_episode_steps=67)

@@ -1,6 +1,7 @@
 """What every dynamics model shares: its data, its units and its interface."""
 
 import math
+from collections.abc import Callable
 from typing import Annotated, ClassVar
 
 import torch
@@ -9,6 +10,7 @@ from torch import nn
 
 from ..batch import Batch
 from ..context import Context
+from ..nn.angles import AngleColumns, Angles
 from ..nn.pool import Pool
 from ..nn.stats import Standardizer
 from ..options import Count, about
@@ -34,6 +36,7 @@ class DynamicsModel(nn.Module):
         context: Context,
         *,
         absolute: Absolute = False,
+        angles: AngleColumns = (),
         train_steps: TrainSteps = 6,
         fit_steps: FitSteps = 2_000,
         pool_size: PoolSize = 100_000,
@@ -41,10 +44,12 @@ class DynamicsModel(nn.Module):
         super().__init__()
         self.context = context
         self.absolute, self.train_steps, self.fit_steps = absolute, train_steps, fit_steps
-        self.x_dim = context.obs_dim + context.action_dim
+        self.angles = Angles(angles, context.obs_dim)
+        self.raw_dim = context.obs_dim + context.action_dim
+        self.x_dim = self.raw_dim + len(angles)
         self.y_dim = context.obs_dim
-        self.pool = Pool(pool_size, self.x_dim + self.y_dim)
-        self.units = Standardizer(self.x_dim + self.y_dim)
+        self.pool = Pool(pool_size, self.raw_dim + self.y_dim)
+        self.units = Standardizer(self.raw_dim + self.y_dim)
 
     def learn(self, steps: int) -> dict[str, float]:
         """Improve the fit to ``self.data()``, with that much effort, and return metrics."""
@@ -67,6 +72,10 @@ class DynamicsModel(nn.Module):
         """y for row i under the model ``draws[i]``, with fresh noise. Differentiable in x."""
         mean, epistemic, aleatoric = self.moments(x)
         return mean + _sd(epistemic) * draws + _sd(aleatoric) * self.context.randn(*mean.shape)
+
+    def sampler(self, draws: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
+        """``sample`` for a whole rollout. Override it to prepare, once, what every step needs."""
+        return lambda x: self.sample(x, draws)
 
     def added(self, slots: torch.Tensor) -> None:
         """Called when these rows of the pool have been given new transitions."""
@@ -96,21 +105,21 @@ class DynamicsModel(nn.Module):
 
     def inputs(self, obs: torch.Tensor, action: torch.Tensor) -> torch.Tensor:
         """x for flat features."""
-        return self.units(torch.cat([obs, action], -1), slice(self.x_dim))
+        return self.angles(self.units(torch.cat([obs, action], -1), slice(self.raw_dim)), obs)
 
     def successor(self, obs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         """The next observation's flat features that y stands for."""
-        target = y * self.y_spread + self.units.mean[self.x_dim :]
+        target = y * self.y_spread + self.units.mean[self.raw_dim :]
         return target if self.absolute else obs + target
 
     @property
     def y_scale(self) -> torch.Tensor:
-        return self.units.scale[self.x_dim :]
+        return self.units.scale[self.raw_dim :]
 
     @property
     def y_spread(self) -> torch.Tensor:
         """``y_scale``, but 0 for a target that has never varied, so that it is given no noise."""
-        return self.units.spread[self.x_dim :]
+        return self.units.spread[self.raw_dim :]
 
     def _rows(self, batch: Batch) -> torch.Tensor:
         obs = batch.obs
@@ -118,8 +127,8 @@ class DynamicsModel(nn.Module):
         return torch.cat([obs, batch.action, target], -1).flatten(0, 1)
 
     def _split(self, rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        rows = self.units(rows)
-        return rows[..., : self.x_dim], rows[..., self.x_dim :]
+        scaled = self.units(rows)
+        return self.angles(scaled[..., : self.raw_dim], rows), scaled[..., self.raw_dim :]
 
 
 def gaussian_nll(y: torch.Tensor, mean: torch.Tensor, sd: torch.Tensor) -> torch.Tensor:

@@ -1,6 +1,7 @@
 """Gaussian processes."""
 
 import math
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import torch
@@ -11,10 +12,11 @@ from ..context import Context
 from ..nn.training import LearningRate, minimize
 from ..options import about
 from .base import DynamicsModel, FitSteps, Moments, PoolSize
+from .gp_functions import DrawnFunctions
 from .network import MinSd
 
-_JITTER = 1e-9  # of the signal variance
-_FEATURES = 512  # random Fourier features in a drawn function
+_JITTER, _SPARSE_JITTER = 1e-9, 1e-7  # of the signal variance; inducing points need more, to keep β small
+_FEATURES = 256  # random Fourier features in a drawn function
 _CHUNK = 2048  # rows at a time
 _MAX_BYTES = 2**30
 
@@ -89,9 +91,8 @@ class GP(DynamicsModel):
     def _condition(self, points: torch.Tensor) -> None:
         """u ~ N(mean, B⁻¹), where B = I + A Aᵀ / noise, mean = B⁻¹ A y / noise and A = L⁻¹ k(Z, pool)."""
         self.points = points
-        self.kernel_root = torch.linalg.cholesky(
-            self.kernel(points, points) + _JITTER * self.signal_variance * _eye(points)
-        )
+        jitter = (_JITTER if len(points) == len(self.pool.rows) else _SPARSE_JITTER) * self.signal_variance
+        self.kernel_root = torch.linalg.cholesky(self.kernel(points, points) + jitter * _eye(points))
         precision = _eye(points).repeat(self.y_dim, 1, 1)
         shift = precision.new_zeros(self.y_dim, len(points), 1)
         for x, y in zip(*(part.double().split(_CHUNK) for part in self.data()), strict=True):
@@ -124,11 +125,22 @@ class GP(DynamicsModel):
         return torch.cat([prior, _solve(self.kernel_root.mT, shortfall, upper=True)], 1).permute(2, 0, 1)
 
     def sample(self, x: torch.Tensor, draws: torch.Tensor) -> torch.Tensor:
+        return self.sampler(draws)(x)
+
+    @torch.no_grad()
+    def sampler(self, draws: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
         if draws.shape[-1] != _FEATURES + len(self.points):
             raise ValueError("these draws are from before the model last learned: call draw() again")
-        basis = torch.cat([self._fourier(x.double()), self.kernel(x.double(), self.points)], -1)  # (y_dim, n, terms)
-        values = (basis.transpose(0, 1) * draws).sum(-1)
-        return (values + self.noise_variance.flatten().sqrt() * self.context.randn(*values.shape)).to(x.dtype)
+        functions = DrawnFunctions(self.points, self.frequencies, self.log_lengths.exp(), self.signal_variance, draws)
+        sd = self.noise_variance.flatten().sqrt()
+        return lambda x: (functions(x) + sd * self.context.randn(len(x), self.y_dim)).to(x.dtype)
+
+    @torch.no_grad()
+    def kernel_weights(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """β and C, for which the mean is kᵀβ and the variance is signal − kᵀCk, with k = k(Z, x)."""
+        whiten = _solve(self.kernel_root, _eye(self.points))
+        explained = _eye(self.points) - torch.cholesky_inverse(self.precision_root)
+        return (whiten.mT @ self.u_mean)[..., 0], whiten.mT @ explained @ whiten
 
     def _project(self, x: torch.Tensor) -> torch.Tensor:
         return _solve(self.kernel_root, self.kernel(self.points, x))

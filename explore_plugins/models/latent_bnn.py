@@ -1,6 +1,7 @@
 """A Bayesian network with stochastic inputs."""
 
 import math
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import torch
@@ -102,5 +103,13 @@ class LatentBNN(NetworkModel):
         return self.context.randn(n, len(self.network.mu))
 
     def sample(self, x: torch.Tensor, draws: torch.Tensor) -> torch.Tensor:
-        inputs = torch.cat([x, self.context.randn(len(x), self.latent_dim)], -1)
-        return self.noisy(self.network.forward_rows(draws, inputs), self.noise_sd)
+        return self.sampler(draws)(x)
+
+    def sampler(self, draws: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
+        weights = self.network.weights(draws)
+
+        def sample(x: torch.Tensor) -> torch.Tensor:
+            inputs = torch.cat([x, self.context.randn(len(x), self.latent_dim)], -1)
+            return self.noisy(self.network.forward_with(weights, inputs[:, None])[:, 0], self.noise_sd)
+
+        return sample

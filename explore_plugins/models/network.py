@@ -60,7 +60,7 @@ class NetworkModel(DynamicsModel):
         values = gaussian_nll(y, mean, sd)
         if self.bounds is None:
             return values
-        obs = (x * self.units.scale[: self.x_dim] + self.units.mean[: self.x_dim])[..., : self.y_dim]
+        obs = x[..., : self.y_dim] * self.units.scale[: self.y_dim] + self.units.mean[: self.y_dim]
         next_obs, slack = self.successor(obs, y), 1e-4 * self.y_scale
         side = (next_obs >= self.bounds[1] - slack).float() - (next_obs <= self.bounds[0] + slack).float()
         # A mass has no units. The scale is here to cancel the one that a density in the task's units is divided by.

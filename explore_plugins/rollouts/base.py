@@ -1,8 +1,8 @@
 """The base class of rollouts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -12,11 +12,13 @@ from ..context import Context, private_randomness
 from ..recipe import Recipe
 from ..transitions import Transitions, map_arrays
 from ..world import WorldModel
+from .problem import Forecast, Problem
 
 
 @dataclass(frozen=True)
 class RolloutContext(Context):
     model: WorldModel
+    problem: Problem | None = None  # in policy search
 
 
 class Step(NamedTuple):
@@ -29,7 +31,12 @@ class Step(NamedTuple):
 
 
 class Rollout(nn.Module):
-    """Steps particles through ``context.model``. Write ``step``, and ``calibrate`` if it has thresholds to set."""
+    """Carries the uncertainty of ``context.model`` through time.
+
+    Write ``step`` to serve imagined rollouts, ``forecast`` and ``improve`` to serve policy search, or all three.
+    """
+
+    sine_squashing: ClassVar[bool] = False  # in place of tanh, in the controller
 
     def __init__(self, context: RolloutContext) -> None:
         super().__init__()
@@ -42,6 +49,14 @@ class Rollout(nn.Module):
     def step(self, obs: torch.Tensor, action: Any, draws: torch.Tensor) -> Step:
         """Advance n particles, each under its own draw of the model."""
         raise NotImplementedError(f"{type(self).__name__} must define step(obs, action, draws)")
+
+    def forecast(self, problem: Problem) -> Forecast:
+        """What the problem's controller is expected to do, as tensors. It changes no parameter."""
+        raise NotImplementedError(f"{type(self).__name__} must define forecast(problem)")
+
+    def improve(self, problem: Problem) -> None:
+        """Change the controller's parameters, to lower the cost."""
+        raise NotImplementedError(f"{type(self).__name__} must define improve(problem)")
 
     @torch.no_grad()
     def advance(self, obs: np.ndarray, action: Any, draws: torch.Tensor) -> tuple[np.ndarray, ...]:
@@ -71,6 +86,18 @@ class Rollout(nn.Module):
         return Transitions.concatenate(steps)[:, None]
 
 
-def make_rollout(recipe: Recipe, model: WorldModel) -> Rollout:
+def serves(cls: type[Rollout], search: bool) -> bool:
+    return cls.improve is not Rollout.improve if search else cls.step is not Rollout.step
+
+
+def rollout_recipe(rollout: str | type[Rollout], options: Mapping[str, Any] | None, search: bool = False) -> Recipe:
+    recipe = Recipe.of("rollout", rollout, options)
+    if not serves(recipe.cls, search):
+        job = "policy search" if search else "imagined steps"
+        raise ValueError(f"rollout {recipe.name!r} does not serve {job}: use 'particles'")
+    return recipe
+
+
+def make_rollout(recipe: Recipe, model: WorldModel, problem: Problem | None = None) -> Rollout:
     with private_randomness(0):  # for any layers that it builds
-        return recipe.build(RolloutContext(**vars(model.context), model=model)).to(model.device)
+        return recipe.build(RolloutContext(**vars(model.context), model=model, problem=problem)).to(model.device)

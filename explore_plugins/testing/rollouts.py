@@ -1,25 +1,43 @@
-"""Checks of a ``Rollout``."""
+"""Checks of a ``Rollout``, in each job that it serves."""
 
 import copy
+from typing import Any
 
 import torch
 
 from .. import checkpoint
-from ..rollouts.base import Rollout, Step, make_rollout
+from ..context import private_randomness
+from ..rollouts.base import Rollout, Step, make_rollout, serves
+from ..rollouts.controllers import Linear
+from ..rollouts.costs import SaturatingCost
+from ..rollouts.problem import Forecast, Problem
 from ..world import make_model
 from .harness import CONTROL, VECTOR, Checks, random_stream, require, require_private_randomness, require_seeded, same
 
-_ROWS = 12
+_ROWS, _HORIZON = 12, 2
 
 
 class RolloutChecks(Checks):
-    def fresh(self) -> Rollout:
-        model = make_model("ensemble", VECTOR, CONTROL, seed=0, hidden=(8,), members=3)
-        model.update(random_stream())
-        return make_rollout(self.recipe, model)
+    def rollouts(self) -> list[Rollout]:
+        """One for each job, on a task where an action moves the first two features."""
+        stream, made = random_stream(steps=12), []
+        stream.next_obs = stream.obs / 2
+        stream.next_obs[..., :2] += stream.action / 2
+        for search in (False, True):
+            if serves(self.recipe.cls, search):
+                model = make_model("gp", VECTOR, CONTROL, seed=0)
+                model.update(stream, 20)
+                with private_randomness(0):
+                    controller = Linear(model.context, (), self.recipe.cls.sine_squashing)
+                problem = Problem(controller, SaturatingCost([1, 0, 0], 0.8), _HORIZON, torch.zeros(1, 3))
+                made.append(make_rollout(self.recipe, model, problem if search else None))
+        require(made, "It serves no job. Define step(), or forecast() and improve().")
+        return made
 
     @torch.no_grad()
-    def stepped(self, rollout: Rollout) -> Step:
+    def answer(self, rollout: Rollout) -> Step | Forecast:
+        if rollout.context.problem:
+            return rollout.forecast(rollout.context.problem)
         stream = random_stream(steps=1, envs=_ROWS, seed=1)[0]
         obs, action = torch.tensor(stream.obs), torch.tensor(stream.action)
         rollout.calibrate()
@@ -28,7 +46,12 @@ class RolloutChecks(Checks):
         return step
 
     def check_shapes_and_finiteness(self) -> None:
-        next_obs, reward, terminated, cut = self.stepped(self.fresh())
+        for rollout in self.rollouts():
+            (self.require_forecast if rollout.context.problem else self.require_step)(*self.answer(rollout))
+
+    @staticmethod
+    def require_step(*step: Any) -> None:
+        next_obs, reward, terminated, cut = step
         require(
             next_obs.shape == (_ROWS, 3) and reward.shape == terminated.shape == cut.shape == (_ROWS,),
             "step() must return next_obs shaped like obs, and reward, terminated and cut shaped (n,).",
@@ -36,15 +59,29 @@ class RolloutChecks(Checks):
         require(terminated.dtype == cut.dtype == torch.bool, "terminated and cut must be boolean tensors.")
         require(next_obs[~cut].isfinite().all() and reward[~cut].isfinite().all(), "A step must be finite, or be cut.")
 
-    def check_global_random_state(self) -> None:
-        require_private_randomness(lambda: self.stepped(self.fresh()))
+    @staticmethod
+    def require_forecast(*forecast: Any) -> None:
+        require(
+            [part.shape for part in forecast] == [(_HORIZON + 1, 3), (_HORIZON + 1, 3), (_HORIZON,)]
+            and all(part.isfinite().all() for part in forecast),
+            "forecast() must return a finite mean and sd shaped (horizon + 1, features), and costs shaped (horizon,).",
+        )
 
-    def check_purity(self) -> None:
-        rollout = self.fresh()
-        dynamics = rollout.context.model.dynamics
-        before = copy.deepcopy(checkpoint.module_state(dynamics))
-        self.stepped(rollout)
-        require(same(before, checkpoint.module_state(dynamics)), "It changes the model. Only read from it.")
+    def check_effects(self) -> None:
+        for rollout in self.rollouts():
+            dynamics = rollout.context.model.dynamics
+            before = copy.deepcopy(checkpoint.module_state(dynamics))
+            require_private_randomness(lambda rollout=rollout: self.use(rollout))  # type: ignore[misc]
+            require(same(before, checkpoint.module_state(dynamics)), "It changes the model. Only read from it.")
+
+    def use(self, rollout: Rollout) -> None:
+        before = self.answer(rollout)
+        if rollout.context.problem:
+            rollout.improve(rollout.context.problem)
+            require(
+                self.answer(rollout)[-1].sum() < 0.8 * before[-1].sum(),
+                "improve() does not lower an easy cost. Change problem.controller's parameters in place.",
+            )
 
     def check_seeding(self) -> None:
-        require_seeded(lambda: self.stepped(self.fresh()))
+        require_seeded(lambda: [self.answer(rollout) for rollout in self.rollouts()])

@@ -10,11 +10,12 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from explore_plugins.adapter import BonusLike, check_settings, checked_extrinsic_weight, explorer_for
 from explore_plugins.explorer import Explorer
+from explore_plugins.replayed import stored_transitions
 from explore_plugins.transitions import Transitions
 
 from .companions import log_bonus
 from .recorder import LearnerRecorder, RecordingCallback
-from .replay import EarnedBonuses, ShapedRewards, stored_transitions
+from .replay import EarnedBonuses, ShapedRewards
 
 
 class BonusCallback(RecordingCallback):
@@ -106,7 +107,7 @@ class BonusCallback(RecordingCallback):
         if self.explorer._episodic:
             bonuses = self._earned.bonuses[slots, envs]
         else:
-            transitions = stored_transitions(self.model, slots, envs)
+            transitions = stored_transitions(self.model.replay_buffer, slots[:, None], envs[:, None])
             transitions.reward = self.extrinsic_weight * transitions.reward
             bonuses = self.explorer.bonus(transitions).ravel()
         if normalizer := self.model.get_vec_normalize_env():  # which the buffer will apply to the sum

@@ -10,8 +10,8 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 
 from explore_plugins.adapter import copied
 from explore_plugins.options import Count, checked
-from explore_plugins.recipe import Recipe
-from explore_plugins.rollouts.base import Rollout, make_rollout
+from explore_plugins.rollouts.base import Rollout, make_rollout, rollout_recipe
+from explore_plugins.spaces import checked_observations
 from explore_plugins.world import WorldModel
 
 
@@ -43,9 +43,9 @@ class ModelVecEnv(VecEnv):
         if not isinstance(model, WorldModel):
             raise TypeError(f"ModelVecEnv needs a model from make_model(), not {model!r}")
         self.model = model
-        self.starts = None if starts is None else _checked_starts(starts, model.observation_space)
+        self.starts = None if starts is None else checked_observations("starts", starts, model.observation_space)
         self.horizon = checked("horizon", Count, horizon)
-        self.rollout = make_rollout(Recipe.of("rollout", rollout, rollout_options), model)
+        self.rollout = make_rollout(rollout_recipe(rollout, rollout_options), model)
         self.num_envs = checked("n_envs", Count, n_envs)
         super().__init__(self.num_envs, model.observation_space, model.action_space)
         self._drawn_for: int | None = None  # the model's version
@@ -103,10 +103,3 @@ class ModelVecEnv(VecEnv):
 
     def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]
-
-
-def _checked_starts(starts: Any, space: gym.spaces.Box) -> np.ndarray:
-    array = np.array(starts, space.dtype)
-    if array.shape[array.ndim - len(space.shape) :] != space.shape or not array.size or not np.isfinite(array).all():
-        raise ValueError(f"starts must be finite observations shaped (n, *{space.shape}); their shape is {array.shape}")
-    return array.reshape(-1, *space.shape)

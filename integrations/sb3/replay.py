@@ -4,11 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 from stable_baselines3.common.buffers import ReplayBuffer
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-
-from explore_plugins.transitions import Transitions, map_arrays
 
 Shaping = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
@@ -64,22 +60,3 @@ class EarnedBonuses:
         if buffer is not self._buffer:
             self._buffer, self.bonuses = buffer, np.zeros_like(buffer.dones)
         self.bonuses[np.arange(buffer.pos - len(latest), buffer.pos) % buffer.buffer_size] = latest
-
-
-def stored_transitions(model: OffPolicyAlgorithm, slots: np.ndarray, envs: np.ndarray) -> Transitions:
-    """A replay buffer's entries as the env gave them, shaped (n, 1)."""
-    buffer = model.replay_buffer
-    assert buffer is not None
-    slots, envs = slots[:, None], envs[:, None]
-    done, timeout = buffer.dones[slots, envs] != 0, buffer.timeouts[slots, envs] != 0
-    valid = slots < buffer.size()  # an n-step window may run past the last entry
-    if buffer.optimize_memory_usage:  # which overwrites an episode's last successor with the reset
-        next_obs, valid = buffer.observations[(slots + 1) % buffer.buffer_size, envs], valid & ~done
-    else:
-        next_obs = map_arrays(lambda array: array[slots, envs], buffer.next_observations)
-    action = buffer.actions[slots, envs].reshape(*slots.shape, *model.action_space.shape or ())
-    if isinstance(model.action_space, spaces.Box):
-        action = model.policy.unscale_action(action)
-    obs = map_arrays(lambda array: array[slots, envs], buffer.observations)
-    reward = np.asarray(buffer.rewards)[slots, envs]
-    return Transitions(obs, action, reward, next_obs, done & ~timeout, done & timeout, valid)

@@ -14,14 +14,14 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from explore_plugins.adapter import refuse_keywords, require_same_spaces
 from explore_plugins.models.base import DynamicsModel, TrainSteps
 from explore_plugins.options import Count, Fraction, SmallCount, checked
-from explore_plugins.recipe import Recipe, other_keywords
-from explore_plugins.rollouts.base import Rollout, make_rollout
+from explore_plugins.recipe import other_keywords
+from explore_plugins.replayed import latest_transitions
+from explore_plugins.rollouts.base import Rollout, make_rollout, rollout_recipe
 from explore_plugins.world import WorldModel, check_model_settings, make_model
 
 from .bonus_callback import BonusCallback
 from .mixing import NO_BONUS_CALLBACK, MixedBuffer, as_replay_buffer
 from .recorder import LearnerRecorder, RecordingCallback
-from .replay import stored_transitions
 
 _MAX_BYTES = 2**30
 
@@ -85,7 +85,7 @@ class RolloutCallback(RecordingCallback):
         self.model_steps = checked("model_steps", TrainSteps | None, model_steps)
         self.random_actions = checked("random_actions", Fraction, random_actions)
         self._world, self._keywords = model, keywords
-        self._recipe = Recipe.of("rollout", rollout, rollout_options)
+        self._recipe = rollout_recipe(rollout, rollout_options)
         self._detach()
 
     @property
@@ -114,9 +114,7 @@ class RolloutCallback(RecordingCallback):
         self._recorder.start(algorithm, self.locals)
         stored = algorithm.replay_buffer.size() * algorithm.n_envs
         if stored >= self.update_every and not self.world_model.dynamics.fitted:  # as after load_replay_buffer
-            newest = algorithm.replay_buffer.pos * algorithm.n_envs
-            entries = np.arange(newest - min(stored, self.world_model.dynamics.pool.capacity), newest) % stored
-            self.world_model.fit(stored_transitions(algorithm, *np.divmod(entries, algorithm.n_envs)))
+            self.world_model.fit(latest_transitions(algorithm.replay_buffer, self.world_model.dynamics.pool.capacity))
 
     def _on_rollout_start(self) -> None:
         MixedBuffer.remove(self.model)  # type: ignore[arg-type]

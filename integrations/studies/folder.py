@@ -9,7 +9,6 @@ from pathlib import Path
 
 from explore_plugins.checkpoint import check_header, header, replacing
 
-from ..sb3 import BonusCallback
 from .episodes import Episode
 from .plots import plot_learning_curve
 from .run import Run
@@ -45,15 +44,7 @@ def finish(folder: Path, run: Run, finished: bool) -> None:
     """Store all that the run has reached."""
     with replacing(folder / "episodes.csv") as path, path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([Episode._fields, *run.log.episodes])
-    with replacing(folder / "model.zip") as path:
-        run.model.save(path)
-    if normalizer := run.model.get_vec_normalize_env():
-        with replacing(folder / "vecnormalize.pkl") as path:
-            normalizer.save(str(path))
-    if isinstance(run.strategy, BonusCallback):
-        run.strategy.explorer.save(folder / "explorer.pt")
-    elif run.strategy:
-        run.strategy.world_model.save(folder / "dynamics.pt")
+    run.save(folder)
     with replacing(folder / "curve.png") as path:
         plot_learning_curve(run.settings, run.log.episodes, path)
     with replacing(folder / "run.json") as path:

@@ -1,10 +1,10 @@
 """Building and training one run from its settings."""
 
 import copy
-import inspect
 import time
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -16,16 +16,18 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
 
+from explore_plugins.checkpoint import replacing
 from explore_plugins.registry import locate
 
 from ..sb3 import BonusCallback, RolloutCallback, thompson
 from .episodes import EpisodeLog
-from .settings import ALGORITHMS, BASELINE, RunSettings
+from .search_run import SearchRun
+from .settings import ALGORITHMS, BASELINE, SEARCH, RunSettings
 
 STRATEGY_KINDS = ("bonus", "posterior", "model")
 
 
-class Run:
+class AgentRun:
     """The envs, the stock algorithm and the strategy that some settings describe, ready to learn."""
 
     def __init__(self, settings: RunSettings) -> None:
@@ -42,7 +44,9 @@ class Run:
             if kind == "posterior":
                 agent = _with_thompson(settings, name, agent)
             elif kind == "model" and not issubclass(_algorithm(settings), OffPolicyAlgorithm):
-                raise ValueError(f"the strategy {name!r} needs an off-policy algorithm, such as --algo sac or dqn")
+                raise ValueError(
+                    f"the strategy {name!r} needs an off-policy algorithm, such as sac, or --algo {SEARCH}"
+                )
             else:
                 self.strategy = (BonusCallback if kind == "bonus" else RolloutCallback)(name, **settings.options)
         self.log = EpisodeLog(DummyVecEnv([lambda: _make_env(settings)] * settings.n_envs))
@@ -58,6 +62,24 @@ class Run:
         finally:
             self.cpu_seconds += time.process_time() - start
             self.log.close()
+
+    def save(self, folder: Path) -> None:
+        with replacing(folder / "model.zip") as path:
+            self.model.save(path)
+        if normalizer := self.model.get_vec_normalize_env():
+            with replacing(folder / "vecnormalize.pkl") as path:
+                normalizer.save(str(path))
+        if isinstance(self.strategy, BonusCallback):
+            self.strategy.explorer.save(folder / "explorer.pt")
+        elif self.strategy:
+            self.strategy.world_model.save(folder / "dynamics.pt")
+
+
+Run = AgentRun | SearchRun
+
+
+def make_run(settings: RunSettings) -> Run:
+    return SearchRun(settings) if settings.algo == SEARCH else AgentRun(settings)
 
 
 def _make_env(settings: RunSettings) -> gym.Env:
@@ -97,10 +119,7 @@ def _algorithm(settings: RunSettings) -> Any:
 
 def _make_model(settings: RunSettings, agent: dict[str, Any], envs: VecEnv) -> BaseAlgorithm:
     algorithm = _algorithm(settings)
-    known = [key for key in inspect.signature(algorithm).parameters if key not in ("env", "seed") and key[0] != "_"]
-    for key in agent:
-        if key not in known:
-            raise ValueError(f"{algorithm.__name__} has no option {key!r}; its options are {', '.join(known)}")
+    settings.require_agent_options(algorithm)
     space = envs.observation_space
     family = "MultiInput" if isinstance(space, spaces.Dict) else "Cnn" if is_image_space(space) else "Mlp"
     policy = family + ("LstmPolicy" if settings.algo == "recurrent-ppo" else "Policy")

@@ -11,7 +11,7 @@ import torch
 from stable_baselines3.common.callbacks import BaseCallback
 
 from .episodes import Episode
-from .run import Run
+from .run import Run, make_run
 from .settings import RunSettings
 
 
@@ -36,7 +36,7 @@ class Result:
 
 
 def run_one(settings: RunSettings, probe: Callable[[Run], Probe] = Probe) -> Result:
-    run = Run(settings)
+    run = make_run(settings)
     watcher = probe(run)
     run.learn([watcher])
     return Result(settings, run.log.episodes, run.cpu_seconds, watcher.findings)

@@ -1,9 +1,11 @@
 """What defines a run."""
 
+import inspect
 from dataclasses import dataclass, field
 from typing import Any
 
 BASELINE = "none"
+SEARCH = "policy-search"
 
 # name on the command line -> (package, class)
 ALGORITHMS = {
@@ -13,6 +15,7 @@ ALGORITHMS = {
     "ddpg": ("stable_baselines3", "DDPG"),
     "dqn": ("stable_baselines3", "DQN"),
     "maskable-ppo": ("sb3_contrib", "MaskablePPO"),
+    SEARCH: ("explore_plugins", "PolicySearch"),
     "ppo": ("stable_baselines3", "PPO"),
     "qrdqn": ("sb3_contrib", "QRDQN"),
     "recurrent-ppo": ("sb3_contrib", "RecurrentPPO"),
@@ -47,3 +50,11 @@ class RunSettings:
             raise ValueError(f"the seed must lie between 0 and {2**32 - 1}")
         if self.strategy == BASELINE and self.options:
             raise ValueError(f"the strategy {BASELINE!r} takes no options: drop {', '.join(self.options)}")
+
+    def require_agent_options(self, algorithm: type, *ours: str) -> None:
+        """Refuse keywords that the algorithm lacks, or that other settings fill in."""
+        taken = ("env", "seed", *ours)
+        known = [key for key in inspect.signature(algorithm).parameters if key not in taken and key[0] != "_"]
+        for key in self.agent:
+            if key not in known:
+                raise ValueError(f"{algorithm.__name__} has no option {key!r}; its options are {', '.join(known)}")

@@ -7,7 +7,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from tqdm import tqdm
 
 from . import folder
-from .run import Run
+from .run import Run, make_run
 from .settings import RunSettings
 
 _RECENT = 20  # episodes in the return that is shown
@@ -16,7 +16,7 @@ _RECENT = 20  # episodes in the return that is shown
 def train(settings: RunSettings, out: Path, progress: bool = True) -> str:
     """Train, store the run in ``out``, and return a summary. A run that stops early is stored too."""
     folder.require_free(out)
-    run = Run(settings)
+    run = make_run(settings)
     folder.start(out, run)
     finished = False
     try:

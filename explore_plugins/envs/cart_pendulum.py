@@ -1,0 +1,64 @@
+"""Can a controller swing a pendulum up and balance it, after seconds of experience?"""
+
+import numpy as np
+
+from ..options import NonNegative, checked
+from ..rollouts.costs import SaturatingCost
+from .mechanism import GRAVITY, Mechanism
+
+MASS = 0.5  # of the cart, and of each rod
+
+
+class CartPendulum(Mechanism):
+    """A chain of uniform rods on a cart (Deisenroth and Rasmussen 2011).
+
+    The state is (x, the angles, ẋ, the angular velocities). Angles count from hanging, and are never wrapped.
+    The paper's cost is flat while the rods hang, so ``cost`` adds a wide one, of x and of each angle's way to π.
+    """
+
+    def __init__(
+        self, lengths: list[float], limit: float, width: float, friction: float, noise: float, wide_cost: bool
+    ) -> None:
+        n = len(lengths)
+        self.lengths, self.friction = np.array(lengths), checked("friction", NonNegative, friction)
+        self.angles, self.start_mean = tuple(range(1, n + 1)), np.zeros(2 * n + 2)
+        super().__init__([limit], noise)
+        levers = (np.tri(n) - np.eye(n) / 2) * self.lengths  # of angle j, on the centre of rod i
+        self.moments = MASS * levers.sum(0)
+        self.inertia = MASS * (levers.T @ levers + np.diag(self.lengths**2) / 12)
+
+        tip = np.zeros((2, 4 * n + 2))  # across and up, from the features (state, sines, cosines)
+        tip[0, 0], tip[0, -2 * n : -n], tip[1, -n:] = 1, self.lengths, -self.lengths
+        self.cost = self.papers_cost = SaturatingCost(tip, [0, sum(lengths)], width, self.angles)
+        if checked("wide_cost", bool, wide_cost):
+            scales = np.array([1] + [0.5] * n)
+            self.cost += SaturatingCost(np.eye(n + 1, 2 * n + 2) * scales[:, None], np.r_[0, np.pi * scales[1:]])
+
+    def derivative(self, state: np.ndarray, control: np.ndarray) -> np.ndarray:
+        n = len(self.lengths)
+        angles, rates = state[..., 1 : n + 1], state[..., n + 2 :]
+        apart, swing = angles[..., None] - angles[..., None, :], self.moments * np.sin(angles)
+        mass = np.empty((*state.shape[:-1], n + 1, n + 1))
+        mass[..., 0, 0] = MASS * (n + 1)
+        mass[..., 0, 1:] = mass[..., 1:, 0] = self.moments * np.cos(angles)
+        mass[..., 1:, 1:] = self.inertia * np.cos(apart)
+        push = control - self.friction * state[..., n + 1, None] + (swing * rates**2).sum(-1, keepdims=True)
+        torques = -GRAVITY * swing - (self.inertia * np.sin(apart) * rates[..., None, :] ** 2).sum(-1)
+        accelerations = np.linalg.solve(mass, np.concatenate([push, torques], -1)[..., None])[..., 0]
+        return np.concatenate([state[..., n + 1 :], accelerations], -1)
+
+
+class CartPoleSwingUp(CartPendulum):
+    dt, substeps = 0.1, 5
+
+    def __init__(self, friction: float = 0.1, noise: float = 0.01, wide_cost: bool = True) -> None:
+        super().__init__([0.5], 10, 0.25, friction, noise, wide_cost)
+        self.start_sd = np.full(4, 0.1)
+
+
+class CartDoublePendulum(CartPendulum):
+    dt, substeps = 0.05, 10
+
+    def __init__(self, friction: float = 0.1, noise: float = 0.01, wide_cost: bool = True) -> None:
+        super().__init__([0.6, 0.6], 20, 0.5, friction, noise, wide_cost)
+        self.start_sd = np.array([0.1, 0.01, 0.01, 0.1, 0.1, 0.1])

@@ -1,0 +1,43 @@
+"""Features that are angles enter a network as their sine and cosine."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import nn
+
+from .stats import Standardizer
+
+AngleColumns = Annotated[
+    tuple[Annotated[int, Field(ge=0)], ...], Field(description="the observation's features that are angles, in radians")
+]
+
+
+class Angles(nn.Module):
+    """Puts an angle's sine in its place, and its cosine at the end."""
+
+    columns: torch.Tensor
+
+    def __init__(self, columns: Sequence[int], obs_dim: int) -> None:
+        super().__init__()
+        if any(column >= obs_dim for column in columns) or len(set(columns)) < len(columns):
+            raise ValueError(f"angles must be different features among 0 to {obs_dim - 1}, not {columns}")
+        self.count, self.obs_dim = len(columns), obs_dim
+        self.register_buffer("columns", torch.tensor(columns, dtype=torch.int64), persistent=False)
+
+    def forward(self, standardised: torch.Tensor, raw: torch.Tensor) -> torch.Tensor:
+        if not self.count:
+            return standardised
+        angles = raw.index_select(-1, self.columns)
+        return torch.cat([standardised.index_copy(-1, self.columns, angles.sin()), angles.cos()], -1)
+
+    def affine(self, units: Standardizer, width: int) -> tuple[torch.Tensor, torch.Tensor]:
+        """``forward`` on ``width`` standardised columns, as a float64 map from [obs | sines | cosines | the rest]."""
+        d, k, device = self.obs_dim, self.count, self.columns.device
+        source = torch.cat([torch.arange(d), torch.arange(d, width) + 2 * k, torch.arange(k) + d + k]).to(device)
+        source[self.columns] = torch.arange(k, device=device) + d
+        plain = (source < d) | (source >= d + 2 * k)
+        mean, scale = (nn.functional.pad(part[:width].double(), (0, k)) for part in (units.mean, units.scale))
+        mean, scale = mean.where(plain, 0), scale.where(plain, 1)
+        return nn.functional.one_hot(source, width + 2 * k) / scale[:, None], -mean / scale

@@ -1,0 +1,131 @@
+"""The exact moments of some functions of a Gaussian (Deisenroth and Rasmussen 2011)."""
+
+import math
+from typing import Any, NamedTuple
+
+import torch
+
+
+class Gaussian(NamedTuple):
+    """Leading axes are allowed, except by ``Bumps``."""
+
+    mean: torch.Tensor
+    cov: torch.Tensor
+
+    def joined(self, image: "Image") -> "Gaussian":
+        """The Gaussian with the moments of [x | f(x)]."""
+        cross = self.cov @ image.slope
+        rows = torch.cat([self.cov, cross], -1), torch.cat([cross.mT, image.cov], -1)
+        return Gaussian(torch.cat([self.mean, image.mean], -1), torch.cat(rows, -2))
+
+    def mapped(self, matrix: torch.Tensor, offset: torch.Tensor | float = 0.0) -> "Gaussian":
+        return Gaussian(self.mean @ matrix.T + offset, matrix @ self.cov @ matrix.T)
+
+
+class Image(NamedTuple):
+    """The moments of f(x). ``slope`` is cov[x]⁻¹ cov[x, f], which is also the expected Jacobian, transposed."""
+
+    mean: torch.Tensor
+    cov: torch.Tensor
+    slope: torch.Tensor
+
+    def mapped(self, matrix: torch.Tensor, offset: torch.Tensor | float = 0.0) -> "Image":
+        return Image(*Gaussian(self.mean, self.cov).mapped(matrix, offset), self.slope @ matrix.T)
+
+    def after(self, slope: torch.Tensor) -> "Image":
+        """As a function of an earlier variable, on which x depends with this slope."""
+        return Image(self.mean, self.cov, slope @ self.slope)
+
+
+def sines(x: Gaussian, rates: torch.Tensor, phases: torch.Tensor | float = 0.0) -> Image:
+    """Of sin(rates @ x + phases)."""
+    mean, cov = x.mapped(rates, phases)
+    log_damping = cov.diagonal(dim1=-2, dim2=-1) / -2
+    damping, sin, cos = log_damping.exp(), mean.sin(), mean.cos()
+    both = log_damping[..., None] + log_damping[..., None, :]
+    up, down = (both + cov).exp() / 2, (both - cov).exp() / 2
+    out_cov = _outer(sin) * (up + down - both.exp()) + _outer(cos) * (up - down)
+    return Image(damping * sin, out_cov, rates.T * (damping * cos)[..., None, :])
+
+
+def with_trig(x: Gaussian, rates: torch.Tensor) -> Gaussian:
+    """Of [x | sin(rates @ x) | cos(rates @ x)]."""
+    if not len(rates):
+        return x
+    phases = rates.new_tensor([0, math.pi / 2]).repeat_interleave(len(rates))
+    return x.joined(sines(x, rates.repeat(2, 1), phases))
+
+
+class Bumps:
+    """f_a(x) = Σ_i weights_ai exp(−½ |x − z_i|²), with each output's own lengths: an RBF network or a GP's mean.
+
+    :param points: z, (n, inputs)
+    :param lengths: (outputs, inputs)
+    :param explained: for a GP, (outputs, n, n). An output's variance falls by the expected kᵀ explained k.
+    """
+
+    def __init__(
+        self, points: torch.Tensor, lengths: torch.Tensor, weights: torch.Tensor, explained: torch.Tensor | None = None
+    ) -> None:
+        self.points, self.weights, self.precisions = points, weights, lengths**-2
+        outputs = len(weights)
+        self.a, self.b = torch.triu_indices(outputs, outputs, device=points.device)  # the covariance is symmetric
+        self.pair_of = self.a.new_zeros(outputs, outputs)
+        self.pair_of[self.a, self.b] = self.pair_of[self.b, self.a] = torch.arange(len(self.a), device=points.device)
+        self.pair_weights = weights[self.a, :, None] * weights[self.b, None]
+        if explained is not None:
+            self.pair_weights[self.a == self.b] -= explained
+        # A bump and a product of two are both Gaussian in x, so one batched solve serves both.
+        self.all_precisions = torch.cat([self.precisions, self.precisions[self.a] + self.precisions[self.b]])
+        self.all_variances = torch.diag_embed(1 / self.all_precisions)
+        self.log_volumes = self.all_precisions.log().sum(-1)
+        self.ones = points.new_ones(len(self.a), len(points), 1)
+
+    def __call__(self, x: Gaussian) -> Image:
+        outputs = len(self.weights)
+        spreads = self.all_variances + x.cov
+        inverses, log_norms = torch.linalg.inv(spreads), (torch.logdet(spreads) + self.log_volumes) / -2
+        offsets = self.points - x.mean  # ν, (n, inputs)
+
+        solved = offsets @ inverses[:outputs]
+        terms = self.weights * (log_norms[:outputs, None] - (solved * offsets).sum(-1) / 2).exp()
+        mean = terms.sum(1)
+
+        # log Q_ij = own_i + own_j + ½ zᵀGz, with z = pull_i + pull_j and G = R⁻¹Σ, is left_i · right_j.
+        pulls = offsets * self.precisions[:, None]
+        own = (pulls * offsets).sum(-1, keepdim=True)
+        metric = inverses[outputs:] @ x.cov / self.all_precisions[outputs:, :, None]
+        left, right = pulls[self.a], pulls[self.b]
+        bent = left @ metric
+        left_term = ((bent * left).sum(-1, keepdim=True) - own[self.a]) / 2
+        right_term = ((right @ metric * right).sum(-1, keepdim=True) - own[self.b]) / 2
+        left, right = torch.cat([bent, left_term, self.ones], -1), torch.cat([right, self.ones, right_term], -1)
+        if self.pair_weights.requires_grad:
+            sums = (self.pair_weights * (left @ right.mT).exp()).sum((1, 2))
+        else:
+            sums = _WeightedExpSum.apply(left, right, self.pair_weights)
+        second = (sums * log_norms[outputs:].exp())[self.pair_of]
+        return Image(mean, second - _outer(mean), (terms[:, None] @ solved)[:, 0].T)
+
+
+class _WeightedExpSum(torch.autograd.Function):
+    """Σ_ij weights_ij exp(left_i · right_j), with its gradients taken at once, so that no n × n array is kept."""
+
+    @staticmethod
+    def forward(ctx: Any, left: torch.Tensor, right: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+        ctx.in_left, ctx.in_right = torch.empty_like(left), torch.empty_like(right)
+        chunk = max(1, 2**16 // weights[0].numel())  # pairs that fit in the processor's cache
+        parts = (whole.split(chunk) for whole in (left, right, weights, ctx.in_left, ctx.in_right))
+        for a, b, weight, in_a, in_b in zip(*parts, strict=True):
+            terms = (a @ b.mT).exp_().mul_(weight)
+            torch.bmm(terms, b, out=in_a)
+            torch.bmm(terms.mT, a, out=in_b)
+        return ctx.in_left[..., -2].sum(1)  # right's last column but one holds ones
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, None]:
+        return ctx.in_left * gradients[0][:, None, None], ctx.in_right * gradients[0][:, None, None], None
+
+
+def _outer(vector: torch.Tensor) -> torch.Tensor:
+    return vector[..., None] * vector[..., None, :]

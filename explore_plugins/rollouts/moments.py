@@ -1,0 +1,115 @@
+"""PILCO's moment matching."""
+
+import contextlib
+import copy
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Annotated, Any
+
+import torch
+
+from ..models.gp import GP
+from ..options import Count, about
+from .base import Rollout, RolloutContext
+from .costs import SaturatingCost
+from .gaussians import Bumps, Gaussian, Image, with_trig
+from .problem import Forecast, Problem
+
+_MAX_BYTES = 2**30
+
+
+class Moments(Rollout):
+    """Carries a Gaussian state through the controller and a GP, by exact moments (Deisenroth and Rasmussen 2011).
+
+    Nothing is sampled, so the cost and its gradient are deterministic, and L-BFGS can lower it.
+    """
+
+    sine_squashing = True
+
+    def __init__(
+        self,
+        context: RolloutContext,
+        *,
+        evaluations: Annotated[Count, about("of the cost and its gradient, after each fit")] = 100,
+    ) -> None:
+        super().__init__(context)
+        gp, problem = context.model.dynamics, context.problem
+        assert problem is not None
+        if not isinstance(gp, GP):
+            raise ValueError(f"moments do not pass through {type(gp).__name__}: use model='gp' or rollout='particles'")
+        if not problem.controller.has_moments:
+            raise ValueError("moments do not pass through a network: use controller='rbf' or 'linear', or 'particles'")
+        if not isinstance(problem.cost, SaturatingCost):
+            raise ValueError("moments need a SaturatingCost: pass one as cost=, or use rollout='particles'")
+        if 4 * (gp.y_dim * gp.max_points) ** 2 > _MAX_BYTES:
+            raise ValueError("moments would need over 1 GiB for this GP: lower max_points, or use rollout='particles'")
+        self.evaluations = evaluations
+
+    def forecast(self, problem: Problem) -> Forecast:
+        return self.propagate(_in_double(problem), self.transition())
+
+    def improve(self, problem: Problem) -> None:
+        precise, transition = _in_double(problem), self.transition()
+        optimizer = torch.optim.LBFGS(
+            precise.controller.parameters(),
+            max_iter=self.evaluations,
+            max_eval=self.evaluations,
+            line_search_fn="strong_wolfe",
+        )
+        lowest = math.inf
+
+        def evaluate() -> torch.Tensor:
+            nonlocal lowest
+            optimizer.zero_grad()
+            cost = self.propagate(precise, transition).cost.sum()
+            if not cost.isfinite():
+                raise FloatingPointError
+            if cost < lowest:
+                lowest = cost.item()
+                problem.controller.load_state_dict(precise.controller.state_dict())
+            cost.backward()
+            return cost
+
+        with contextlib.suppress(FloatingPointError, torch.linalg.LinAlgError):  # a wild trial step ends the search
+            optimizer.step(evaluate)
+
+    @torch.no_grad()
+    def transition(self) -> Callable[[Gaussian], Gaussian]:
+        """From a Gaussian [obs | sines | cosines | action] to the next observation."""
+        gp: Any = self.context.model.dynamics
+        matrix, offset = gp.angles.affine(gp.units, gp.raw_dim)
+        weights, explained = gp.kernel_weights()
+        signal = gp.signal_variance
+        bumps = Bumps(gp.points, gp.log_lengths.exp()[:, 0], weights * signal[:, 0], explained * signal**2)
+        prior = torch.diag((signal + gp.noise_variance).flatten())
+        eye = torch.diag(prior.new_ones(gp.y_dim))
+        rest = prior.new_zeros(gp.y_dim, matrix.shape[1] - gp.y_dim)
+        successor = torch.cat([eye * (not gp.absolute), rest, eye * gp.y_spread], 1)
+
+        def step(joint: Gaussian) -> Gaussian:
+            y = bumps(joint.mapped(matrix, offset))
+            joint = joint.joined(Image(y.mean, y.cov + prior, matrix.T @ y.slope))
+            mean, cov = joint.mapped(successor, gp.units.mean[gp.raw_dim :])
+            return Gaussian(mean, (cov + cov.T) / 2)
+
+        return step
+
+    @staticmethod
+    def propagate(problem: Problem, transition: Callable[[Gaussian], Gaussian]) -> Forecast:
+        controller, starts = problem.controller, problem.starts
+        act = controller.moments()
+        rates = torch.diag(torch.ones_like(starts[0]))[controller.angles.columns]
+        centred = starts - starts.mean(0)
+        states = [Gaussian(starts.mean(0), centred.T @ centred / len(starts))]
+        for _ in range(problem.horizon):
+            features = with_trig(states[-1], rates)
+            states.append(transition(features.joined(act(features))))
+        mean, cov = map(torch.stack, zip(*states, strict=True))
+        cost = problem.cost._expected(Gaussian(mean[1:], cov[1:]))  # type: ignore[attr-defined]
+        return Forecast(mean, cov.detach().diagonal(dim1=1, dim2=2).clamp(min=0).sqrt(), cost)
+
+
+def _in_double(problem: Problem) -> Problem:
+    """In single precision, variances come out negative."""
+    return replace(problem, controller=copy.deepcopy(problem.controller).double(), starts=problem.starts.double())

@@ -1,0 +1,118 @@
+"""Policy search by backpropagation through sampled trajectories."""
+
+import math
+from collections.abc import Callable
+from typing import Annotated
+
+import torch
+from pydantic import Field
+
+from ..nn.training import LearningRate
+from ..options import Count, NonNegative, about
+from .base import Rollout, RolloutContext
+from .problem import Forecast, Problem
+
+Sampler = Callable[[torch.Tensor], torch.Tensor]
+_REDRAW_EVERY = 10  # updates; drawing a GP's functions costs as much as several steps
+_FORECAST_PARTICLES = 400
+_SUPPORT_ROWS = 2_500  # of the data, among which the nearest state is sought
+_MAX_STEPS = 2**24  # of all particles in an update, times the observation's size
+
+
+class Pathwise(Rollout):
+    """A particle keeps one draw of the model, and gets fresh latent values and noise at each step."""
+
+    low: torch.Tensor
+    high: torch.Tensor
+
+    def __init__(
+        self,
+        context: RolloutContext,
+        *,
+        uncertainty_weight: Annotated[
+            float, Field(ge=-1e6, le=1e6), about("reward for a unit of uncertainty: below 0 is pessimistic")
+        ] = 0.0,
+        n_particles: Annotated[Count, about("search: trajectories in an update")] = 32,
+        updates: Annotated[Count, about("search: Adam's steps after each fit")] = 200,
+        learning_rate: Annotated[LearningRate, about("search: Adam's step size")] = 0.03,
+        state_clip: Annotated[
+            NonNegative, about("search: the largest gradient in a particle's state; 0 for any")
+        ] = 30.0,
+        support_weight: Annotated[NonNegative, about("search: the cost of straying from the data's states")] = 0.0,
+        mean_only: Annotated[bool, about("search: follow the model's mean, with no uncertainty")] = False,
+    ) -> None:
+        super().__init__(context)
+        dynamics, space = context.model.dynamics, context.model.observation_space
+        if uncertainty_weight and not dynamics.has_epistemic:
+            raise ValueError(
+                f"uncertainty_weight needs epistemic variance, which {type(dynamics).__name__} lacks: try 'ensemble'"
+            )
+        if context.problem and n_particles * context.problem.horizon * context.obs_dim > _MAX_STEPS:
+            raise ValueError("one update would not fit in memory: lower n_particles or horizon")
+        self.uncertainty_weight, self.support_weight, self.mean_only = uncertainty_weight, support_weight, mean_only
+        self.n_particles, self.updates, self.learning_rate = n_particles, updates, learning_rate
+        self.state_clip = state_clip
+        self.register_buffer("low", torch.tensor(space.low, dtype=torch.float32).flatten())
+        self.register_buffer("high", torch.tensor(space.high, dtype=torch.float32).flatten())
+
+    def forecast(self, problem: Problem) -> Forecast:
+        starts = problem.draw_starts(_FORECAST_PARTICLES, self.context)
+        states, costs = self.trajectories(problem, starts, self.sampler(len(starts)))
+        return Forecast(states.mean(1), states.std(1), costs.mean(1))
+
+    def improve(self, problem: Problem) -> None:
+        parameters = list(problem.controller.parameters())
+        optimizer = torch.optim.Adam(parameters, fused=True)
+        for update in range(self.updates):
+            optimizer.param_groups[0]["lr"] = self.learning_rate * min(1, 2 - 2 * update / self.updates)
+            if update % _REDRAW_EVERY == 0:
+                sampler = self.sampler(self.n_particles)
+            _, costs = self.trajectories(problem, problem.draw_starts(self.n_particles, self.context), sampler)
+            if not costs.requires_grad:
+                raise ValueError("the cost has no gradient: compute it with torch, from next_obs or action")
+            optimizer.zero_grad()
+            (costs.sum() / (costs.detach().std(correction=0) + 1e-6)).backward()  # so that state_clip has no units
+            if math.isfinite(torch.nn.utils.clip_grad_norm_(parameters, 1.0)):
+                optimizer.step()
+        optimizer.zero_grad()
+
+    def sampler(self, n: int) -> Sampler:
+        dynamics = self.context.model.dynamics
+        return (lambda x: dynamics.moments(x)[0]) if self.mean_only else dynamics.sampler(dynamics.draw(n))
+
+    def trajectories(self, problem: Problem, obs: torch.Tensor, sampler: Sampler) -> tuple[torch.Tensor, torch.Tensor]:
+        """The states (horizon + 1, n, obs_dim), and the costs (horizon, n), penalties included."""
+        dynamics = self.context.model.dynamics
+        scale = dynamics.units.scale[: self.context.obs_dim]
+        bounded = bool(self.low.isfinite().any() or self.high.isfinite().any())
+
+        def clipped(gradient: torch.Tensor) -> torch.Tensor:
+            """Through a chaotic stretch a few gradients explode, and would drown the rest (Parmas et al. 2018)."""
+            return gradient * (self.state_clip / (gradient * scale).norm(dim=-1, keepdim=True)).clamp(max=1)
+
+        states, actions = [obs], []
+        for _ in range(problem.horizon):
+            actions.append(problem.controller(obs))
+            obs = dynamics.successor(obs, sampler(dynamics.inputs(obs, actions[-1])))
+            obs = obs.clamp(self.low, self.high) if bounded else obs
+            if self.state_clip and obs.requires_grad:
+                obs.register_hook(clipped)
+            states.append(obs)
+        path = torch.stack(states)
+        before, action, after = path[:-1].flatten(0, 1), torch.cat(actions), path[1:].flatten(0, 1)
+        costs = problem.cost(before, action, after)
+        if self.support_weight:
+            costs = costs + self.support_weight * costs.detach().std() * self._squared_distance_to_data(after, scale)
+        if self.uncertainty_weight:
+            costs = costs - self.uncertainty_weight * self.context.model._uncertainty(before, action)
+        return path, costs.view(problem.horizon, -1)
+
+    def _squared_distance_to_data(self, obs: torch.Tensor, scale: torch.Tensor) -> torch.Tensor:
+        rows = self.context.model.dynamics.pool.rows
+        data, obs = rows[:: -(-len(rows) // _SUPPORT_ROWS), : self.context.obs_dim] / scale, obs / scale
+        half_norms = data.square().sum(-1) / 2
+        closeness = (torch.addmm(half_norms, chunk, data.T, beta=-1) for chunk in obs.detach().split(64))
+        nearest = torch.cat(
+            [torch.from_numpy(each.numpy(force=True).argmax(1)) for each in closeness]
+        )  # NumPy's is quicker
+        return (obs - data[nearest]).square().sum(-1)

@@ -1,0 +1,294 @@
+"""A controller from very little experience, by differentiating through an uncertain model."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+import torch
+from tqdm.auto import tqdm
+
+from .. import checkpoint
+from ..adapter import require_same_spaces
+from ..context import private_randomness, usable_device
+from ..models.base import DynamicsModel
+from ..nn.pool import Pool
+from ..options import Count, Fraction, Seed, SmallCount, checked
+from ..play import as_transitions, one_env, play, time_limit
+from ..recipe import Recipe
+from ..replayed import latest_transitions
+from ..spaces import checked_observations
+from ..transitions import Transitions
+from ..world import WorldModel
+from .base import Rollout, make_rollout, rollout_recipe
+from .controllers import CONTROLLERS, controller_options_of
+from .problem import Cost, Forecast, Problem, ShapedCost, never
+from .task import Task
+
+FORMAT_VERSION = 1
+_FIRSTS = 2_000  # first observations of episodes that are kept
+
+
+class Trial(NamedTuple):
+    steps: int
+    reward: float  # the task's own return
+    terminated: bool
+    predicted_cost: float | None  # over the horizon, for the controller found after this trial
+
+
+class PolicySearch:
+    """PILCO (Deisenroth and Rasmussen 2011), and policy search through Bayesian networks (Depeweg et al. 2017).
+
+    :param env: a Gymnasium env or id; for offline use, ``(observation_space, action_space)`` will do
+    :param model: a dynamics model's name or class
+    :param rollout: ``"particles"``, ``"moments"``, or another rollout's name or class
+    :param controller: ``"rbf"``, ``"linear"`` or ``"mlp"``
+    :param horizon: steps to plan for; by default 40, or the whole episode of a task that has its own cost
+    :param cost: a differentiable ``cost(obs, action, next_obs)`` from n rows to n values, or ``"learned"`` for minus
+        the learned reward; by default the task's own cost if it has one, or else the learned
+    :param starts: where plans start: observations, ``"episodes"``, ``"data"``, ``"space"`` or ``"auto"``
+    :param angles: the observation's features that are angles; by default those that the task names
+    :param random_trials: episodes of random actions before the first search, unless ``fit`` came first
+    :param random_scale: the share of the action range that those use
+    """
+
+    def __init__(
+        self,
+        env: gym.Env | str | tuple[gym.Space, gym.Space],
+        *,
+        model: str | type[DynamicsModel] = "gp",
+        rollout: str | type[Rollout] = "particles",
+        controller: str = "rbf",
+        horizon: int | None = None,
+        cost: Cost | str | None = None,
+        starts: Any = "auto",
+        angles: tuple[int, ...] | None = None,
+        random_trials: int = 1,
+        random_scale: float = 1.0,
+        seed: int | None = None,
+        device: str | torch.device = "cpu",
+        model_options: Mapping[str, Any] | None = None,
+        rollout_options: Mapping[str, Any] | None = None,
+        controller_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.env = None if isinstance(env, tuple) else one_env(env)
+        task = Task.of(self.env or env, cost, angles, starts, horizon)  # type: ignore[arg-type]
+        recipe = Recipe.of("model", model, model_options, **({"angles": task.angles} if task.angles else {}))
+        settings = {
+            "controller": controller,
+            "controller_options": controller_options_of(controller, controller_options),
+            "random_trials": checked("random_trials", SmallCount, random_trials),
+            "random_scale": checked("random_scale", Fraction, random_scale),
+        }
+        searcher = rollout_recipe(rollout, rollout_options, search=True)
+        self._build(task, recipe, searcher, settings, checked("seed", Seed | None, seed), device)
+
+    def learn(self, trials: int, *, trial_steps: int | None = None, progress: bool = True) -> "PolicySearch":
+        """Play this many real episodes, of at most ``trial_steps``. After each, fit the model and search."""
+        if self.env is None:
+            raise ValueError("learn() needs an env: pass one in place of the spaces, or to load(); or use fit()")
+        steps = checked("trial_steps", Count | None, trial_steps) or time_limit(self.env) or self._task.horizon
+        with tqdm(range(checked("trials", Count, trials)), unit="trial", disable=not progress) as bar:
+            for _ in bar:
+                self._trial(self.env, steps)
+                last, total = self.history[-1], sum(trial.steps for trial in self.history)
+                bar.set_postfix({"steps": total, "return": last.reward, "predicted cost": last.predicted_cost})
+        return self
+
+    def fit(self, batch: Any) -> "PolicySearch":
+        """Learn from ``Transitions`` or an SB3 replay buffer, in place of any earlier data, with no real step."""
+        if hasattr(batch, "optimize_memory_usage"):
+            require_same_spaces("replay buffer", batch, self._task.observation_space, self._task.action_space)
+            batch = latest_transitions(batch, self.model.dynamics.pool.capacity)
+        with self._all_or_nothing():
+            self.model.fit(batch)
+            self._firsts.clear()
+            self._note_firsts(batch)
+            self._search()
+        return self
+
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
+    ) -> tuple[np.ndarray, None]:
+        """The action for one observation or many, as in SB3. The controller is always deterministic."""
+        observations, actions = self._task.observation_space, self._task.action_space
+        rows = torch.tensor(checked_observations("observation", observation, observations), dtype=torch.float32)
+        with torch.no_grad():
+            action = self._problem.controller(rows.flatten(1).to(self.model.device)).numpy(force=True)
+        lead = np.shape(observation)[: np.ndim(observation) - len(observations.shape)]
+        return np.clip(action.reshape(lead + actions.shape).astype(actions.dtype), actions.low, actions.high), None
+
+    def forecast(self, starts: Any = None, horizon: int | None = None) -> Forecast:
+        """The model's prediction under the controller: arrays ``mean``, ``sd`` and ``cost``. It changes nothing.
+
+        :param starts: one observation or many; by default where plans start
+        """
+        if not self._searched:
+            raise RuntimeError("there is no controller yet: call learn() or fit() first")
+        problem = replace(self._problem, horizon=checked("horizon", Count | None, horizon) or self._task.horizon)
+        if starts is not None:
+            rows = checked_observations("starts", starts, self._task.observation_space)
+            problem.starts = problem.starts.new_tensor(rows).flatten(1)
+        mean, sd, cost = (part.float().numpy(force=True) for part in self._forecast(problem))
+        shape = (-1, *self._task.observation_space.shape)
+        return Forecast(mean.reshape(shape), sd.reshape(shape), cost)
+
+    def save(self, path: checkpoint.PathLike) -> None:
+        """Write the controller, the model and its data to one file, atomically."""
+        content = {
+            "task": self._task.to_plain(),
+            "model": self.model._recipe.to_plain(),
+            "rollout": self._recipe.to_plain(),
+            "settings": self._settings,
+            "state": self._state(),
+        }
+        checkpoint.write(path, "policy-search", FORMAT_VERSION, content)
+
+    @classmethod
+    def load(
+        cls,
+        path: checkpoint.PathLike,
+        env: gym.Env | str | None = None,
+        *,
+        cost: Cost | None = None,
+        model: type[DynamicsModel] | None = None,
+        rollout: type[Rollout] | None = None,
+        device: str | torch.device = "cpu",
+    ) -> "PolicySearch":
+        """Read a saved search. ``env`` is needed only to learn on. Pass again what was code."""
+        saved = checkpoint.read(path, "policy-search", FORMAT_VERSION)
+        agent, task = cls.__new__(cls), Task.from_plain(saved["task"], cost)
+        agent.env = None if env is None else one_env(env)
+        if agent.env:
+            require_same_spaces("saved search", task, agent.env.observation_space, agent.env.action_space)
+        recipes = (
+            Recipe.from_plain("model", saved["model"], model, None),
+            Recipe.from_plain("rollout", saved["rollout"], rollout, None),
+        )
+        agent._build(task, *recipes, saved["settings"], 0, device)
+        agent._restore(saved["state"])
+        return agent
+
+    def _build(
+        self, task: Task, model: Recipe, rollout: Recipe, settings: dict[str, Any], seed: int | None, device: Any
+    ) -> None:
+        self._task, self._recipe, self._settings = task, rollout, settings
+        self.history: list[Trial] = []
+        given = None if isinstance(task.cost, str) else ShapedCost(task.cost, task.observation_space, task.action_space)
+        spaces, device = (task.observation_space, task.action_space), usable_device(device)
+        self.model = WorldModel(model, *spaces, given and given.reward, given and never, 0.0, seed, device)
+        self._firsts = Pool(_FIRSTS, self.model.context.obs_dim).to(device)
+        with private_randomness(self._new_seed()):
+            arguments = self.model.context, task.angles, rollout.cls.sine_squashing
+            controller = CONTROLLERS[settings["controller"]](*arguments, **settings["controller_options"])
+        cost = self._learned_cost if given is None else given.flat
+        self._problem = Problem(controller.to(device), cost, task.horizon)
+        self._rollout = make_rollout(rollout, self.model, self._problem)
+
+    def _trial(self, env: gym.Env, most: int) -> None:
+        rng, space = np.random.default_rng(self._new_seed()), self._task.action_space
+
+        def act(obs: Any, first: bool) -> np.ndarray:
+            if self._searched:
+                return self.predict(obs)[0]
+            offset = self._settings["random_scale"] * rng.uniform(-1, 1, space.shape)
+            return ((space.high + space.low + offset * (space.high - space.low)) / 2).astype(space.dtype)
+
+        steps = []
+        for step in islice(play(env, act, self._new_seed()), most):
+            steps.append(step)
+            if step.summary:
+                break
+        batch = as_transitions(steps)
+        searches = self._searched or len(self.history) + 1 >= self._settings["random_trials"]
+        self.model.update(batch, self.model.dynamics.fit_steps if searches else 1)
+        self._note_firsts(batch)
+        self.history.append(Trial(len(steps), float(batch.reward.sum()), bool(batch.terminated.any()), None))
+        if searches:
+            with self._all_or_nothing():  # an interrupted search loses no experience
+                self.history[-1] = self.history[-1]._replace(predicted_cost=self._search())
+
+    def _search(self) -> float:
+        """Improve the controller, and keep the old one if the model prefers it. Returns the predicted cost."""
+        problem, controller = self._problem, self._problem.controller
+        data = self.model.dynamics.pool.rows[:, : self.model.context.obs_dim]
+        if not self._searched:
+            controller.units.update(data)  # once only, since new units would make it another controller
+        problem.starts = self._task.start_states(self._firsts.rows, data, self.model.context.generator).clone()
+        old = copy.deepcopy(controller)
+        with torch.enable_grad(), _frozen(self.model._modules):
+            self._rollout.improve(problem)
+        costs = [float(self._forecast(replace(problem, controller=each)).cost.sum()) for each in (controller, old)]
+        if not costs[0] <= costs[1]:
+            controller.load_state_dict(old.state_dict())
+            costs.reverse()
+        if not np.isfinite(costs[0]):
+            raise FloatingPointError("the predicted cost is not finite: check the cost, or shorten the horizon")
+        return costs[0]
+
+    @torch.no_grad()
+    def _forecast(self, problem: Problem) -> Forecast:
+        generator = self.model.context.generator
+        state = generator.get_state()  # so that forecasts share their luck, and leave later searches alone
+        try:
+            return self._rollout.forecast(problem)
+        finally:
+            generator.set_state(state)
+
+    def _note_firsts(self, transitions: Transitions) -> None:
+        batch = self.model._encoder(transitions)
+        first = (batch.terminated | batch.truncated).roll(1, 0) | batch.episode_start
+        first[0] = True
+        first |= ~batch.valid.roll(1, 0)
+        self._firsts.add(batch.obs[first & batch.valid])
+
+    def _learned_cost(self, obs: torch.Tensor, action: torch.Tensor, next_obs: torch.Tensor) -> torch.Tensor:
+        return -self.model._outcomes(obs, action, next_obs)[0]
+
+    def _new_seed(self) -> int:
+        return int(self.model.context.randint(2**31))
+
+    @property
+    def _searched(self) -> bool:
+        return len(self._problem.starts) > 0
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        before = copy.deepcopy(self._state())
+        try:
+            yield
+        except BaseException:
+            self._restore(before)
+            raise
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "model": self.model._state(),
+            "controller": dict(self._problem.controller.state_dict()),
+            "starts": self._problem.starts,
+            "firsts": self._firsts.get_extra_state(),
+            "history": [list(trial) for trial in self.history],
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.model._restore(state["model"])
+        self._problem.controller.load_state_dict(state["controller"])
+        self._problem.starts = state["starts"].to(self.model.device)
+        self._firsts.set_extra_state(state["firsts"])
+        self.history = [Trial(*trial) for trial in state["history"]]
+
+
+@contextmanager
+def _frozen(module: torch.nn.Module) -> Iterator[None]:
+    """The model's own gradients would be wasted work."""
+    trainable = [parameter for parameter in module.parameters() if parameter.requires_grad]
+    module.requires_grad_(False)
+    try:
+        yield
+    finally:
+        for parameter in trainable:
+            parameter.requires_grad_(True)

@@ -1,0 +1,102 @@
+"""What policy search knows of a task: from the user's arguments, or else from the env."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+from ..nn.angles import AngleColumns
+from ..options import Count, checked
+from ..play import time_limit
+from ..spaces import checked_observations, space_from_plain, space_to_plain
+from .costs import SaturatingCost
+from .problem import Cost
+
+LEARNED = "learned"
+_START_RULES = ("auto", "episodes", "data", "space")
+_DEFAULT_HORIZON = 40
+_START_SAMPLES = 2_000
+
+
+@dataclass(frozen=True)
+class Task:
+    observation_space: gym.spaces.Box
+    action_space: gym.spaces.Box
+    cost: Cost | str
+    angles: tuple[int, ...]
+    starts: np.ndarray | str
+    horizon: int
+
+    @classmethod
+    def of(cls, env: gym.Env | tuple[Any, Any], cost: Any, angles: Any, starts: Any, horizon: int | None) -> "Task":
+        """An env may offer ``cost``, ``angles``, and ``start_mean`` with ``start_sd``."""
+        observations, actions = env if isinstance(env, tuple) else (env.observation_space, env.action_space)
+        if not isinstance(observations, gym.spaces.Box) or observations.dtype.kind != "f":
+            raise TypeError(f"PolicySearch needs continuous Box observations, not {observations}")
+        if not isinstance(actions, gym.spaces.Box) or actions.dtype.kind != "f" or not actions.is_bounded():
+            raise TypeError(f"PolicySearch needs continuous, bounded Box actions to differentiate in, not {actions}")
+        own = _offers(env)
+        if cost is None:
+            cost = own.get("cost", LEARNED)
+        if not (callable(cost) or cost == LEARNED):
+            raise ValueError(f"cost must be a function of (obs, action, next_obs), or {LEARNED!r}; not {cost!r}")
+        if isinstance(cost, SaturatingCost) and cost.obs_dim != observations.low.size:
+            raise ValueError(f"the cost is for {cost.obs_dim} features, and the task has {observations.low.size}")
+        if not isinstance(starts, str):
+            starts = checked_observations("starts", starts, observations)
+        elif starts not in _START_RULES:
+            raise ValueError(f"starts must be observations, or one of {', '.join(_START_RULES)}; not {starts!r}")
+        elif starts == "space" and not observations.is_bounded():
+            raise ValueError("starts='space' needs bounded observations: use 'data'")
+        elif starts == "auto" and "start_mean" in own:
+            noise = np.random.default_rng(0).standard_normal((_START_SAMPLES, *observations.shape))
+            starts = own["start_mean"] + own["start_sd"] * (noise - noise.mean(0)) / noise.std(0)
+        limit = time_limit(env) or _DEFAULT_HORIZON
+        horizon = checked("horizon", Count | None, horizon) or (
+            limit if "cost" in own else min(limit, _DEFAULT_HORIZON)
+        )
+        angles = checked("angles", AngleColumns, own.get("angles", ()) if angles is None else angles)
+        return cls(observations, actions, cost, angles, starts, horizon)
+
+    def start_states(self, firsts: torch.Tensor, data: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
+        """Flat rows to plan from, given the first observations of episodes and all observations."""
+        if not isinstance(self.starts, str):
+            return data.new_tensor(self.starts).flatten(1)
+        if self.starts == "space":
+            low, high = (
+                data.new_tensor(bound).flatten() for bound in (self.observation_space.low, self.observation_space.high)
+            )
+            return low + (high - low) * torch.rand(_START_SAMPLES, len(low), generator=generator).to(data)
+        # A plan that is shorter than an episode has to work from wherever the episode goes.
+        covers_episodes = len(data) <= self.horizon * len(firsts)
+        return firsts if self.starts == "episodes" or (self.starts == "auto" and covers_episodes) else data
+
+    def to_plain(self) -> dict[str, Any]:
+        cost = (
+            self.cost._to_plain() if type(self.cost) is SaturatingCost else None if callable(self.cost) else self.cost
+        )
+        spaces = {name: space_to_plain(getattr(self, name)) for name in ("observation_space", "action_space")}
+        return {**vars(self), **spaces, "cost": cost}
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any], cost: Cost | None) -> "Task":
+        if plain["cost"] is None and cost is None:
+            raise ValueError("the cost was a function, which a file cannot hold: pass cost= again")
+        if plain["cost"] is not None and cost is not None:
+            raise ValueError("the file already holds its cost: drop cost=")
+        saved = SaturatingCost._from_plain(plain["cost"]) if isinstance(plain["cost"], list) else plain["cost"]
+        spaces = {name: space_from_plain(plain[name]) for name in ("observation_space", "action_space")}
+        return cls(**{**plain, **spaces, "cost": cost or saved})
+
+
+def _offers(env: Any) -> dict[str, Any]:
+    """A wrapper that changes the observations makes what the env says about them untrue."""
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, gym.ObservationWrapper) or env.observation_space != env.env.observation_space:
+            return {}
+        env = env.env
+    if not callable(getattr(env, "cost", None)):
+        return {}
+    return {name: getattr(env, name) for name in ("cost", "angles", "start_mean", "start_sd") if hasattr(env, name)}
