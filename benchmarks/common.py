@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import gymnasium as gym
@@ -12,31 +13,39 @@ import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 
+from explore_plugins import Transitions
 from explore_plugins.integrations.studies.run import Run
 from explore_plugins.integrations.studies.seeds import Probe, Result, run_all
 from explore_plugins.integrations.studies.settings import RunSettings
+from explore_plugins.play import as_transitions, play, random_actions
 
 # PPO and TRPO on the classic control tasks: 16 envs of 128 steps, small networks, and SB3's other defaults.
 ON_POLICY: dict[str, Any] = {
     "n_envs": 16,
     "agent": {"n_steps": 128, "batch_size": 512, "policy_kwargs": {"net_arch": [32, 32]}},
 }
+FIRST_SEED = int(os.environ.get("FIRST_SEED", 0))  # settings were tuned from 100 up, and are reported from 0
 
 
 def sweep(seeds: int, probe: Callable[[Run], Probe] = Probe, own_maps: bool = False, **settings: Any) -> list[Result]:
-    """One arm on seeds 0, 1, 2 and so on. Settings were tuned on seeds from 100 up.
-
-    With ``own_maps``, each seed also shuffles the task's actions in its own way.
-    """
-    runs = [RunSettings(seed=seed, **settings) for seed in range(seeds)]
+    """One arm on consecutive seeds. With ``own_maps``, each seed also shuffles the task's actions in its own way."""
+    runs = [RunSettings(seed=seed, **settings) for seed in range(FIRST_SEED, FIRST_SEED + seeds)]
     if own_maps:
         runs = [replace(run, env_options=run.env_options | {"mapping_seed": run.seed}) for run in runs]
     return list(run_all(runs, probe, int(os.environ.get("WORKERS", 0)) or None))
 
 
-def evaluate(agent: BaseAlgorithm, env_id: str, episodes: int = 30) -> float:
+def random_steps(env: gym.Env, n: int, seed: int) -> Transitions:
+    """One trajectory, with no time limit."""
+    env = env.unwrapped
+    act = random_actions(env.action_space, seed)
+    return as_transitions(list(islice(play(env, lambda *_: act(), seed), n)))
+
+
+def evaluate(agent: Any, env_id: str, episodes: int = 30) -> float:
     """The deterministic policy's mean return, from the same starts every time."""
-    envs, normalizer = gym.make_vec(env_id, episodes, "sync"), agent.get_vec_normalize_env()
+    envs = gym.make_vec(env_id, episodes, "sync")
+    normalizer = agent.get_vec_normalize_env() if isinstance(agent, BaseAlgorithm) else None
     obs, _ = envs.reset(seed=10_000)
     returns, alive = np.zeros(episodes), np.ones(episodes, bool)
     while alive.any():

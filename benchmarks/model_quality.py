@@ -5,7 +5,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from common import cpu_seconds, listed, main, row
+from common import cpu_seconds, listed, main, random_steps, row
 from matplotlib.figure import Figure
 
 from explore_plugins import Transitions, available, make_model
@@ -15,20 +15,6 @@ from explore_plugins.integrations.sb3 import ModelVecEnv
 NO_OUTCOMES = {"reward": lambda obs, *_: obs[:, 0] * 0, "termination": lambda obs, *_: obs[:, 0] > np.inf}
 
 
-def random_steps(env_id: str, n: int, seed: int) -> Transitions:
-    """One trajectory, with no time limit."""
-    env = gym.make(env_id).unwrapped
-    obs, _ = env.reset(seed=seed)
-    env.action_space.seed(seed + 1_000_000)
-    rows = []
-    for _ in range(n):
-        action = env.action_space.sample()
-        next_obs, reward, terminated, truncated, _ = env.step(action)
-        rows.append((obs, action, reward, next_obs, terminated, truncated))
-        obs = next_obs
-    return Transitions(*(np.array(field)[:, None] for field in zip(*rows, strict=True)))
-
-
 def wet_chicken() -> None:
     """model | held-out log-likelihood a transition, from 2,500 random ones | by seed"""
     env = gym.make("Explore/WetChicken-v0")
@@ -36,7 +22,7 @@ def wet_chicken() -> None:
     for name, options in [*arms, *((name, {}) for name in available("model") if name != "latent-bnn")]:
         scores = []
         for seed in range(5):
-            data = random_steps("Explore/WetChicken-v0", 5_000, seed)
+            data = random_steps(env, 5_000, seed)
             spaces = env.observation_space, env.action_space
             model = make_model(name, *spaces, seed=seed, holdout=0, absolute=True, **NO_OUTCOMES, **options)
             model.fit(data[:2_500])
@@ -48,7 +34,7 @@ def speed() -> None:
     """imagined steps a CPU second with 256 particles | with one | ratio"""
     env = gym.make("Pendulum-v1")
     model = make_model("ensemble", env.observation_space, env.action_space, seed=0)
-    model.fit(random_steps("Pendulum-v1", 2_000, 0))
+    model.fit(random_steps(env, 2_000, 0))
 
     def play(envs: ModelVecEnv) -> None:
         envs.reset()

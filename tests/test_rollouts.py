@@ -219,10 +219,15 @@ def test_imagined_rows_are_scaled_and_normalised_like_real_ones():
     np.testing.assert_allclose(batch.rewards[:, 0], obs[:, 0] + 100 * action[:, 0], atol=1e-3)
 
 
-def test_beside_n_step_returns_an_imagined_step_is_discounted_once():
-    batch = last_sample(tiny(DQN, clocks(DQN), n_steps=3, gamma=0.5), marked(), steps=48)
-    assert (batch.discounts[batch.rewards == -7] == 0.5).all()
-    assert batch.discounts.min() == 0.125
+def test_imagined_n_step_returns_stay_inside_their_rollout():
+    callback = marked(ratio=1, horizon=4, termination=lambda obs, *_: obs[:, 0] > 99, rollout_options={"cut": False})
+    last_sample(tiny(DQN, clocks(DQN), n_steps=3, gamma=0.5), callback, steps=48)
+    buffer = callback._imagined
+    batch = buffer._get_samples(np.arange(4, 8))
+    assert batch.rewards.flatten().tolist() == [-7 * 1.75, -7 * 1.75, -7 * 1.5, -7]
+    assert batch.discounts.flatten().tolist() == [0.125, 0.125, 0.25, 0.5]
+    assert not batch.dones.any()
+    np.testing.assert_array_equal(buffer.observations[5:8], buffer.next_observations[4:7])
 
 
 @pytest.mark.parametrize("algorithm", [DQN, SAC])

@@ -151,10 +151,20 @@ def test_the_tasks_own_cost_is_not_trusted_through_an_observation_wrapper():
 
 
 def test_the_old_controller_stays_if_the_model_prefers_it():
-    agent = learned(controller="linear")
+    agent = learned(controller="linear", cost=lambda obs, action, next_obs: action[:, 0] ** 2)
     before = agent.predict(OBS)[0]
     agent._rollout.improve = lambda problem: problem.controller.bias.data.fill_(5)
     np.testing.assert_array_equal(agent.learn(1, progress=False).predict(OBS)[0], before)
+
+
+def test_the_restart_that_the_model_prefers_wins():
+    def improve(problem):
+        problem.controller.weight.data.zero_()
+        problem.controller.bias.data.fill_(next(biases))
+
+    agent = quick(controller="linear", restarts=3, cost=lambda obs, action, next_obs: (action[:, 0] - 5) ** 2)
+    biases, agent._rollout.improve = iter([-1, 2, 0.5, 0.1]), improve
+    np.testing.assert_allclose(agent.learn(1, progress=False).predict(OBS)[0], 10 * np.tanh(0.5), rtol=1e-5)
 
 
 def test_an_interrupted_search_keeps_the_episode_and_the_old_controller():

@@ -13,12 +13,9 @@ class CartPendulum(Mechanism):
     """A chain of uniform rods on a cart (Deisenroth and Rasmussen 2011).
 
     The state is (x, the angles, ẋ, the angular velocities). Angles count from hanging, and are never wrapped.
-    The paper's cost is flat while the rods hang, so ``cost`` adds a wide one, of x and of each angle's way to π.
     """
 
-    def __init__(
-        self, lengths: list[float], limit: float, width: float, friction: float, noise: float, wide_cost: bool
-    ) -> None:
+    def __init__(self, lengths: list[float], limit: float, width: float, friction: float, noise: float) -> None:
         n = len(lengths)
         self.lengths, self.friction = np.array(lengths), checked("friction", NonNegative, friction)
         self.angles, self.start_mean = tuple(range(1, n + 1)), np.zeros(2 * n + 2)
@@ -30,9 +27,6 @@ class CartPendulum(Mechanism):
         tip = np.zeros((2, 4 * n + 2))  # across and up, from the features (state, sines, cosines)
         tip[0, 0], tip[0, -2 * n : -n], tip[1, -n:] = 1, self.lengths, -self.lengths
         self.cost = self.papers_cost = SaturatingCost(tip, [0, sum(lengths)], width, self.angles)
-        if checked("wide_cost", bool, wide_cost):
-            scales = np.array([1] + [0.5] * n)
-            self.cost += SaturatingCost(np.eye(n + 1, 2 * n + 2) * scales[:, None], np.r_[0, np.pi * scales[1:]])
 
     def derivative(self, state: np.ndarray, control: np.ndarray) -> np.ndarray:
         n = len(self.lengths)
@@ -49,16 +43,20 @@ class CartPendulum(Mechanism):
 
 
 class CartPoleSwingUp(CartPendulum):
+    """The paper's cost is flat while the pole hangs, so ``cost`` adds a wide one for each way up."""
+
     dt, substeps = 0.1, 5
 
     def __init__(self, friction: float = 0.1, noise: float = 0.01, wide_cost: bool = True) -> None:
-        super().__init__([0.5], 10, 0.25, friction, noise, wide_cost)
+        super().__init__([0.5], 10, 0.25, friction, noise)
+        for top in (np.pi, -np.pi) if checked("wide_cost", bool, wide_cost) else ():
+            self.cost += SaturatingCost([[1, 0, 0, 0], [0, 0.5, 0, 0]], [0, top / 2])
         self.start_sd = np.full(4, 0.1)
 
 
 class CartDoublePendulum(CartPendulum):
     dt, substeps = 0.05, 10
 
-    def __init__(self, friction: float = 0.1, noise: float = 0.01, wide_cost: bool = True) -> None:
-        super().__init__([0.6, 0.6], 20, 0.5, friction, noise, wide_cost)
+    def __init__(self, friction: float = 0.1, noise: float = 0.01) -> None:
+        super().__init__([0.6, 0.6], 20, 0.5, friction, noise)
         self.start_sd = np.array([0.1, 0.01, 0.01, 0.1, 0.1, 0.1])

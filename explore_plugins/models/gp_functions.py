@@ -35,16 +35,20 @@ class DrawnFunctions:
 
     def evaluate(self, x: torch.Tensor, jacobian: bool) -> tuple[torch.Tensor, torch.Tensor | None]:
         """The values (outputs, n), and their gradients (outputs, n, x_dim)."""
-        x = x.double().expand(len(self.pulls), -1, -1)
-        own_pull = x * self.precisions
+        x = x.expand(len(self.pulls), -1, -1)
+        if self.phases.dtype != x.dtype:
+            self.frequencies, self.amplitudes = self.frequencies.to(x.dtype), self.amplitudes.to(x.dtype)
+            self.phases = self.phases.to(x.dtype)
         angles = torch.baddbmm(self.phases, x, self.frequencies)
+        x = x.double()  # for the kernel's terms, which cancel each other
+        own_pull = x * self.precisions
         exponents = torch.baddbmm(self.offsets, x, self.pulls.mT).sub_((own_pull * x).sum(-1, keepdim=True), alpha=0.5)
         bumps = exponents.exp_().mul_(self.weights)
         total = bumps.sum(-1)
         values = total + angles.sin().mul_(self.amplitudes).sum(-1)
         if not jacobian:
             return values, None
-        slopes = torch.baddbmm(bumps @ self.pulls, angles.cos_().mul_(self.amplitudes), self.frequencies.mT)
+        slopes = (bumps @ self.pulls).add_(angles.cos_().mul_(self.amplitudes) @ self.frequencies.mT)
         return values, slopes.addcmul_(own_pull, total[..., None], value=-1)
 
 

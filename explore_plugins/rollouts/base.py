@@ -74,16 +74,22 @@ class Rollout(nn.Module):
         return next_obs, reward, terminated & ~cut, cut
 
     def run(self, starts: np.ndarray, policy: Callable[[np.ndarray], Any], horizon: int) -> Transitions:
-        """The trusted steps of one rollout from each start, shaped (n, 1)."""
-        obs, draws = starts, self.context.model.draw(len(starts))
+        """The trusted steps of one rollout from each start, end to end and shaped (n, 1). Each ends with a done."""
+        obs, draws, owners = starts, self.context.model.draw(len(starts)), np.arange(len(starts))
         steps: list[Transitions] = []
+        trusted = []
         while len(obs) and len(steps) < horizon:
             action = policy(obs)
             next_obs, reward, terminated, cut = self.advance(obs, action, draws)
-            steps.append(Transitions(obs, action, reward, next_obs, terminated, np.zeros_like(cut))[~cut])
+            steps.append(Transitions(obs, action, reward, next_obs, terminated, None)[~cut])
+            trusted.append(owners[~cut])
             alive = np.flatnonzero(~(cut | terminated))
-            obs, draws = next_obs[alive], draws[alive]
-        return Transitions.concatenate(steps)[:, None]
+            obs, draws, owners = next_obs[alive], draws[alive], owners[alive]
+        owners = np.concatenate(trusted)
+        order = owners.argsort(kind="stable")
+        joined = Transitions.concatenate(steps)[order]
+        joined.truncated = (np.diff(owners[order], append=-1) != 0) & ~joined.terminated
+        return joined[:, None]
 
 
 def serves(cls: type[Rollout], search: bool) -> bool:

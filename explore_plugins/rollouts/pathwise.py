@@ -112,7 +112,6 @@ class Pathwise(Rollout):
         data, obs = rows[:: -(-len(rows) // _SUPPORT_ROWS), : self.context.obs_dim] / scale, obs / scale
         half_norms = data.square().sum(-1) / 2
         closeness = (torch.addmm(half_norms, chunk, data.T, beta=-1) for chunk in obs.detach().split(64))
-        nearest = torch.cat(
-            [torch.from_numpy(each.numpy(force=True).argmax(1)) for each in closeness]
-        )  # NumPy's is quicker
+        # NumPy's argmax is several times quicker than torch's.
+        nearest = torch.cat([torch.from_numpy(each.numpy(force=True).argmax(1)) for each in closeness])
         return (obs - data[nearest]).square().sum(-1)

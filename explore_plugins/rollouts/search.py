@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 import torch
+from pydantic import Field
 from tqdm.auto import tqdm
 
 from .. import checkpoint
@@ -25,7 +26,7 @@ from ..spaces import checked_observations
 from ..transitions import Transitions
 from ..world import WorldModel
 from .base import Rollout, make_rollout, rollout_recipe
-from .controllers import CONTROLLERS, controller_options_of
+from .controllers import CONTROLLERS, Controller, controller_options_of
 from .problem import Cost, Forecast, Problem, ShapedCost, never
 from .task import Task
 
@@ -52,6 +53,7 @@ class PolicySearch:
         the learned reward; by default the task's own cost if it has one, or else the learned
     :param starts: where plans start: observations, ``"episodes"``, ``"data"``, ``"space"`` or ``"auto"``
     :param angles: the observation's features that are angles; by default those that the task names
+    :param restarts: new controllers that each search trains beside the present one
     :param random_trials: episodes of random actions before the first search, unless ``fit`` came first
     :param random_scale: the share of the action range that those use
     """
@@ -67,6 +69,7 @@ class PolicySearch:
         cost: Cost | str | None = None,
         starts: Any = "auto",
         angles: tuple[int, ...] | None = None,
+        restarts: int = 1,
         random_trials: int = 1,
         random_scale: float = 1.0,
         seed: int | None = None,
@@ -81,6 +84,7 @@ class PolicySearch:
         settings = {
             "controller": controller,
             "controller_options": controller_options_of(controller, controller_options),
+            "restarts": checked("restarts", Annotated[int, Field(ge=0, le=1_000)], restarts),
             "random_trials": checked("random_trials", SmallCount, random_trials),
             "random_scale": checked("random_scale", Fraction, random_scale),
         }
@@ -182,11 +186,8 @@ class PolicySearch:
         spaces, device = (task.observation_space, task.action_space), usable_device(device)
         self.model = WorldModel(model, *spaces, given and given.reward, given and never, 0.0, seed, device)
         self._firsts = Pool(_FIRSTS, self.model.context.obs_dim).to(device)
-        with private_randomness(self._new_seed()):
-            arguments = self.model.context, task.angles, rollout.cls.sine_squashing
-            controller = CONTROLLERS[settings["controller"]](*arguments, **settings["controller_options"])
         cost = self._learned_cost if given is None else given.flat
-        self._problem = Problem(controller.to(device), cost, task.horizon)
+        self._problem = Problem(self._new_controller(), cost, task.horizon)
         self._rollout = make_rollout(rollout, self.model, self._problem)
 
     def _trial(self, env: gym.Env, most: int) -> None:
@@ -213,22 +214,29 @@ class PolicySearch:
                 self.history[-1] = self.history[-1]._replace(predicted_cost=self._search())
 
     def _search(self) -> float:
-        """Improve the controller, and keep the old one if the model prefers it. Returns the predicted cost."""
+        """Keep what the model prefers of the old controller, its improvement, and new ones. Returns its cost."""
         problem, controller = self._problem, self._problem.controller
         data = self.model.dynamics.pool.rows[:, : self.model.context.obs_dim]
         if not self._searched:
             controller.units.update(data)  # once only, since new units would make it another controller
         problem.starts = self._task.start_states(self._firsts.rows, data, self.model.context.generator).clone()
-        old = copy.deepcopy(controller)
+        rivals = [copy.deepcopy(controller), *(self._new_controller() for _ in range(self._settings["restarts"]))]
         with torch.enable_grad(), _frozen(self.model._modules):
-            self._rollout.improve(problem)
-        costs = [float(self._forecast(replace(problem, controller=each)).cost.sum()) for each in (controller, old)]
-        if not costs[0] <= costs[1]:
-            controller.load_state_dict(old.state_dict())
-            costs.reverse()
-        if not np.isfinite(costs[0]):
+            for rival in rivals:
+                rival.units = controller.units
+                self._rollout.improve(replace(problem, controller=rival))
+        rivals.append(controller)
+        costs = np.array([float(self._forecast(replace(problem, controller=each)).cost.sum()) for each in rivals])
+        if not np.isfinite(costs).any():
             raise FloatingPointError("the predicted cost is not finite: check the cost, or shorten the horizon")
-        return costs[0]
+        controller.load_state_dict(rivals[np.nanargmin(costs)].state_dict())
+        return float(np.nanmin(costs))
+
+    def _new_controller(self) -> Controller:
+        with private_randomness(self._new_seed()):
+            arguments = self.model.context, self._task.angles, self._recipe.cls.sine_squashing
+            controller = CONTROLLERS[self._settings["controller"]](*arguments, **self._settings["controller_options"])
+        return controller.to(self.model.device)
 
     @torch.no_grad()
     def _forecast(self, problem: Problem) -> Forecast:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
-from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.vec_env import VecNormalize
@@ -22,13 +22,19 @@ NO_BONUS_CALLBACK = (
 
 def as_replay_buffer(model: OffPolicyAlgorithm, transitions: Transitions) -> ReplayBuffer:
     """A buffer that holds just these (n, 1) transitions, in the form that the algorithm stores its own."""
-    buffer = ReplayBuffer(len(transitions.reward), model.observation_space, model.action_space, model.device)
+    real = model.replay_buffer
+    layout = len(transitions.reward), model.observation_space, model.action_space, model.device
+    if isinstance(real, NStepReplayBuffer):
+        buffer: ReplayBuffer = NStepReplayBuffer(*layout, n_steps=real.n_steps, gamma=real.gamma)
+    else:
+        buffer = ReplayBuffer(*layout)
     action = transitions.action
     if isinstance(model.action_space, spaces.Box):
         action = model.policy.scale_action(action)
     buffer.observations[:], buffer.next_observations[:] = transitions.obs, transitions.next_obs
     buffer.actions[:] = np.reshape(action, buffer.actions.shape)
-    buffer.rewards[:], buffer.dones[:], buffer.full = transitions.reward, transitions.terminated, True
+    buffer.rewards[:], buffer.timeouts[:], buffer.full = transitions.reward, transitions.truncated, True
+    buffer.dones[:] = transitions.terminated | transitions.truncated
     return buffer
 
 
@@ -52,9 +58,7 @@ class MixedBuffer:
             raise ValueError(NO_BONUS_CALLBACK)
         count = round(self._ratio * batch_size)
         real, imagined = self._real.sample(batch_size - count, env), self._imagined.sample(count, env)
-        fields = [torch.cat(pair) for pair in zip(real[:5], imagined[:5], strict=True)]
-        if real.discounts is not None:  # the real returns span n steps, and the imagined ones one
-            fields.append(torch.cat([real.discounts, real.discounts.new_full((count, 1), self._model.gamma)]))
+        fields: Any = (None if a is None else torch.cat([a, b]) for a, b in zip(real, imagined, strict=True))
         return ReplayBufferSamples(*fields)
 
     def add(self, *args: Any, **keywords: Any) -> None:
