@@ -6,6 +6,7 @@ import numpy as np
 from common import ON_POLICY, final_mean, first_goal, listed, main, row, sweep
 from stable_baselines3.common.utils import LinearSchedule
 
+from explore_plugins import available
 from explore_plugins.integrations.studies.seeds import Probe
 
 # RL Zoo's settings for DQN on MountainCar-v0, with 64 × 64 units in place of 256 × 256.
@@ -33,11 +34,17 @@ def goal_row(seeds: int, **settings: Any) -> None:
     success = [final_mean(result, "terminated") for result in results]
     arm = settings["algo"], settings["strategy"], settings.get("options", "")
     solved = f"{sum(share >= 0.9 for share in success)} of {seeds}"
-    row(*arm, solved, f"{np.median(list(map(first_goal, results))):,.0f}", listed(success, ".2f"))
+    row(
+        *arm,
+        solved,
+        f"{np.median(list(map(first_goal, results))):,.0f}",
+        listed(success, ".2f"),
+        f"{np.mean([result.cpu_seconds for result in results]):.0f}",
+    )
 
 
 def mountain_car() -> None:
-    """algorithm | strategy | options | seeds at 90% success | median first goal | success by seed"""
+    """algorithm | strategy | options | seeds at 90% success | median first goal | success by seed | CPU seconds"""
     for algo in ("ppo", "trpo"):
         for strategy in ("none", "vime"):
             goal_row(10, env="MountainCar-v0", algo=algo, strategy=strategy, steps=150_000)
@@ -47,6 +54,13 @@ def variants() -> None:
     """the columns of mountain_car"""
     for strategy, options in (("l2", {}), ("l2", {"model": "bnn"}), ("vime", {"normalizer": "median"})):
         goal_row(5, env="MountainCar-v0", algo="trpo", strategy=strategy, options=options, steps=150_000)
+
+
+def every_bonus() -> None:
+    """the columns of mountain_car; vime and none are there"""
+    for strategy in available("bonus"):
+        if strategy != "vime":
+            goal_row(3, env="MountainCar-v0", algo="ppo", strategy=strategy, steps=150_000)
 
 
 def noisy() -> None:
@@ -102,4 +116,4 @@ def dqn() -> None:
 
 
 if __name__ == "__main__":
-    main(mountain_car, variants, noisy, no_harm, tuned_cartpole, fade, dqn)
+    main(mountain_car, variants, every_bonus, noisy, no_harm, tuned_cartpole, fade, dqn)

@@ -7,11 +7,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from .bonuses.assembly import Assembly
 from .bonuses.base import Bonus
-from .explorer import Explorer, recipes
+from .explorer import Explorer, ObsKeys
 from .options import NonNegative, checked
+from .recipe import other_keywords
 from .schedules import checked_weight
-from .spaces import same_layout
+from .spaces import picked, same_layout
 from .transitions import join_arrays, map_arrays
 
 BonusLike = str | type[Bonus] | Explorer
@@ -24,7 +26,7 @@ def explorer_for(
     if not isinstance(bonus, Explorer):
         return Explorer(bonus, observation_space, action_space, **keywords)
     refuse_keywords("Explorer", keywords)
-    require_same_spaces("Explorer", bonus, observation_space, action_space)
+    require_same_spaces("Explorer", bonus, picked(observation_space, bonus._obs_keys), action_space)
     return bonus
 
 
@@ -44,7 +46,9 @@ def check_settings(bonus: BonusLike, keywords: dict[str, Any]) -> None:
     if not isinstance(bonus, Explorer):
         call = inspect.signature(Explorer).bind(bonus, None, None, **keywords)
         call.apply_defaults()
-        recipes(**{key: call.arguments[key] for key in inspect.signature(recipes).parameters})
+        with other_keywords(Explorer):
+            Assembly.of(**{key: call.arguments[key] for key in inspect.signature(Assembly.of).parameters})
+        checked("obs_keys", ObsKeys, call.arguments["obs_keys"])
         checked_weight(call.arguments["weight"])
     else:
         refuse_keywords("Explorer", keywords)

@@ -18,10 +18,16 @@ class Batch:
     at every step.
     """
 
-    def __init__(self, context: Context, features: np.ndarray, raw: Transitions) -> None:
+    def __init__(self, context: Context, features: np.ndarray, raw: Transitions, source: "Batch | None" = None) -> None:
         self.context = context
         self.features = features  # (steps, envs, obs | action | next_obs | reward)
         self.raw = raw
+        self._source = source
+
+    @property
+    def _plain(self) -> "Batch":
+        """The batch as it was before a bonus's encoder."""
+        return self._source or self
 
     @property
     def obs(self) -> torch.Tensor:
@@ -56,7 +62,7 @@ class Batch:
         return self._tensor(self.raw.episode_start)
 
     def __getitem__(self, index: Any) -> "Batch":
-        return Batch(self.context, self.features[index], self.raw[index])
+        return Batch(self.context, self.features[index], self.raw[index], self._source and self._source[index])
 
     def column(self) -> "Batch":
         """The valid transitions alone, step by step and env by env, shaped ``(n, 1)``."""

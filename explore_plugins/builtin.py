@@ -1,10 +1,19 @@
 """The built-in strategies, offered through the same hooks as anyone else's."""
 
 from . import normalizers
+from .bonuses.combined import Product, Sum
 from .bonuses.complexity_gain import ComplexityGain
 from .bonuses.disagreement import Disagreement
+from .bonuses.e3b import E3B
 from .bonuses.gp_gain import GPGain
+from .bonuses.hash_counts import HashCounts
+from .bonuses.icm import ICM
 from .bonuses.l2 import L2
+from .bonuses.ngu import NGU
+from .bonuses.pseudo_counts import PseudoCounts
+from .bonuses.re3 import RE3
+from .bonuses.ride import Ride
+from .bonuses.rnd import RND
 from .bonuses.vime import Vime
 from .hookspecs import hookimpl
 from .models.bnn import BNN
@@ -22,7 +31,23 @@ from .rollouts.particles import Particles
 
 @hookimpl
 def explore_bonuses() -> dict[str, type]:
-    return {"vime": Vime, "l2": L2, "complexity-gain": ComplexityGain, "gp-gain": GPGain, "disagreement": Disagreement}
+    return {
+        "vime": Vime,
+        "l2": L2,
+        "complexity-gain": ComplexityGain,
+        "gp-gain": GPGain,
+        "disagreement": Disagreement,
+        "rnd": RND,
+        "icm": ICM,
+        "ride": Ride,
+        "e3b": E3B,
+        "re3": RE3,
+        "ngu": NGU,
+        "pseudo-counts": PseudoCounts,
+        "hash-counts": HashCounts,
+        "sum": Sum,
+        "product": Product,
+    }
 
 
 @hookimpl

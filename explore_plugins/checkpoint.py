@@ -1,5 +1,6 @@
 """Our files: versioned, written atomically, and read without running any code."""
 
+import copy
 import os
 import uuid
 from collections.abc import Iterator
@@ -60,6 +61,15 @@ def check_header(path: PathLike, data: Any, kind: str, version: int) -> None:
         )
 
 
+def snapshot(state: Any) -> Any:
+    """A deep copy, which is quicker on tensors, and of a view copies only what it shows."""
+    if isinstance(state, torch.Tensor):
+        return state.detach().clone()
+    if type(state) is dict:
+        return {key: snapshot(value) for key, value in state.items()}
+    return list(map(snapshot, state)) if type(state) is list else copy.deepcopy(state)
+
+
 def module_state(module: torch.nn.Module) -> dict[str, Any]:
     """A module's ``state_dict``, with that of every optimizer that it or a submodule holds."""
     optimizers = {name: optimizer.state_dict() for name, optimizer in _optimizers(module)}
@@ -89,7 +99,9 @@ def _pack(value: Any, where: str) -> Any:
         return {_pack(key, where): _pack(item, f"{where}.{key}") for key, item in value.items()}
     if type(value) in (list, tuple):
         return type(value)(_pack(item, where) for item in value)
-    if value is None or isinstance(value, torch.Tensor) or type(value) in (bool, int, float, str):
+    if isinstance(value, torch.Tensor):
+        return value.detach().clone()  # a view would bring all of its storage along
+    if value is None or type(value) in (bool, int, float, str):
         return value
     raise TypeError(
         f"cannot save {where}, a {type(value).__name__}: keep state in numbers, strings, arrays, tensors, "

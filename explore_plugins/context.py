@@ -24,6 +24,11 @@ class Context:
     device: torch.device
     generator: torch.Generator
 
+    @property
+    def _plain(self) -> "Context":
+        """The context of the features that a bonus's encoder was given."""
+        return self
+
     def randn(self, *shape: int) -> torch.Tensor:
         """Standard normal noise from the private generator, on the device."""
         return torch.randn(shape, generator=self.generator).to(self.device)

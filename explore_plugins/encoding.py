@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from .batch import Batch
 from .context import Context
-from .nn.encoders import RandomImageEncoder, is_image
+from .nn.images import ImageNetwork, is_image
 from .spaces import unsupported
 from .transitions import Transitions, map_arrays
 
@@ -147,7 +147,7 @@ class _OneHot(_Leaf):
 class _Image(_Leaf):
     def __init__(self, space: spaces.Box, networks: torch.nn.ModuleList) -> None:
         super().__init__(space)
-        self.network = RandomImageEncoder(space)
+        self.network = ImageNetwork(space).requires_grad_(False)
         self.dim = self.network.dim
         networks.append(self.network)
 

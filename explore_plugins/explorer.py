@@ -1,17 +1,19 @@
 """The engine behind every adapter: transitions in, bonuses out."""
 
-import copy
 import warnings
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
 
 import gymnasium as gym
 import numpy as np
 import torch
+from pydantic import Field
+from torch import nn
 
 from . import checkpoint
 from .batch import Batch
 from .block import Block
+from .bonuses.assembly import Assembly, EncoderLike
 from .bonuses.base import Bonus
 from .context import private_randomness, usable_device
 from .encoding import Encoder, all_finite
@@ -19,10 +21,11 @@ from .normalizers import Normalizer
 from .options import Count, Seed, checked
 from .recipe import Recipe, other_keywords
 from .schedules import Weight, checked_weight, weight_at
-from .spaces import space_from_plain, space_to_plain
+from .spaces import picked, space_from_plain, space_to_plain
 from .transitions import Transitions
 
 FORMAT_VERSION = 1
+ObsKeys = Annotated[tuple[str, ...] | None, Field(min_length=1)]
 
 
 class Explorer:
@@ -34,12 +37,16 @@ class Explorer:
     :param bonus: a bonus's name or class
     :param weight: a number, or a function of the transitions seen
     :param normalizer: a normalizer's name or class; by default the bonus's own choice
+    :param encoder: what makes the bonus's features: ``"identity"``, ``"random"``, ``"inverse-dynamics"`` or a torch
+        module; by default the bonus's own choice, or else the space's
+    :param obs_keys: the parts of a Dict observation that count; by default all
     :param update_every: transitions between updates
     :param frozen: if true, ``observe`` pays bonuses and changes nothing
     :param seed: if None, the first adapter passes on the run's seed
     :param device: where the networks run; if None, the algorithm's device, or else the CPU
     :param options: the bonus's options, for which loose keywords are shorthand
     :param normalizer_options: the normalizer's options
+    :param encoder_options: the encoder's options
     """
 
     def __init__(
@@ -50,18 +57,23 @@ class Explorer:
         *,
         weight: Weight = 0.3,
         normalizer: str | type[Normalizer] | None = None,
+        encoder: EncoderLike = "auto",
+        obs_keys: Sequence[str] | None = None,
         update_every: int = 512,
         frozen: bool = False,
         seed: int | None = None,
         device: str | torch.device | None = None,
         options: Mapping[str, Any] | None = None,
         normalizer_options: Mapping[str, Any] | None = None,
+        encoder_options: Mapping[str, Any] | None = None,
         **loose_options: Any,
     ) -> None:
-        self._bonus_recipe, self._normalizer_recipe = recipes(
-            bonus, normalizer, options, normalizer_options, loose_options
-        )
-        self.observation_space = observation_space
+        with other_keywords(Explorer):
+            self._assembly = Assembly.of(
+                bonus, normalizer, encoder, options, normalizer_options, encoder_options, loose_options
+            )
+        self._obs_keys: tuple[str, ...] | None = checked("obs_keys", ObsKeys, obs_keys)
+        self.observation_space = picked(observation_space, self._obs_keys)
         self.action_space = action_space
         self.weight = weight
         self.frozen: bool = checked("frozen", bool, frozen)
@@ -83,8 +95,7 @@ class Explorer:
 
     @property
     def _episodic(self) -> bool:
-        """Whether a score depends on the steps before it, so that it cannot be had again out of order."""
-        return type(self._bonus).remember is not Bonus.remember
+        return self._bonus._episodic
 
     def observe(self, transitions: Transitions) -> np.ndarray:
         """The bonuses, shaped (steps, envs). Learns when an update is due. Bad input changes nothing."""
@@ -93,7 +104,7 @@ class Explorer:
         batch = self._encoder(transitions, self._rows)
         if batch.raw.valid.size < self._block.room(batch):  # the usual case, with nothing to undo
             return self._take(batch)
-        before = copy.deepcopy(self._state()), self._block.copy()
+        before = checkpoint.snapshot(self._state()), self._block.copy()
         try:
             paid = []
             for piece in self._block.cut(batch):
@@ -108,7 +119,7 @@ class Explorer:
 
     def bonus(self, transitions: Transitions) -> np.ndarray:
         """The bonuses that transitions would earn now, changing nothing: for replay and evaluation."""
-        return self._pay(self._encoder(transitions), weight_at(self.weight, self.steps), 0)[1]
+        return self._pay(self._encoder(transitions), weight_at(self.weight, self.steps), 0, keep=False)[1]
 
     def score(self, transitions: Transitions) -> np.ndarray:
         """The raw scores, before the normalizer and the weight, changing nothing."""
@@ -116,9 +127,14 @@ class Explorer:
 
     def save(self, path: checkpoint.PathLike) -> None:
         """Write the whole state to one file, atomically."""
+        assembly, encoder = self._assembly, self._assembly.encoder
         content = {
-            "bonus": self._bonus_recipe.to_plain(),
-            "normalizer": self._normalizer_recipe.to_plain(),
+            "bonus": assembly.bonus.to_plain(),
+            "normalizer": assembly.normalizer.to_plain(),
+            "features": None
+            if isinstance(encoder, nn.Module)
+            else {"encoder": encoder, "encoder_options": assembly.encoder_options},
+            "obs_keys": self._obs_keys,
             "observation_space": space_to_plain(self.observation_space),
             "action_space": space_to_plain(self.action_space),
             "weight": None if callable(self.weight) else self.weight,
@@ -136,6 +152,7 @@ class Explorer:
         *,
         bonus: type[Bonus] | None = None,
         normalizer: type[Normalizer] | None = None,
+        encoder: nn.Module | None = None,
         weight: Weight | None = None,
         frozen: bool | None = None,
         device: str | torch.device | None = None,
@@ -143,10 +160,13 @@ class Explorer:
         normalizer_options: Mapping[str, Any] | None = None,
         **loose_options: Any,
     ) -> "Explorer":
-        """Read a saved explorer. Pass again what was code: a schedule, an unregistered class, an option."""
+        """Read a saved explorer. Pass again what was code: a schedule, a class, a module, an option."""
         saved = checkpoint.read(path, "explorer", FORMAT_VERSION)
         if weight is None and saved["weight"] is None:
             raise ValueError(f"{path} had a weight schedule, which a file cannot hold: pass weight= again")
+        if (saved["features"] is None) != (encoder is not None):
+            again = f"{path} had a module as its encoder, which a file cannot hold: pass encoder= again"
+            raise ValueError(again if encoder is None else "the file already holds its encoder: drop encoder=")
         scorer = Recipe.from_plain("bonus", saved["bonus"], bonus, options, **loose_options)
         shaper = Recipe.from_plain("normalizer", saved["normalizer"], normalizer, normalizer_options)
         explorer = cls(
@@ -160,6 +180,8 @@ class Explorer:
             device=device,
             options=scorer.options,
             normalizer_options=shaper.options,
+            obs_keys=saved["obs_keys"],
+            **saved["features"] or {"encoder": encoder},
         )
         try:
             explorer._load(saved["encoder"], saved["state"], saved["block"])
@@ -190,31 +212,41 @@ class Explorer:
         device = self._device or torch.device("cpu")
         with private_randomness(self._seed) as generator:
             self._encoder = Encoder(self.observation_space, self.action_space, device, generator)
-            self._bonus: Bonus = self._bonus_recipe.build(self._encoder.context).to(device).eval()
-            self._normalizer: Normalizer = self._normalizer_recipe.build()
+            self._bonus: Bonus = self._assembly.build_bonus(self._encoder.context).to(device).eval()
+            self._normalizer: Normalizer = self._assembly.normalizer.build()
 
     def _score(self, batch: Batch, first_step: int) -> np.ndarray:
-        valid = batch.raw.valid
-        if not valid.size:
-            return np.zeros(valid.shape)
+        if not batch.raw.valid.size:
+            return np.zeros(batch.raw.valid.shape)
         with torch.no_grad():
-            scores = self._bonus.score(batch)
+            return self._checked_scores(self._bonus.score(batch), batch.raw.valid, first_step)
+
+    def _checked_scores(self, scores: Any, valid: np.ndarray, first_step: int) -> np.ndarray:
         if not isinstance(scores, torch.Tensor) or scores.shape != valid.shape:
             got = tuple(scores.shape) if isinstance(scores, torch.Tensor) else type(scores).__name__
             raise ValueError(
-                f"score() of bonus {self._bonus_recipe.name!r} must return a tensor of shape "
+                f"score() of bonus {self._assembly.bonus.name!r} must return a tensor of shape "
                 f"(steps, envs) = {valid.shape}, not {got}"
             )
-        return _masked(scores.numpy(force=True).astype(np.float64), valid, self._bonus_recipe, first_step)
+        return _masked(scores.numpy(force=True).astype(np.float64), valid, self._assembly.bonus, first_step)
 
-    def _pay(self, batch: Batch, weight: float | np.ndarray, first_step: int) -> tuple[np.ndarray, np.ndarray]:
-        """The scores, and the bonuses that they earn."""
-        valid = batch.raw.valid
-        if not self._bonus.ready:
-            return np.zeros(valid.shape), np.zeros(valid.shape, np.float32)
-        scores = self._score(batch, first_step)
-        bonuses = (self._normalizer.normalize(scores) * weight).astype(np.float32)
-        return scores, _masked(bonuses, valid, self._normalizer_recipe, first_step)
+    def _pay(
+        self, batch: Batch, weight: float | np.ndarray, first_step: int, keep: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The scores, and the bonuses that they earn. With ``keep``, the bonus then remembers the batch."""
+        valid, bonus = batch.raw.valid, self._bonus
+        with torch.no_grad():
+            if not (valid.size and bonus.ready):
+                if keep and valid.size:
+                    bonus.remember(batch)
+                return np.zeros(valid.shape), np.zeros(valid.shape, np.float32)
+            tensor, remember = bonus._visit(batch)
+            scores = self._checked_scores(tensor, valid, first_step)
+            bonuses = (self._normalizer.normalize(scores) * weight).astype(np.float32)
+            bonuses = _masked(bonuses, valid, self._assembly.normalizer, first_step)
+            if keep:
+                remember()
+        return scores, bonuses
 
     def _take(self, batch: Batch) -> np.ndarray:
         """Pay for a batch that needs no update before its end, and record it."""
@@ -224,10 +256,7 @@ class Explorer:
             counts = valid.sum(1)
             seen = self.steps + counts.cumsum() - counts
             weight = np.array([weight_at(weight, n) for n in seen.tolist()])[:, None]
-        scores, bonuses = self._pay(batch, weight, self._rows)
-        if self._episodic:
-            with torch.no_grad():
-                self._bonus.remember(batch)
+        scores, bonuses = self._pay(batch, weight, self._rows, keep=True)
         count = int(np.count_nonzero(valid))
         self._block.add(batch, scores, bonuses.copy(), count)
         self.steps += count
@@ -244,7 +273,7 @@ class Explorer:
         finally:
             self._bonus.eval()
         if not isinstance(metrics, dict | None):
-            raise TypeError(f"update() of bonus {self._bonus_recipe.name!r} must return a dict of metrics")
+            raise TypeError(f"update() of bonus {self._assembly.bonus.name!r} must return a dict of metrics")
         if not was_ready and self._bonus.ready and not self._episodic:
             scores, was_ready = self._score(batch, 0), True  # so that the very next block has a scale
         if was_ready:
@@ -279,19 +308,6 @@ class Explorer:
         self._encoder.networks.load_state_dict(encoder)
         self._restore(state)
         self._block.load_state_dict(block, self._encoder.context)
-
-
-def recipes(
-    bonus: str | type[Bonus],
-    normalizer: str | type[Normalizer] | None,
-    options: Mapping[str, Any] | None,
-    normalizer_options: Mapping[str, Any] | None,
-    loose_options: dict[str, Any],
-) -> tuple[Recipe, Recipe]:
-    """An explorer's two plugins, with their names and options checked."""
-    with other_keywords(Explorer):
-        scorer = Recipe.of("bonus", bonus, options, **loose_options)
-    return scorer, Recipe.of("normalizer", normalizer or scorer.cls.default_normalizer, normalizer_options)
 
 
 def _masked(values: np.ndarray, valid: np.ndarray, source: Recipe, first_step: int) -> np.ndarray:

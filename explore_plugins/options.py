@@ -1,6 +1,7 @@
 """A plugin's options are its constructor's typed keyword arguments. This module reads and checks them."""
 
 import inspect
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, get_type_hints
@@ -20,6 +21,8 @@ Widths = Annotated[
     tuple[Annotated[int, Field(gt=0, le=8_192)], ...],
     Field(max_length=32, description="widths of the hidden layers"),
 ]
+
+Dim = Annotated[int, Field(gt=0, le=8_192, description="features")]
 
 REQUIRED = inspect.Parameter.empty
 _CONFIG = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
@@ -85,3 +88,12 @@ def checked(what: str, annotation: Any, value: Any) -> Any:
 def _adapter(annotation: Any) -> TypeAdapter[tuple[Any]]:
     # Inside a tuple, a dataclass or a model accepts our config too.
     return TypeAdapter(tuple[annotation], config=_CONFIG)
+
+
+def all_options(label: str, cls: type, options: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Every option of a class that is no plugin, checked."""
+    given = checked(f"the options of {label}", dict[str, Any], options or {})
+    values = take_options(label, options_of(cls), given)
+    if given:
+        raise ValueError(f"{label} has no option {min(given)!r}; its options are {', '.join(values) or 'none'}")
+    return values

@@ -58,6 +58,8 @@ class Recipe:
         if has_model:
             model = cls.of("model", values["model"], values["model_options"], **given)
             values.update(model=model.plugin, model_options=model.options)
+        if hasattr(target, "complete_options"):  # whose options hold other plugins
+            values = target.complete_options(values)
         return cls(kind, target, name, values)
 
     @property

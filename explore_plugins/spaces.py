@@ -1,5 +1,6 @@
 """Gymnasium spaces as plain data, for files and for comparison."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -41,6 +42,26 @@ def space_from_plain(plain: dict[str, Any]) -> gym.Space:
     return {leaf.__name__: leaf for leaf in leaves}[kind](**arguments)
 
 
+def leaves(space: Any, value: Any = None) -> Iterator[tuple[Any, Any]]:
+    """The innermost parts of a space, in the order of their features, each with its share of ``value``."""
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        yield space, value
+        return
+    for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+        yield from leaves(part, None if value is None else value[key])
+
+
+def picked(space: gym.Space, keys: Sequence[str] | None) -> gym.Space:
+    """The parts of a Dict that ``obs_keys`` names."""
+    if keys is None:
+        return space
+    if not isinstance(space, spaces.Dict):
+        raise ValueError(f"obs_keys picks parts of a Dict, and the observations are {space}")
+    if missing := set(keys) - set(space):
+        raise ValueError(f"the observations have no key {min(missing)!r}; obs_keys can name {', '.join(space)}")
+    return spaces.Dict([(key, space[key]) for key in space if key in keys])
+
+
 def same_layout(a: gym.Space, b: gym.Space) -> bool:
     """Whether two spaces' values are encoded alike. A Box's bounds and precision do not matter."""
     if isinstance(a, spaces.Box) and isinstance(b, spaces.Box):
@@ -63,5 +84,5 @@ def checked_observations(name: str, values: Any, space: spaces.Box) -> np.ndarra
 def unsupported(space: object) -> TypeError:
     return TypeError(
         f"{type(space).__name__} spaces are not supported: use Box, Discrete, MultiDiscrete, MultiBinary, "
-        "or a Dict or Tuple of these (gymnasium.wrappers.FilterObservation drops a key)"
+        "or a Dict or Tuple of these (a bonus's obs_keys picks parts of a Dict)"
     )

@@ -1,6 +1,5 @@
 """A learned environment: a dynamics model plugin, with reward and termination, in the task's own units."""
 
-import copy
 import inspect
 import math
 from collections.abc import Callable, Mapping
@@ -16,7 +15,7 @@ from .context import hashed_seeds, private_randomness, usable_device
 from .encoding import Encoder
 from .models.base import DynamicsModel, TrainSteps
 from .models.outcomes import Outcomes
-from .nn.encoders import is_image
+from .nn.images import is_image
 from .nn.pool import Pool
 from .options import Seed, Share, checked
 from .recipe import Recipe, other_keywords
@@ -181,7 +180,7 @@ class WorldModel:
         batch = self._encoder(transitions).column()
         if not len(batch.features) and (forget or not self.dynamics.fitted):
             raise ValueError("there are no valid transitions to learn from")
-        before = copy.deepcopy(self._state())
+        before = checkpoint.snapshot(self._state())
         try:
             if forget:
                 for store in (

@@ -4,7 +4,7 @@ import torch
 from gymnasium import spaces
 from stable_baselines3 import DQN, PPO
 
-from explore_plugins import Explorer, WorldModel, available
+from explore_plugins import Explorer, PolicySearch, WorldModel, available
 from explore_plugins.integrations.sb3 import BonusCallback, RolloutCallback, thompson
 from explore_plugins.testing.harness import VECTOR, random_stream
 
@@ -52,3 +52,15 @@ def test_a_model_imagines_and_loads_on_the_cpu(name, tmp_path):
     assert all(parameter.is_cuda for parameter in model.dynamics.parameters())
     model.save(tmp_path / "model.pt")
     np.testing.assert_allclose(WorldModel.load(tmp_path / "model.pt").predict(*query), model.predict(*query), atol=1e-3)
+
+
+@pytest.mark.parametrize("rollout", available("rollout"))
+def test_policy_search_runs_and_loads_on_the_cpu(rollout, tmp_path):
+    options = {"rollout_options": {"updates" if rollout == "particles" else "evaluations": 3}, "horizon": 5}
+    agent = PolicySearch("Explore/CartPoleSwingUp-v0", rollout=rollout, device="cuda", seed=0, **options).learn(2)
+    assert all(parameter.is_cuda for parameter in agent._problem.controller.parameters())
+    agent.save(tmp_path / "search.pt")
+    obs = np.ones((2, 4))
+    np.testing.assert_allclose(
+        PolicySearch.load(tmp_path / "search.pt").predict(obs)[0], agent.predict(obs)[0], atol=1e-3
+    )

@@ -121,3 +121,11 @@ def test_gradcheck_of_the_whole_cost(controller):
         return agent._rollout.propagate(problem, transition).cost.sum()
 
     assert gradcheck(cost, tuple(problem.controller.parameters()), atol=1e-6)
+
+
+def test_the_nearest_of_several_targets_counts():
+    states = torch.tensor([[-3.0], [0.5], [2.0]], dtype=torch.float64)
+    both, each = SaturatingCost([1], [[-2], [2]]), [SaturatingCost([1], target) for target in (-2, 2)]
+    torch.testing.assert_close(both(None, None, states), torch.minimum(*(cost(None, None, states) for cost in each)))
+    spread = Gaussian(states, torch.full((3, 1, 1), 0.3, dtype=torch.float64))
+    torch.testing.assert_close(both._expected(spread), torch.minimum(*(cost._expected(spread) for cost in each)))

@@ -51,7 +51,7 @@ class VectorExplorationBonus(VectorWrapper):
         mask = (options or {}).get("reset_mask", slice(None))  # read first: the env removes it
         obs, info = self.env.reset(seed=seed, options=options)
         self.explorer._adopt(next((one for one in np.ravel(seed) if one is not None), None))
-        self._obs = copied(obs)
+        self._obs = copied(self._watched(obs))
         self._episode_start[mask] |= ~self._ended[mask]  # the resets that no done announced
         self._awaiting_reset[mask] = False
         return obs, info
@@ -63,11 +63,11 @@ class VectorExplorationBonus(VectorWrapper):
         obs, rewards, terminated, truncated, info = self.env.step(actions)
         done = np.logical_or(terminated, truncated)
         ended = np.flatnonzero(done).tolist() if self._mode is AutoresetMode.SAME_STEP else []
-        successors = self._successors(self._obs, obs, {env: info["final_obs"][env] for env in ended})
+        successors = self._successors(self._obs, self._watched(obs), {env: info["final_obs"][env] for env in ended})
         weighted = self.extrinsic_weight * rewards
         valid = ~self._awaiting_reset
         step = Transitions(self._obs, taken, weighted, successors, terminated, truncated, valid, self._episode_start)
-        self._obs = copied(obs)
+        self._obs = copied(self._watched(obs))
         self._episode_start = np.zeros(self.num_envs, bool)
         self._ended = done | (self._ended & ~valid)
         self._awaiting_reset = done & (self._mode is not AutoresetMode.SAME_STEP)
@@ -80,3 +80,8 @@ class VectorExplorationBonus(VectorWrapper):
             "_intrinsic_reward": np.ones(self.num_envs, bool),
         }
         return obs, weighted + intrinsic, terminated, truncated, info
+
+    def _watched(self, obs: Any) -> Any:
+        """The parts that count. The others, such as MiniGrid's mission, need not even be arrays."""
+        keys = self.explorer._obs_keys
+        return obs if keys is None else {key: obs[key] for key in keys}

@@ -1,5 +1,7 @@
 """The base class of bonuses."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, ClassVar
 
 import torch
@@ -11,6 +13,7 @@ from ..models.base import DynamicsModel
 from ..options import about
 from ..recipe import Recipe
 
+Visit = tuple[torch.Tensor, Callable[[], None]]  # a batch's scores, and the call that remembers it
 Model = Annotated[str | type[DynamicsModel], about("the dynamics model")]
 ModelOptions = Annotated[dict[str, Any] | None, about("the model's options, which may also be given directly")]
 
@@ -24,6 +27,8 @@ class Bonus(nn.Module):
     """
 
     default_normalizer: ClassVar[str] = "none"
+    default_encoder: ClassVar[str | None] = None  # None: images through a random network, and the rest as it is
+    default_encoder_options: ClassVar[dict[str, Any]] = {}
 
     def __init__(self, context: Context) -> None:
         super().__init__()
@@ -44,6 +49,27 @@ class Bonus(nn.Module):
 
     def remember(self, batch: Batch) -> None:
         """Take note of each observed batch, after it is scored. Skip entries that are not ``valid``."""
+
+    @property
+    def _episodic(self) -> bool:
+        """Whether a score depends on the steps before it, so that it cannot be had again out of order."""
+        return type(self).remember is not Bonus.remember
+
+    def _visit(self, batch: Batch) -> Visit:
+        return self.score(batch), partial(self.remember, batch)
+
+
+class StagedBonus(Bonus):
+    """A bonus whose ``score`` and ``remember`` would do the same work. It writes ``_visit``, which does it once."""
+
+    def score(self, batch: Batch) -> torch.Tensor:
+        return self._visit(batch)[0]
+
+    def remember(self, batch: Batch) -> None:
+        self._visit(batch)[1]()
+
+    def _visit(self, batch: Batch) -> Visit:
+        raise NotImplementedError
 
 
 class ModelBonus(Bonus):

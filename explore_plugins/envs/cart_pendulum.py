@@ -43,14 +43,14 @@ class CartPendulum(Mechanism):
 
 
 class CartPoleSwingUp(CartPendulum):
-    """The paper's cost is flat while the pole hangs, so ``cost`` adds a wide one for each way up."""
+    """The paper's cost is flat while the pole hangs, so ``cost`` adds a wide one, of x and of the angle left to ±π."""
 
     dt, substeps = 0.1, 5
 
     def __init__(self, friction: float = 0.1, noise: float = 0.01, wide_cost: bool = True) -> None:
         super().__init__([0.5], 10, 0.25, friction, noise)
-        for top in (np.pi, -np.pi) if checked("wide_cost", bool, wide_cost) else ():
-            self.cost += SaturatingCost([[1, 0, 0, 0], [0, 0.5, 0, 0]], [0, top / 2])
+        if checked("wide_cost", bool, wide_cost):
+            self.cost += SaturatingCost([[1, 0, 0, 0], [0, 0.5, 0, 0]], [[0, np.pi / 2], [0, -np.pi / 2]])
         self.start_sd = np.full(4, 0.1)
 
 

@@ -16,6 +16,15 @@ def mlp(sizes: Sequence[int], activation: type[nn.Module] = nn.ReLU) -> nn.Seque
     return nn.Sequential(*layers[:-1])
 
 
+def random_mlp(sizes: Sequence[int]) -> nn.Sequential:
+    """One whose outputs vary about as much as its inputs, untrained. Under torch's default they shrink by layer."""
+    network = mlp(sizes)
+    for layer in network:
+        if isinstance(layer, nn.Linear):
+            nn.init.kaiming_normal_(layer.weight)
+    return network
+
+
 class EnsembleMLP(nn.Module):
     """Independent networks, run together in batched matmuls. Weights start at N(0, 1/fan_in)."""
 

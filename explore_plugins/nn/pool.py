@@ -36,7 +36,7 @@ class Pool(nn.Module):
         self.added = 0
 
     def get_extra_state(self) -> dict[str, Any]:
-        return {"rows": self.rows.clone(), "added": self.added}
+        return {"rows": self.rows, "added": self.added}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self.added = state["added"]

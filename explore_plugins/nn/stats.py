@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 LIMIT = 100.0  # standard deviations; keeps the square of a wild value finite in float32
+CLIP = 5.0  # the same for a network that learns from one block at a time, as in RND
 
 
 class Standardizer(nn.Module):
@@ -38,7 +39,23 @@ class Standardizer(nn.Module):
     def clear(self) -> None:
         self.count.zero_()
 
-    def forward(self, values: torch.Tensor, columns: slice | None = None) -> torch.Tensor:
+    def forward(self, values: torch.Tensor, columns: slice | None = None, limit: float = LIMIT) -> torch.Tensor:
         """Standardise whole rows, or values that stand for some of their columns."""
         mean, scale = (self.mean, self.scale) if columns is None else (self.mean[columns], self.scale[columns])
-        return ((values - mean) / scale).clamp(-LIMIT, LIMIT)
+        return ((values - mean) / scale).clamp(-limit, limit)
+
+
+class RecentMean(nn.Module):
+    """An exponential average of one value a block, over about ten blocks. It is 1 until the first."""
+
+    value: torch.Tensor
+    count: torch.Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("value", torch.ones((), dtype=torch.float64))
+        self.register_buffer("count", torch.zeros((), dtype=torch.int64))
+
+    def update(self, value: torch.Tensor) -> None:
+        self.count += 1
+        self.value.lerp_(value.double(), 1 / min(int(self.count), 10))

@@ -6,15 +6,20 @@ from typing import Annotated
 
 import torch
 from pydantic import Field
+from torch import nn
 
-from ..options import Positive, about
+from ..context import Context
+from ..options import Positive, SmallCount, about
 
 LearningRate = Annotated[Positive, Field(le=1), about("Adam's step size")]
 BatchSize = Annotated[int, Field(gt=0, le=65_536), about("transitions in a gradient step")]
+Epochs = Annotated[SmallCount, about("passes over each block of transitions")]
 _LONG = 100  # steps
 
 
-def minimize(optimizer: torch.optim.Optimizer, loss: Callable[[], torch.Tensor], steps: int) -> float:
+def minimize(
+    optimizer: torch.optim.Optimizer, loss: Callable[[], torch.Tensor], steps: int, anneal: bool = True
+) -> float:
     """Take gradient steps, and return the mean of the last losses.
 
     A long run is meant to converge, so its step size falls along a cosine. A short one is one of many.
@@ -24,7 +29,7 @@ def minimize(optimizer: torch.optim.Optimizer, loss: Callable[[], torch.Tensor],
     try:
         with torch.enable_grad():
             for step in range(steps):
-                if steps >= _LONG:
+                if anneal and steps >= _LONG:
                     group["lr"] = rate * (1 + math.cos(math.pi * step / steps)) / 2
                 optimizer.zero_grad()
                 value = loss()
@@ -37,5 +42,23 @@ def minimize(optimizer: torch.optim.Optimizer, loss: Callable[[], torch.Tensor],
         optimizer.zero_grad()
     mean = float(torch.stack(losses).mean())
     if not math.isfinite(mean):
-        raise FloatingPointError("training diverged: lower the model's learning_rate")
+        raise FloatingPointError("training diverged: lower the learning_rate")
     return mean
+
+
+class BlockTraining(nn.Module):
+    """Adam on the latest block of transitions alone, in shuffled minibatches."""
+
+    def __init__(
+        self, context: Context, network: nn.Module, learning_rate: float, batch_size: int, epochs: int
+    ) -> None:
+        super().__init__()
+        self.context, self.batch_size, self.epochs = context, batch_size, epochs
+        self.optimizer = torch.optim.Adam(network.to(context.device).parameters(), learning_rate, fused=True)
+
+    def forward(self, n: int, loss: Callable[[torch.Tensor], torch.Tensor]) -> float:
+        """``loss`` is given an index into the n rows, on the CPU."""
+        orders = [torch.randperm(n, generator=self.context.generator) for _ in range(self.epochs)]
+        # Even parts, so that a few rows left over do not get a gradient step of their own.
+        parts = [part for order in orders for part in order.tensor_split(max(1, round(n / self.batch_size)))]
+        return minimize(self.optimizer, lambda: loss(parts.pop()), len(parts), anneal=False)

@@ -13,9 +13,10 @@ from ..context import Context
 from ..nn.angles import Angles
 from ..nn.layers import mlp
 from ..nn.stats import Standardizer
-from ..options import Widths, about, checked, options_of, take_options
+from ..options import Widths, about, all_options
 from .gaussians import Bumps, Gaussian, Image, sines
 
+Map = Callable[[torch.Tensor], torch.Tensor]
 MomentMap = Callable[[Gaussian], Image]
 
 
@@ -38,7 +39,8 @@ class Controller(nn.Module):
         self.register_buffer("centre", (high + low) / 2, persistent=False)
         self.register_buffer("reach", (high - low) / 2, persistent=False)
 
-    def unsquashed(self, features: torch.Tensor) -> torch.Tensor:
+    def unsquashed(self) -> Map:
+        """From features to v, under the present parameters."""
         raise NotImplementedError
 
     def unsquashed_moments(self) -> MomentMap:
@@ -51,8 +53,17 @@ class Controller(nn.Module):
 
     def forward(self, obs: torch.Tensor) -> torch.Tensor:
         """(n, obs_dim) -> (n, action_dim)"""
-        v = self.unsquashed(self.angles(self.units(obs), obs))
-        return torch.addcmul(self.centre, self.reach, (9 * v.sin() + (3 * v).sin()) / 8 if self.sine else v.tanh())
+        return self.prepared()(obs)
+
+    def prepared(self) -> Map:
+        """``forward`` for a whole rollout, with the work that no observation enters done once."""
+        inner, angles, units, centre, reach = self.unsquashed(), self.angles, self.units, self.centre, self.reach
+
+        def action(obs: torch.Tensor) -> torch.Tensor:
+            v = inner(angles(units(obs), obs))
+            return torch.addcmul(centre, reach, (9 * v.sin() + (3 * v).sin()) / 8 if self.sine else v.tanh())
+
+        return action
 
     def moments(self) -> MomentMap:
         """From a Gaussian [obs | sines | cosines] to the action's moments, under the present parameters."""
@@ -73,8 +84,8 @@ class Linear(Controller):
         self.weight = nn.Parameter(0.01 * torch.randn(self.outputs, self.inputs))
         self.bias = nn.Parameter(torch.zeros(self.outputs))
 
-    def unsquashed(self, features: torch.Tensor) -> torch.Tensor:
-        return nn.functional.linear(features, self.weight, self.bias)
+    def unsquashed(self) -> Map:
+        return lambda features: nn.functional.linear(features, self.weight, self.bias)
 
     def unsquashed_moments(self) -> MomentMap:
         return lambda features: Image(*features.mapped(self.weight, self.bias), self.weight.T)
@@ -89,11 +100,12 @@ class RBF(Controller):
         self.log_lengths = nn.Parameter(torch.full((self.inputs,), math.log(self.inputs / 4) / 2))
         self.heights = nn.Parameter(0.1 * torch.randn(self.outputs, n_basis))
 
-    def unsquashed(self, features: torch.Tensor) -> torch.Tensor:
-        both = torch.cat([features, self.points]) / self.log_lengths.exp()
-        sizes = [len(features), len(self.points)]
-        (x, z), (x_norms, z_norms) = both.split(sizes), both.square().sum(-1).split(sizes)
-        return torch.addmm(x_norms[:, None] + z_norms, x, z.T, beta=-0.5).exp() @ self.heights.T
+    def unsquashed(self) -> Map:
+        precisions, heights = (-2 * self.log_lengths).exp(), self.heights.T
+        pulls = self.points * precisions
+        matrix = torch.cat([pulls, (precisions / -2).expand_as(pulls)], 1).T  # an exponent is linear in [x | x²]
+        offsets = (pulls * self.points).sum(1) / -2
+        return lambda x: torch.addmm(offsets, torch.cat([x, x * x], 1), matrix).exp() @ heights
 
     def unsquashed_moments(self) -> MomentMap:
         return Bumps(self.points, self.log_lengths.exp().expand(self.outputs, -1), self.heights)
@@ -104,8 +116,8 @@ class MLP(Controller):
         super().__init__(*arguments)
         self.network = mlp([self.inputs, *hidden, self.outputs])
 
-    def unsquashed(self, features: torch.Tensor) -> torch.Tensor:
-        return self.network(features)
+    def unsquashed(self) -> Map:
+        return self.network
 
 
 CONTROLLERS: dict[str, type[Controller]] = {"rbf": RBF, "linear": Linear, "mlp": MLP}
@@ -115,10 +127,4 @@ def controller_options_of(name: str, options: Mapping[str, Any] | None) -> dict[
     """All of a controller's options, checked."""
     if name not in CONTROLLERS:
         raise ValueError(f"unknown controller {name!r}; choose from {', '.join(CONTROLLERS)}")
-    given = checked("controller_options", dict[str, Any], options or {})
-    values = take_options(f"controller {name!r}", options_of(CONTROLLERS[name]), given)
-    if given:
-        raise ValueError(
-            f"controller {name!r} has no option {min(given)!r}; its options are {', '.join(values) or 'none'}"
-        )
-    return values
+    return all_options(f"controller {name!r}", CONTROLLERS[name], options)

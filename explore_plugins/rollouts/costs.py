@@ -20,7 +20,8 @@ class SaturatingCost:
     """1 − exp(−d² / 2 width²), where d = |matrix @ features − target|. Its mean under a Gaussian has a closed form.
 
     The features are the next observation, then the sines of its ``angles``, then their cosines. An angle is a
-    feature's index, or a row of weights on the features. The sum of two costs is a cost.
+    feature's index, or a row of weights on the features. The sum of two costs is a cost. Given several targets as
+    rows, the nearest counts; under a Gaussian, the one with the lowest mean cost.
 
     >>> upright = SaturatingCost([[0, 0, 1, 0], [0, 0, 0, 1]], target=[0, -1], angles=[0])  # of (angle, speed)
     >>> upright(None, None, torch.tensor([[torch.pi, 0.0], [0.0, 0.0]]))
@@ -28,9 +29,9 @@ class SaturatingCost:
     """
 
     def __init__(self, matrix: Any, target: Any, width: float = 1.0, angles: Sequence[Any] = ()) -> None:
-        matrix, target = np.array(matrix, float, ndmin=2), np.array(target, float, ndmin=1)
+        matrix, target = np.array(matrix, float, ndmin=2), np.array(target, float, ndmin=2)
         width, self.obs_dim = checked("width", Positive, width), matrix.shape[1] - 2 * len(angles)
-        if target.shape != matrix.shape[:1] or not (np.isfinite(matrix).all() and np.isfinite(target).all()):
+        if target.shape[1:] != matrix.shape[:1] or not (np.isfinite(matrix).all() and np.isfinite(target).all()):
             raise ValueError(f"matrix {matrix.shape} needs a row for each entry of target {target.shape}, all finite")
         try:
             rates = [np.eye(self.obs_dim)[angle] if np.ndim(angle) == 0 else angle for angle in angles]
@@ -44,8 +45,8 @@ class SaturatingCost:
         flat, total = next_obs.flatten(1), next_obs.new_zeros(())
         for matrix, target, rates in self._tensors(flat):
             angles = flat @ rates.T
-            errors = torch.cat([flat, angles.sin(), angles.cos()], -1) @ matrix.T - target
-            total = total - (errors.square().sum(-1) / -2).expm1()
+            errors = torch.cat([flat, angles.sin(), angles.cos()], -1) @ matrix.T - target[:, None]
+            total = total - (errors.square().sum(-1).amin(0) / -2).expm1()
         return total
 
     def __add__(self, other: "SaturatingCost") -> "SaturatingCost":
@@ -57,9 +58,10 @@ class SaturatingCost:
         """The mean cost of a Gaussian next observation, whose features are taken to be Gaussian too."""
         total = state.mean.new_zeros(())
         for matrix, target, rates in self._tensors(state.mean):
-            error, cov = with_trig(state, rates).mapped(matrix, -target)
-            spread = cov + torch.diag(torch.ones_like(target))
-            total = total - (((error * torch.linalg.solve(spread, error)).sum(-1) + torch.logdet(spread)) / -2).expm1()
+            mean, cov = with_trig(state, rates).mapped(matrix)
+            errors, spread = mean[..., None] - target.T, cov + torch.diag(torch.ones_like(target[0]))
+            nearest = (errors * torch.linalg.solve(spread, errors)).sum(-2).amin(-1)
+            total = total - ((nearest + torch.logdet(spread)) / -2).expm1()
         return total
 
     def _tensors(self, like: torch.Tensor) -> list[list[torch.Tensor]]:

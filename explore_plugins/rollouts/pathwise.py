@@ -90,9 +90,9 @@ class Pathwise(Rollout):
             """Through a chaotic stretch a few gradients explode, and would drown the rest (Parmas et al. 2018)."""
             return gradient * (self.state_clip / (gradient * scale).norm(dim=-1, keepdim=True)).clamp(max=1)
 
-        states, actions = [obs], []
+        states, actions, controller = [obs], [], problem.controller.prepared()
         for _ in range(problem.horizon):
-            actions.append(problem.controller(obs))
+            actions.append(controller(obs))
             obs = dynamics.successor(obs, sampler(dynamics.inputs(obs, actions[-1])))
             obs = obs.clamp(self.low, self.high) if bounded else obs
             if self.state_clip and obs.requires_grad:

@@ -243,7 +243,7 @@ class PolicySearch:
         generator = self.model.context.generator
         state = generator.get_state()  # so that forecasts share their luck, and leave later searches alone
         try:
-            return self._rollout.forecast(problem)
+            return Forecast(*self._rollout.forecast(problem))
         finally:
             generator.set_state(state)
 
@@ -266,7 +266,7 @@ class PolicySearch:
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
-        before = copy.deepcopy(self._state())
+        before = checkpoint.snapshot(self._state())
         try:
             yield
         except BaseException:

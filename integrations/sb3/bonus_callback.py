@@ -73,6 +73,7 @@ class BonusCallback(RecordingCallback):
             self._learner_rewards.append(self.locals["rewards"].copy())
         if not self._recorder.record(self.locals):
             self.explorer.observe(self._recorder.take())  # raises, before the policy can choke on it
+            raise ValueError(f"an observation is NaN or infinite at step {self.num_timesteps}, outside obs_keys")
         return True
 
     def _on_rollout_end(self) -> None:

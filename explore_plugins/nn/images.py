@@ -1,4 +1,4 @@
-"""A fixed random encoder for images."""
+"""Networks for images."""
 
 import math
 
@@ -10,11 +10,17 @@ _MIN_SIDE = 16
 _CHUNK = 256  # images a forward pass, which bounds the float copy
 
 
-def is_image(space: spaces.Box) -> bool:
-    """Whether a Box is a picture: (H, W) bytes, or one or a stack with channels first or last."""
+def is_image(space: object) -> bool:
+    """Whether a space is a picture: (H, W) bytes, or one or a stack with channels first or last."""
+    if not isinstance(space, spaces.Box):
+        return False
     if not 2 <= len(space.shape) <= 4 or (len(space.shape) == 2 and space.dtype != "uint8"):
         return False
     return all(space.shape[axis] >= _MIN_SIDE for axis in _spatial_axes(space.shape))
+
+
+def pixel_scale(space: spaces.Box) -> float:
+    return 1 / 255 if space.dtype == "uint8" else 1.0
 
 
 def _spatial_axes(shape: tuple[int, ...]) -> tuple[int, int]:
@@ -23,11 +29,11 @@ def _spatial_axes(shape: tuple[int, ...]) -> tuple[int, int]:
     return (last - 2, last - 1) if channels_last else (last - 1, last)
 
 
-class RandomImageEncoder(nn.Module):
-    """Two strided convolutions and a projection, never trained, so a feature keeps its meaning.
+class ImageNetwork(nn.Module):
+    """Two strided convolutions and a projection.
 
-    Burda et al. (2019), "Large-Scale Study of Curiosity-Driven Learning", found such features to be
-    a strong baseline.
+    Left untrained, a feature keeps its meaning. Burda et al. (2019), "Large-Scale Study of Curiosity-Driven
+    Learning", found such features to be a strong baseline.
     """
 
     dim = 64
@@ -37,7 +43,7 @@ class RandomImageEncoder(nn.Module):
         self.spatial = [axis + 1 for axis in _spatial_axes(space.shape)]
         self.sides = [space.shape[axis - 1] for axis in self.spatial]
         self.channels = math.prod(space.shape) // math.prod(self.sides)
-        self.scale = 1 / 255 if space.dtype == "uint8" else 1.0
+        self.scale = pixel_scale(space)
         patch = max(2, min(self.sides) // 20)
         trunk = nn.Sequential(
             nn.Conv2d(self.channels, 16, patch, stride=patch),
@@ -47,7 +53,7 @@ class RandomImageEncoder(nn.Module):
             nn.Flatten(),
         )
         width = trunk(torch.zeros(1, self.channels, *self.sides)).shape[1]
-        self.layers = nn.Sequential(*trunk, nn.Linear(width, self.dim)).requires_grad_(False)
+        self.layers = nn.Sequential(*trunk, nn.Linear(width, self.dim))
         for parameter in self.parameters():
             (nn.init.kaiming_normal_ if parameter.ndim > 1 else nn.init.zeros_)(parameter)
 

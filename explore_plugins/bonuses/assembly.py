@@ -1,0 +1,114 @@
+"""A bonus with its encoder and its normalizer: what an explorer, or a term of a sum, is made of."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+
+from ..batch import Batch
+from ..context import Context
+from ..encoders.base import ObservationEncoder
+from ..encoders.fixed import Identity, Random, UsersModule
+from ..encoders.inverse_dynamics import InverseDynamics
+from ..normalizers import Normalizer
+from ..options import all_options
+from ..recipe import Recipe
+from .base import Bonus, Visit
+
+ENCODERS: dict[str, type[ObservationEncoder]] = {
+    "identity": Identity,
+    "random": Random,
+    "inverse-dynamics": InverseDynamics,
+}
+Options = Mapping[str, Any] | None
+EncoderLike = str | nn.Module | None
+
+
+@dataclass(frozen=True)
+class Assembly:
+    """Every name and option is checked, and every default filled in."""
+
+    bonus: Recipe
+    normalizer: Recipe
+    encoder: EncoderLike  # None for the plain features
+    encoder_options: dict[str, Any]
+
+    @classmethod
+    def of(
+        cls,
+        bonus: str | type[Bonus],
+        normalizer: str | type[Normalizer] | None = None,
+        encoder: EncoderLike = "auto",
+        options: Options = None,
+        normalizer_options: Options = None,
+        encoder_options: Options = None,
+        loose_options: Options = None,
+    ) -> "Assembly":
+        scorer = Recipe.of("bonus", bonus, options, **(loose_options or {}))
+        shaper = Recipe.of("normalizer", normalizer or scorer.cls.default_normalizer, normalizer_options)
+        encoder = scorer.cls.default_encoder if encoder == "auto" else encoder
+        if encoder is None or isinstance(encoder, nn.Module):
+            if encoder_options:
+                raise ValueError("encoder_options are for encoder='random' or 'inverse-dynamics': name one")
+            return cls(scorer, shaper, encoder, {})
+        if not isinstance(encoder, str) or encoder not in ENCODERS:
+            raise ValueError(f"unknown encoder {encoder!r}; choose from auto, {', '.join(ENCODERS)}, or pass a module")
+        values = all_options(f"encoder {encoder!r}", ENCODERS[encoder], encoder_options)
+        if encoder == scorer.cls.default_encoder:
+            values |= {k: v for k, v in scorer.cls.default_encoder_options.items() if k not in (encoder_options or {})}
+        return cls(scorer, shaper, encoder, values)
+
+    def keywords(self) -> dict[str, Any]:
+        """Those for which ``of`` gives this again, whatever becomes of the defaults."""
+        return {
+            "bonus": self.bonus.plugin,
+            "normalizer": self.normalizer.plugin,
+            "encoder": self.encoder,
+            "options": self.bonus.options,
+            "normalizer_options": self.normalizer.options,
+            "encoder_options": self.encoder_options,
+        }
+
+    def build_bonus(self, context: Context) -> Bonus:
+        if self.encoder is None:
+            return self.bonus.build(context)
+        if isinstance(self.encoder, str):
+            encoder = ENCODERS[self.encoder](context._plain, **self.encoder_options)
+        else:
+            encoder = UsersModule(context._plain, self.encoder)
+        return Encoded(encoder, self.bonus.build(encoder.encoded_context))
+
+
+class Encoded(Bonus):
+    """A bonus that sees an encoder's features. The encoder learns first."""
+
+    def __init__(self, encoder: ObservationEncoder, bonus: Bonus) -> None:
+        super().__init__(encoder.context)
+        self.encoder, self.bonus = encoder, bonus
+
+    @property
+    def ready(self) -> bool:
+        return self.encoder.ready and self.bonus.ready
+
+    def score(self, batch: Batch) -> torch.Tensor:
+        return self.bonus.score(self.encoder(batch))
+
+    def update(self, batch: Batch) -> dict[str, float] | Any:
+        metrics = self.encoder.update(batch._plain)
+        if type(self.bonus).update is Bonus.update:
+            return metrics
+        own = self.bonus.update(self.encoder(batch))
+        return metrics | (own or {}) if isinstance(own, dict | None) else own
+
+    def remember(self, batch: Batch) -> None:
+        if self.encoder.ready:
+            self.bonus.remember(self.encoder(batch))
+
+    @property
+    def _episodic(self) -> bool:
+        return self.bonus._episodic
+
+    def _visit(self, batch: Batch) -> Visit:
+        return self.bonus._visit(self.encoder(batch))

@@ -1,0 +1,70 @@
+"""Never Give Up's episodic pseudo-counts."""
+
+from typing import Annotated
+
+import torch
+
+from ..batch import Batch
+from ..context import Context
+from ..nn.stats import RecentMean
+from ..options import NonNegative, Positive, SmallCount, about
+from .base import Visit
+from .episodic import EpisodicBonus, Memory, MemorySize, window
+
+
+class PseudoCounts(EpisodicBonus):
+    """1 / √(a soft count of the episode's states near this one) (Badia et al. 2020).
+
+    Each of the k nearest counts ε / (max(d² / mean d² − ξ, 0) + ε). The mean is that of recent blocks.
+    """
+
+    totals: torch.Tensor
+
+    def __init__(
+        self,
+        context: Context,
+        *,
+        k: Annotated[SmallCount, about("neighbours")] = 10,
+        epsilon: Annotated[Positive, about("ε")] = 1e-4,
+        cluster_distance: Annotated[NonNegative, about("ξ; nearer states count as the same")] = 0.008,
+        offset: Annotated[Positive, about("added to the count's root")] = 1e-3,
+        max_similarity: Annotated[Positive, about("above this root, the score is 0")] = 8.0,
+        memory_size: MemorySize = 1_000,
+    ) -> None:
+        super().__init__(context, 8 * memory_size * context.obs_dim, "lower memory_size, or use an encoder")
+        self.k, self.epsilon, self.cluster_distance, self.offset = k, epsilon, cluster_distance, offset
+        self.max_similarity, self.memory_size = max_similarity, memory_size
+        self.mean_square = RecentMean()
+        self.register_buffer("totals", torch.zeros(2, dtype=torch.float64))  # this block's Σ d², and their number
+
+    @property
+    def ready(self) -> bool:
+        return bool(self.mean_square.count)
+
+    def extend(self, memory: Memory, states: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The squared distances to the k nearest; infinite where there are fewer."""
+        known, earlier = window(memory, states, self.memory_size)
+        norms = known.square().sum(1)
+        squares = torch.addmm(norms, states, known.T, alpha=-2).masked_fill_(~earlier, torch.inf)
+        squares = torch.nn.functional.pad(squares, (0, max(0, self.k - len(known))), value=torch.inf)
+        nearest = squares.topk(self.k, largest=False, sorted=False).values + norms[-len(states) :, None]
+        return nearest.clamp(min=0), known[-self.memory_size :]
+
+    def update(self, batch: Batch) -> dict[str, float]:
+        if self.totals[1]:
+            self.mean_square.update(self.totals[0] / self.totals[1])
+            self.totals.zero_()
+        return {}
+
+    def _visit(self, batch: Batch) -> Visit:
+        squares, keep_memories = self.walk(batch, batch.obs.double(), batch.next_obs.double(), self.k)
+        distances = (squares / (self.mean_square.value + 1e-12) - self.cluster_distance).clamp(min=0)
+        similarity = (self.epsilon / (distances + self.epsilon)).sum(-1).sqrt() + self.offset
+
+        def commit() -> None:
+            keep_memories()
+            found = squares[batch.valid]
+            self.totals[0] += found.nan_to_num(posinf=0).sum()
+            self.totals[1] += found.isfinite().sum()
+
+        return (similarity <= self.max_similarity) / similarity, commit

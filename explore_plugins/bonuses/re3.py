@@ -1,0 +1,55 @@
+"""Random encoders for efficient exploration."""
+
+from typing import Annotated
+
+import torch
+
+from ..batch import Batch
+from ..context import Context
+from ..nn.pool import Pool
+from ..options import Count, SmallCount, about
+from .base import Bonus
+
+_CHUNK_ELEMENTS = 2**19
+
+
+class RE3(Bonus):
+    """A state's share of the entropy of recent states, by its nearest neighbours (Seo et al. 2021).
+
+    The score is log(1 + the distance to the k-th nearest), among the states of all envs up to the last update.
+    """
+
+    default_normalizer = "log-median"
+    default_encoder = "random"
+
+    def __init__(
+        self,
+        context: Context,
+        *,
+        k: Annotated[SmallCount, about("which neighbour")] = 3,
+        memory_size: Annotated[Count, about("latest states that are kept, within 64 MiB")] = 10_000,
+    ) -> None:
+        super().__init__(context)
+        self.k, self.pool = k, Pool(memory_size, context.obs_dim)
+        if k > self.pool.capacity:
+            raise ValueError(f"k is {k}, but the memory holds {self.pool.capacity} states: lower k")
+
+    @property
+    def ready(self) -> bool:
+        return len(self.pool.rows) >= self.k
+
+    def score(self, batch: Batch) -> torch.Tensor:
+        states = batch.next_obs.flatten(0, 1)
+        if not self.ready:
+            return states.new_zeros(batch.valid.shape)
+        centre = self.pool.rows[0]  # distances by inner products lose their digits far from the origin
+        known, states = self.pool.rows - centre, states - centre
+        norms, distances = known.square().sum(1), []
+        for chunk in states.split(max(1, _CHUNK_ELEMENTS // len(known))):
+            neighbour = torch.addmm(norms, chunk, known.T, alpha=-2).topk(self.k, largest=False).indices[:, -1]
+            distances.append((chunk - known[neighbour]).norm(dim=1))
+        return torch.cat(distances).log1p().view(batch.valid.shape)
+
+    def update(self, batch: Batch) -> dict[str, float]:
+        self.pool.add(batch.next_obs[:, 0])
+        return {}

@@ -1,0 +1,51 @@
+"""Random network distillation."""
+
+import torch
+from torch.nn.functional import mse_loss
+
+from ..batch import Batch
+from ..context import Context
+from ..nn.layers import mlp, random_mlp
+from ..nn.stats import CLIP, Standardizer
+from ..nn.training import BatchSize, BlockTraining, Epochs, LearningRate
+from ..options import Dim, Widths
+from .base import Bonus
+
+
+class RND(Bonus):
+    """A network's error in copying a fixed random one, which falls where states are seen (Burda et al. 2019).
+
+    Both see the successor alone, standardised and clipped to ±5. The score is the mean squared error.
+    """
+
+    default_normalizer = "log-median"
+
+    def __init__(
+        self,
+        context: Context,
+        *,
+        dim: Dim = 64,
+        hidden: Widths = (128,),
+        learning_rate: LearningRate = 1e-3,
+        batch_size: BatchSize = 128,
+        epochs: Epochs = 1,
+    ) -> None:
+        super().__init__(context)
+        sizes = [context.obs_dim, *hidden, dim]
+        self.units = Standardizer(context.obs_dim)
+        self.target, self.predictor = random_mlp(sizes).requires_grad_(False), mlp(sizes)
+        self.training_loop = BlockTraining(context, self.predictor, learning_rate, batch_size, epochs)
+
+    @property
+    def ready(self) -> bool:
+        return bool(self.units.count)
+
+    def score(self, batch: Batch) -> torch.Tensor:
+        x = self.units(batch.next_obs, limit=CLIP)
+        return (self.predictor(x) - self.target(x)).square().mean(-1)
+
+    def update(self, batch: Batch) -> dict[str, float]:
+        self.units.update(batch.next_obs[:, 0])
+        x = self.units(batch.next_obs[:, 0], limit=CLIP)
+        loss = self.training_loop(len(x), lambda rows: mse_loss(self.predictor(x[rows]), self.target(x[rows])))
+        return {"predictor_loss": loss}

@@ -1,0 +1,101 @@
+"""Features that tell which action was taken."""
+
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import nn
+from torch.nn.functional import cross_entropy, mse_loss
+
+from ..batch import Batch
+from ..context import Context
+from ..nn.images import ImageNetwork
+from ..nn.layers import mlp
+from ..nn.stats import CLIP, Standardizer
+from ..nn.training import BatchSize, BlockTraining, Epochs, LearningRate
+from ..options import Dim, NonNegative, Widths, about
+from ..spaces import leaves
+from .base import ObservationEncoder, sides
+
+
+class InverseDynamics(ObservationEncoder):
+    """φ is trained so that φ(s) and φ(s′) predict the action, so it drops what the agent cannot affect.
+
+    Pathak et al. (2017). With ``forward_weight``, φ(s) and the action must also predict φ(s′).
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        *,
+        dim: Dim = 32,
+        hidden: Widths = (128,),
+        forward_weight: Annotated[NonNegative, about("of a forward model's loss, beside the inverse one's")] = 0.0,
+        learning_rate: LearningRate = 1e-3,
+        batch_size: BatchSize = 256,
+        epochs: Epochs = 1,
+    ) -> None:
+        super().__init__(context)
+        self.dim, self.forward_weight = dim, forward_weight
+        self.units, self.action_units = Standardizer(self.vector_dim), Standardizer(context.action_dim)
+        self.eyes = nn.ModuleList(ImageNetwork(space) for space in self.image_spaces)
+        self.network = mlp([self.vector_dim + ImageNetwork.dim * len(self.eyes), *hidden, dim])
+        self.inverse_model = mlp([2 * dim, *hidden, context.action_dim])
+        self.forward_model = mlp([dim + context.action_dim, *hidden, dim]) if forward_weight else nn.Identity()
+        self.widths, self.one_hot = zip(*_action_parts(context.action_space), strict=True)
+        self.training_loop = BlockTraining(context, self, learning_rate, batch_size, epochs)
+
+    @property
+    def ready(self) -> bool:
+        return bool(self.action_units.count)
+
+    def embed(self, features: torch.Tensor, raw: Any) -> torch.Tensor:
+        return self._phi(self._standardised(features), self.images(raw))
+
+    def update(self, batch: Batch) -> dict[str, float]:
+        (obs, raw), (next_obs, next_raw) = sides(batch)
+        action, n = batch.action[:, 0], len(obs)
+        self.action_units.update(action)
+        if self.vector_dim:
+            self.units.update(self.vectors(next_obs))
+        vectors = self._standardised(torch.cat([obs, next_obs]))
+        pictures = list(zip(self.images(raw), self.images(next_raw), strict=True))
+
+        def loss(rows: torch.Tensor) -> torch.Tensor:
+            images = [torch.cat([before[rows], after[rows]]) for before, after in pictures]
+            phi, next_phi = self._phi(vectors[torch.cat([rows, rows + n])], images).chunk(2)
+            value = self._action_loss(self.inverse_model(torch.cat([phi, next_phi], 1)), action[rows])
+            if self.forward_weight:
+                predicted = phi + self.forward_model(torch.cat([phi, action[rows]], 1))
+                value = value + self.forward_weight * mse_loss(predicted, next_phi)
+            return value
+
+        return {"encoder_loss": self.training_loop(n, loss)}
+
+    def _standardised(self, features: torch.Tensor) -> torch.Tensor:
+        return self.units(self.vectors(features), limit=CLIP)
+
+    def _phi(self, vectors: torch.Tensor, images: list[torch.Tensor]) -> torch.Tensor:
+        seen = [eye(image) for eye, image in zip(self.eyes, images, strict=True)]
+        return self.network(torch.cat([vectors, *seen], 1) if seen else vectors)
+
+    def _action_loss(self, output: torch.Tensor, action: torch.Tensor) -> torch.Tensor:
+        """Cross-entropy for each discrete part, and the standardised squared error for the others."""
+        parts = (whole.split(self.widths, 1) for whole in (output, action, self.action_units(action)))
+        losses = [
+            cross_entropy(guess, taken) if one_hot else mse_loss(guess, standardised)
+            for one_hot, guess, taken, standardised in zip(self.one_hot, *parts, strict=True)
+        ]
+        return torch.stack(losses).mean()
+
+
+def _action_parts(space: spaces.Space) -> list[tuple[int, bool]]:
+    """The width of each run of features, and whether it is one-hot."""
+    parts = []
+    for leaf, _ in leaves(space):
+        if isinstance(leaf, spaces.MultiDiscrete):
+            parts += [(n, True) for n in np.ravel(leaf.nvec).tolist()]
+        else:
+            parts.append((spaces.flatdim(leaf), isinstance(leaf, spaces.Discrete)))
+    return parts
