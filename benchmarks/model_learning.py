@@ -30,6 +30,34 @@ def sac() -> None:
         steps_row(label, -200, 200, env="Pendulum-v1", algo="sac", strategy=strategy, agent=agent, steps=20_000)
 
 
+def sac_gp() -> None:
+    """the columns of sac, with the callback's options tuned"""
+    options = {"update_every": 100, "horizon": 20, "n_rollouts": 1_000, "rollout_options": {"cut": False}}
+    arm = {"strategy": "gp", "options": options, "agent": SAC | {"gradient_steps": 10}}
+    steps_row("gp, 10 a step", -200, 200, env="Pendulum-v1", algo="sac", steps=20_000, **arm)
+
+
+def dqn() -> None:
+    """arm | median real steps to 475 on CartPole-v1 | by seed | mean CPU seconds"""
+    agent = {"learning_rate": 1e-3, "batch_size": 128, "gamma": 0.98, "n_steps": 5, "learning_starts": 200}
+    agent |= {"train_freq": 1, "gradient_steps": 4, "target_update_interval": 15}
+    agent |= {"exploration_initial_eps": 0.1, "exploration_final_eps": 0.1}
+    imagined = {"ratio": 0.5, "horizon": 10, "n_rollouts": 2_000, "random_actions": 0.1}
+    imagined |= {"update_every": 100, "model_steps": 200, "rollout_options": {"tolerance": 3}}
+    for strategy, options in (("ensemble", imagined), ("none", {})):
+        steps_row(
+            strategy,
+            475,
+            200,
+            env="CartPole-v1",
+            algo="dqn",
+            strategy=strategy,
+            options=options,
+            agent=agent,
+            steps=8_000,
+        )
+
+
 def ppo_in_model(seed: int, real_steps: int, imagined_steps: int, cut: bool = True) -> float:
     env = gym.make("Pendulum-v1")
     model = make_model("ensemble", env.observation_space, env.action_space, seed=seed)
@@ -55,4 +83,4 @@ def cut() -> None:
 
 
 if __name__ == "__main__":
-    main(sac, ppo, cut)
+    main(sac, sac_gp, dqn, ppo, cut)

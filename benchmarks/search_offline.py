@@ -22,8 +22,7 @@ def paddle(seed: int, model: str, options: dict[str, Any]) -> float:
         cost=lambda obs, action, next_obs: 5 - next_obs[:, 1],
         horizon=10,
         starts="space",
-        restarts=0,
-        rollout_options={"n_particles": 250, "updates": 250, "learning_rate": 0.005, "support_weight": 0.5},
+        rollout_options={"n_particles": 250, "updates": 250, "learning_rate": 0.005, "support_weight": 1.5},
         seed=seed,
     )
     return evaluate(agent.fit(random_steps(gym.make(RIVER), 2_500, seed)), RIVER, episodes=100) / 1_000
@@ -31,12 +30,12 @@ def paddle(seed: int, model: str, options: dict[str, Any]) -> float:
 
 def wet_chicken() -> None:
     """model | mean reward a step, over 100,000 steps, after 2,500 random transitions | by seed"""
-    noise = {"censored": True, "min_sd": 0.15}
+    noise = {"censored": True, "min_sd": 0.15, "fit_steps": 5_000}
     for model, options, seeds in (
         ("latent-bnn", noise | {"alpha": 0.5}, 10),
         ("latent-bnn", noise | {"alpha": 0.0}, 5),
         ("ensemble", noise, 5),
-        ("mlp", {"hidden": (64, 64)}, 5),
+        ("mlp", {"hidden": (64, 64), "fit_steps": 5_000}, 5),
         ("gp", {}, 5),
     ):
         rewards = [paddle(FIRST_SEED + seed, model, options) for seed in range(seeds)]

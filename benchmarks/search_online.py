@@ -1,5 +1,6 @@
 """How little experience does policy search need? Usage: python benchmarks/search_online.py [part ...]"""
 
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -54,6 +55,7 @@ class UntilSolved(Probe):
     def _on_step(self) -> bool:
         if self.run.model.history[-1].predicted_cost is not None:
             self.findings["scores"].append(self.measure(self.run.model, self.run.settings.env))
+            print(self.run.log.steps, self.run.model.history[-1], self.findings["scores"][-1], file=sys.stderr)
             if self.findings["scores"][-1] >= self.bar:
                 self.findings["steps"] = self.run.log.steps
         return self.findings["steps"] == np.inf and time.process_time() < self.deadline
@@ -84,7 +86,7 @@ def moments() -> None:
 
 def mean_only() -> None:
     """the columns of particles"""
-    search_row("the GP's mean", 5, CART_POLE, 250, agent={"rollout_options": {"mean_only": True}})
+    search_row("the GP's mean", 3, CART_POLE, 250, agent={"rollout_options": {"mean_only": True}})
 
 
 def pendulum() -> None:
@@ -94,14 +96,16 @@ def pendulum() -> None:
 
 def double_pendulum() -> None:
     """the columns of particles, then each trial's return out of 100"""
-    agent = {"horizon": 60, "controller_options": {"n_basis": 200}, "rollout_options": {"updates": 400}}
-    (result,) = search_row("double pendulum", 1, "Explore/CartDoublePendulum-v0", 10_000, agent=agent)
+    agent = {"horizon": 60, "controller_options": {"n_basis": 200}, "rollout_options": {"learning_rate": 0.02}}
+    task = "Explore/CartDoublePendulum-v0"
+    (result,) = search_row("double pendulum", 1, task, 10_000, agent=agent, options={"max_points": 500})
     row(listed([episode.reward for episode in result.episodes]))
 
 
 def unicycle() -> None:
     """the columns of particles, then each trial's steps before a fall, out of 67"""
     agent = {"controller": "linear", "random_trials": 10, "random_scale": 0.2, "horizon": 30}
+    agent["rollout_options"] = {"updates": 300, "learning_rate": 0.01}
     (result,) = search_row("unicycle", 1, "Explore/Unicycle-v0", 10_000, upright, agent=agent)
     row(listed([episode.length for episode in result.episodes]))
 

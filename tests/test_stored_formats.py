@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from stable_baselines3 import DQN, PPO
 
-from explore_plugins import Explorer, Transitions, WorldModel
+from explore_plugins import Explorer, PolicySearch, Transitions, WorldModel
 from explore_plugins.integrations.sb3 import ThompsonPolicy
 from explore_plugins.integrations.studies import folder
 from explore_plugins.integrations.studies.seeds import run_one
@@ -18,7 +18,11 @@ EXPECTED = np.load(DATA / "expected-v1.npz")
 STREAM = Transitions(*(EXPECTED[key] for key in ("obs", "action", "reward", "next_obs", "terminated", "truncated")))
 
 
-@pytest.mark.parametrize("bonus", ["vime", "l2", "complexity-gain", "disagreement", "gp-gain"])
+BONUSES_V1 = ["vime", "l2", "complexity-gain", "disagreement", "gp-gain", "rnd", "icm", "ride", "e3b", "re3", "ngu"]
+BONUSES_V1 += ["pseudo-counts", "hash-counts", "sum", "product"]
+
+
+@pytest.mark.parametrize("bonus", BONUSES_V1)
 def test_explorer_v1(bonus):
     explorer = Explorer.load(DATA / f"explorer-v1-{bonus}.pt")
     np.testing.assert_allclose(explorer.observe(STREAM), EXPECTED[bonus], atol=1e-3)
@@ -29,6 +33,13 @@ def test_model_v1(name):
     model = WorldModel.load(DATA / f"model-v1-{name}.pt")
     np.testing.assert_allclose(model.predict(STREAM.obs, STREAM.action), EXPECTED[name], atol=1e-4)
     assert model.update(STREAM)["held_out_error"] > 0
+
+
+@pytest.mark.parametrize("rollout", ["particles", "moments"])
+def test_policy_search_v1(rollout):
+    agent = PolicySearch.load(DATA / f"search-v1-{rollout}.pt", "Explore/CartPoleSwingUp-v0")
+    np.testing.assert_allclose(agent.forecast().mean, EXPECTED[rollout], atol=1e-3)
+    assert len(agent.learn(1, progress=False).history) == 2
 
 
 def test_run_folder_v1():

@@ -24,7 +24,7 @@ class CartPendulum(Mechanism):
         self.moments = MASS * levers.sum(0)
         self.inertia = MASS * (levers.T @ levers + np.diag(self.lengths**2) / 12)
 
-        tip = np.zeros((2, 4 * n + 2))  # across and up, from the features (state, sines, cosines)
+        self.tip = tip = np.zeros((2, 4 * n + 2))  # across and up, from the features (state, sines, cosines)
         tip[0, 0], tip[0, -2 * n : -n], tip[1, -n:] = 1, self.lengths, -self.lengths
         self.cost = self.papers_cost = SaturatingCost(tip, [0, sum(lengths)], width, self.angles)
 
@@ -55,8 +55,12 @@ class CartPoleSwingUp(CartPendulum):
 
 
 class CartDoublePendulum(CartPendulum):
+    """The paper's cost is flat while the rods hang, so ``cost`` adds one of three times its width."""
+
     dt, substeps = 0.05, 10
 
-    def __init__(self, friction: float = 0.1, noise: float = 0.01) -> None:
+    def __init__(self, friction: float = 0.1, noise: float = 0.01, wide_cost: bool = True) -> None:
         super().__init__([0.6, 0.6], 20, 0.5, friction, noise)
+        if checked("wide_cost", bool, wide_cost):
+            self.cost += SaturatingCost(self.tip, [0, 1.2], 1.5, self.angles)
         self.start_sd = np.array([0.1, 0.01, 0.01, 0.1, 0.1, 0.1])

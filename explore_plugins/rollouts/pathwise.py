@@ -1,7 +1,9 @@
 """Policy search by backpropagation through sampled trajectories."""
 
+import copy
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated
 
 import torch
@@ -32,12 +34,12 @@ class Pathwise(Rollout):
         uncertainty_weight: Annotated[
             float, Field(ge=-1e6, le=1e6), about("reward for a unit of uncertainty: below 0 is pessimistic")
         ] = 0.0,
-        n_particles: Annotated[Count, about("search: trajectories in an update")] = 32,
-        updates: Annotated[Count, about("search: Adam's steps after each fit")] = 200,
+        n_particles: Annotated[Count, about("search: trajectories in an update")] = 24,
+        updates: Annotated[Count, about("search: Adam's steps after each fit")] = 600,
         learning_rate: Annotated[LearningRate, about("search: Adam's step size")] = 0.03,
         state_clip: Annotated[
             NonNegative, about("search: the largest gradient in a particle's state; 0 for any")
-        ] = 30.0,
+        ] = 200.0,
         support_weight: Annotated[NonNegative, about("search: the cost of straying from the data's states")] = 0.0,
         mean_only: Annotated[bool, about("search: follow the model's mean, with no uncertainty")] = False,
     ) -> None:
@@ -61,10 +63,21 @@ class Pathwise(Rollout):
         return Forecast(states.mean(1), states.std(1), costs.mean(1))
 
     def improve(self, problem: Problem) -> None:
+        """The step size that finds a controller can wreck a good one. So a third of the updates are kept back, to
+        polish the better of the old and the new at a quarter of that size.
+        """
+        old, polish = replace(problem, controller=copy.deepcopy(problem.controller)), self.updates // 3
+        self._descend(problem, self.updates - polish, self.learning_rate)
+        with torch.no_grad():
+            if not self.forecast(problem).cost.sum() <= self.forecast(old).cost.sum():
+                problem.controller.load_state_dict(old.controller.state_dict())
+        self._descend(problem, polish, self.learning_rate / 4)
+
+    def _descend(self, problem: Problem, updates: int, learning_rate: float) -> None:
         parameters = list(problem.controller.parameters())
         optimizer = torch.optim.Adam(parameters, fused=True)
-        for update in range(self.updates):
-            optimizer.param_groups[0]["lr"] = self.learning_rate * min(1, 2 - 2 * update / self.updates)
+        for update in range(updates):
+            optimizer.param_groups[0]["lr"] = learning_rate * min(1, 2 - 2 * update / updates)
             if update % _REDRAW_EVERY == 0:
                 sampler = self.sampler(self.n_particles)
             _, costs = self.trajectories(problem, problem.draw_starts(self.n_particles, self.context), sampler)

@@ -69,7 +69,7 @@ class PolicySearch:
         cost: Cost | str | None = None,
         starts: Any = "auto",
         angles: tuple[int, ...] | None = None,
-        restarts: int = 1,
+        restarts: int = 0,
         random_trials: int = 1,
         random_scale: float = 1.0,
         seed: int | None = None,
