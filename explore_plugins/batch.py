@@ -18,6 +18,8 @@ class Batch:
     at every step.
     """
 
+    _teaches = True  # false under a frozen explorer
+
     def __init__(self, context: Context, features: np.ndarray, raw: Transitions, source: "Batch | None" = None) -> None:
         self.context = context
         self.features = features  # (steps, envs, obs | action | next_obs | reward)

@@ -50,6 +50,16 @@ def private_randomness(seed: int | None) -> Iterator[torch.Generator]:
         yield torch.Generator().manual_seed(for_generator)
 
 
+@contextmanager
+def same_luck(generator: torch.Generator) -> Iterator[None]:
+    """Undo the draws made inside, so that estimates to be compared share them, and later work is left alone."""
+    state = generator.get_state()
+    try:
+        yield
+    finally:
+        generator.set_state(state)
+
+
 def hashed_seeds(seed: int | None) -> list[int]:
     return np.random.SeedSequence(seed).generate_state(2).tolist()
 

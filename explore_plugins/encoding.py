@@ -154,8 +154,6 @@ class _Image(_Leaf):
     def write(self, flat: np.ndarray, out: np.ndarray) -> None:
         features = self.network(torch.from_numpy(flat.reshape(-1, *self.shape)))
         out[...] = features.numpy(force=True).reshape(out.shape)
-        if flat.dtype.kind == "f":  # strides can step over a pixel
-            out[~np.isfinite(flat).all(-1)] = np.nan
 
 
 class _Group:

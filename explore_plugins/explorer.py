@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import gymnasium as gym
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 from torch import nn
 
 from . import checkpoint
@@ -25,7 +25,9 @@ from .spaces import picked, space_from_plain, space_to_plain
 from .transitions import Transitions
 
 FORMAT_VERSION = 1
-ObsKeys = Annotated[tuple[str, ...] | None, Field(min_length=1)]
+ObsKeys = Annotated[
+    tuple[str, ...] | None, Field(min_length=1), BeforeValidator(lambda keys: [keys] if isinstance(keys, str) else keys)
+]
 
 
 class Explorer:
@@ -41,7 +43,7 @@ class Explorer:
         module; by default the bonus's own choice, or else the space's
     :param obs_keys: the parts of a Dict observation that count; by default all
     :param update_every: transitions between updates
-    :param frozen: if true, ``observe`` pays bonuses and changes nothing
+    :param frozen: if true, ``observe`` pays bonuses and learns nothing; episodic memories still follow episodes
     :param seed: if None, the first adapter passes on the run's seed
     :param device: where the networks run; if None, the algorithm's device, or else the CPU
     :param options: the bonus's options, for which loose keywords are shorthand
@@ -58,7 +60,7 @@ class Explorer:
         weight: Weight = 0.3,
         normalizer: str | type[Normalizer] | None = None,
         encoder: EncoderLike = "auto",
-        obs_keys: Sequence[str] | None = None,
+        obs_keys: str | Sequence[str] | None = None,
         update_every: int = 512,
         frozen: bool = False,
         seed: int | None = None,
@@ -94,13 +96,16 @@ class Explorer:
         self._weight = checked_weight(weight)
 
     @property
-    def _episodic(self) -> bool:
+    def episodic(self) -> bool:
+        """Whether a bonus depends on the steps before it, so that replay needs it stored as it was earned."""
         return self._bonus._episodic
 
     def observe(self, transitions: Transitions) -> np.ndarray:
         """The bonuses, shaped (steps, envs). Learns when an update is due. Bad input changes nothing."""
         if self.frozen:
-            return self.bonus(transitions)
+            batch = self._encoder(transitions)
+            batch._teaches = False
+            return self._pay(batch, weight_at(self.weight, self.steps), 0, keep=True)[1]
         batch = self._encoder(transitions, self._rows)
         if batch.raw.valid.size < self._block.room(batch):  # the usual case, with nothing to undo
             return self._take(batch)
@@ -166,7 +171,11 @@ class Explorer:
             raise ValueError(f"{path} had a weight schedule, which a file cannot hold: pass weight= again")
         if (saved["features"] is None) != (encoder is not None):
             again = f"{path} had a module as its encoder, which a file cannot hold: pass encoder= again"
-            raise ValueError(again if encoder is None else "the file already holds its encoder: drop encoder=")
+            raise ValueError(
+                again
+                if encoder is None
+                else "drop encoder=: the file holds its own, and a term's module goes in terms="
+            )
         scorer = Recipe.from_plain("bonus", saved["bonus"], bonus, options, **loose_options)
         shaper = Recipe.from_plain("normalizer", saved["normalizer"], normalizer, normalizer_options)
         explorer = cls(
@@ -274,7 +283,7 @@ class Explorer:
             self._bonus.eval()
         if not isinstance(metrics, dict | None):
             raise TypeError(f"update() of bonus {self._assembly.bonus.name!r} must return a dict of metrics")
-        if not was_ready and self._bonus.ready and not self._episodic:
+        if not was_ready and self._bonus.ready and not self.episodic:
             scores, was_ready = self._score(batch, 0), True  # so that the very next block has a scale
         if was_ready:
             rewards = batch.raw.reward.ravel().astype(np.float64)

@@ -17,15 +17,18 @@ class UnknownOption(ValueError):
 
 
 @contextmanager
-def other_keywords(hint: str | Callable[..., Any]) -> Iterator[None]:
-    """Add to an unknown option's error what else the user may have meant: some words, or a callable's keywords."""
+def other_keywords(hint: str | Callable[..., Any], last: bool = False) -> Iterator[None]:
+    """Add to an unknown option's error what else the user may have meant: some words, or a callable's keywords.
+
+    After the ``last`` hint, no caller adds another.
+    """
     try:
         yield
     except UnknownOption as error:
         if callable(hint):
             own = [p.name for p in inspect.signature(hint).parameters.values() if p.kind is p.KEYWORD_ONLY]
             hint = f"{hint.__name__}'s own keywords are {', '.join(own)}"
-        raise UnknownOption(f"{error}; {hint}") from None
+        raise (ValueError if last else UnknownOption)(f"{error}; {hint}") from None
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,9 @@ class Recipe:
         if plugin is None and not plain["registered"]:
             raise ValueError(f"the file's {kind} is the unregistered class {plain['name']}: pass {kind}= again")
         given = _merged(f"{kind} {plain['name']!r}", options, loose)
+        target: Any = registry.resolve(kind, plugin or plain["name"])
+        if given and hasattr(target, "complete_options"):  # so that code lies where the file has its gaps
+            given = {key: value for key, value in cls.of(kind, target, given).options.items() if key in given}
         restored = _with_code(plain["options"], given)
         if given:
             raise ValueError(f"the file already holds every option but code: drop {', '.join(given)}")
@@ -118,21 +124,25 @@ def _is_plain(value: Any) -> bool:
     return value is None or type(value) in (bool, int, float, str)
 
 
-def _without_code(options: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: _without_code(value) if key == "model_options" else value if _is_plain(value) else _CODE
-        for key, value in options.items()
-    }
+def _without_code(value: Any) -> Any:
+    if type(value) is dict and _is_plain(list(value)):
+        return {key: _without_code(item) for key, item in value.items()}
+    return value if _is_plain(value) else _CODE
 
 
-def _with_code(options: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    """Fill the gaps in ``options``, taking what is used out of ``given``."""
+def _with_code(options: dict[str, Any], given: dict[str, Any], path: str = "") -> dict[str, Any]:
+    """Fill the gaps in ``options``, taking what is used out of ``given``. The file's plain values stand."""
     restored = dict(options)
     for key, value in options.items():
-        if key == "model_options":
+        if key == "model_options" and not path:
             restored[key] = _with_code(value, given)
-        elif value == _CODE:
-            if key not in given:
-                raise ValueError(f"the option {key!r} was code, which a file cannot hold: pass it again")
-            restored[key] = given.pop(key)
+        elif _has_gap(value):
+            if key not in given or (path and value == _CODE and _is_plain(given[key])):
+                raise ValueError(f"the option {f'{path}{key}'!r} was code, which a file cannot hold: pass it again")
+            again = given.pop(key)
+            restored[key] = again if value == _CODE else _with_code(value, dict(again), f"{path}{key}.")
     return restored
+
+
+def _has_gap(value: Any) -> bool:
+    return any(map(_has_gap, value.values())) if isinstance(value, dict) else value == _CODE

@@ -76,8 +76,10 @@ def same_layout(a: gym.Space, b: gym.Space) -> bool:
 def checked_observations(name: str, values: Any, space: spaces.Box) -> np.ndarray:
     """One observation or many, as (n, *space.shape)."""
     array = np.array(values, space.dtype)
-    if array.shape[array.ndim - len(space.shape) :] != space.shape or not array.size or not np.isfinite(array).all():
-        raise ValueError(f"{name} must be finite observations shaped (n, *{space.shape}); the shape is {array.shape}")
+    if array.shape[array.ndim - len(space.shape) :] != space.shape or not array.size:
+        raise ValueError(f"{name} has shape {array.shape}, but must be one or more observations of shape {space.shape}")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite")
     return array.reshape(-1, *space.shape)
 
 

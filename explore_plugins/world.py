@@ -231,7 +231,7 @@ class WorldModel:
         return {"held_out_error": float(((mean - next_obs) / self.dynamics.y_scale).square().mean())}
 
     def _uncertainty(self, flat_obs: torch.Tensor, flat_action: torch.Tensor) -> torch.Tensor:
-        return (self.dynamics.moments(self.dynamics.inputs(flat_obs, flat_action))[1].mean(-1) + 1e-20).sqrt()
+        return (self.dynamics.epistemic(self.dynamics.inputs(flat_obs, flat_action)).mean(-1) + 1e-20).sqrt()
 
     def _flat(self, obs: Any, action: Any) -> tuple[torch.Tensor, torch.Tensor]:
         self._require_fitted()

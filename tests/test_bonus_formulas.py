@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from explore_plugins import Explorer, Transitions, available
-from explore_plugins.testing.harness import CONTROL, VECTOR, random_stream
+from explore_plugins.testing.harness import CONTROL, VECTOR, random_stream, same
 
 from .helpers import RAW, column
 
@@ -185,6 +185,17 @@ def test_each_env_has_its_own_memory(bonus):
     together = copy.deepcopy(engine).observe(stream)
     np.testing.assert_allclose(copy.deepcopy(engine).observe(stream[:, [2, 0, 1]]), together[:, [2, 0, 1]], 1e-3, 1e-6)
     np.testing.assert_allclose(engine.observe(stream[:, 1:2]), together[:, 1:2], 1e-3, 1e-6)
+
+
+@pytest.mark.parametrize("bonus", [*EPISODIC, "sum"])
+def test_a_frozen_explorer_follows_episodes_and_learns_nothing(bonus):
+    engine, stream = trained(bonus, CELLS), ragged(CELLS)
+    stream.truncated[-1] = stream.valid[-1] = engine.frozen = True
+    before, expected = copy.deepcopy(engine._state()), engine.bonus(stream)
+    np.testing.assert_allclose(
+        np.concatenate([engine.observe(stream[t : t + 1]) for t in range(60)]), expected, 2e-3, 1e-5
+    )
+    assert same(before, engine._state())
 
 
 @pytest.mark.parametrize("bonus", EPISODIC)

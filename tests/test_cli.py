@@ -72,7 +72,7 @@ def test_train_by_policy_search(command, tmp_path, rollout):
     common = "train Explore/CartPoleSwingUp-v0 --algo policy-search --strategy gp --steps 30 --option fit_steps=5"
     assert command(f"{common} --out a --agent rollout={rollout}")[0] == 0
     run, agent = folder.read(tmp_path / "a"), PolicySearch.load(tmp_path / "a" / "search.pt")
-    assert [episode.length for episode in run.episodes] == [trial.steps for trial in agent.history] == [25, 5]
+    assert [episode.length for episode in run.episodes] == [trial.steps for trial in agent.history] == [25, 25]
 
 
 @pytest.mark.parametrize("algo", [algo for algo in ALGORITHMS if algo != "policy-search"])

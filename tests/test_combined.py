@@ -35,10 +35,11 @@ def test_terms_nest_and_take_classes_which_are_passed_again(tmp_path):
     engine.save(tmp_path / "e.pt")
     with pytest.raises(ValueError, match="'terms' was code"):
         Explorer.load(tmp_path / "e.pt")
+    terms["three"] = {"bonus": One}  # the file's weight stands
     np.testing.assert_array_equal(Explorer.load(tmp_path / "e.pt", terms=terms).observe(STREAM), engine.observe(STREAM))
 
 
-@pytest.mark.parametrize(("terms", "episodic"), [({"rnd": 1, "icm": 1}, False), ({"rnd": 1, "ride": 1}, True)])
+@pytest.mark.parametrize(("terms", "episodic"), [({"rnd": 1, "icm": 1}, False), (["rnd", "ride"], True)])
 def test_a_combination_is_replayed_as_earned_only_if_a_term_is_episodic(terms, episodic):
     callback = BonusCallback("sum", terms=terms, update_every=16)
     tiny(DQN, clocks(DQN)).learn(80, callback=callback)
@@ -52,7 +53,7 @@ def test_a_combination_is_replayed_as_earned_only_if_a_term_is_episodic(terms, e
         ({}, "cannot be {}"),
         ({"rdn": 1}, "unknown bonus 'rdn'"),
         ({"rnd": -1}, "weight of term 'rnd' cannot be -1"),
-        ({"e3b": {"rigde": 1}}, "'e3b' has no option 'rigde'"),
+        ({"e3b": {"rigde": 1}}, "'e3b' has no option 'rigde'.*a term also takes [a-z, ]*$"),
     ],
 )
 def test_a_wrong_term_is_refused_at_once(terms, message):

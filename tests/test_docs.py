@@ -46,7 +46,7 @@ def commands():
 
 @pytest.mark.parametrize("line", commands())
 def test_command_lines(line, monkeypatch):
-    steps = 10 if "policy-search" in line else 300
+    steps = 1 if "policy-search" in line else 300
     monkeypatch.setattr(sys, "argv", shlex.split(re.sub(r"--steps \d+", f"--steps {steps}", line), comments=True))
     with pytest.raises(SystemExit) as exit_:
         cli.main()

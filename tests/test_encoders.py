@@ -12,6 +12,8 @@ from stable_baselines3 import DQN, PPO
 
 from explore_plugins import Explorer, Transitions, available
 from explore_plugins.integrations.sb3 import BonusCallback
+from explore_plugins.integrations.studies.seeds import run_one
+from explore_plugins.integrations.studies.settings import RunSettings
 from explore_plugins.testing.harness import CONTROL, VECTOR, random_stream, require_private_randomness
 from explore_plugins.wrappers import ExplorationBonus, VectorExplorationBonus
 
@@ -101,9 +103,31 @@ def test_a_users_module_is_a_frozen_copy_that_is_passed_again(tmp_path):
     np.testing.assert_array_equal(loaded.observe(stream), engine.observe(stream))
 
 
+def test_an_encoders_nan_is_named():
+    module = torch.nn.Threshold(-0.99, torch.nan)
+    with pytest.raises(ValueError, match="the encoder gave a NaN or infinite feature for env"):
+        explorer("hash-counts", encoder=module).observe(random_stream())
+
+
+@pytest.mark.parametrize("shape", [(17, 17), (25, 64, 3), (3, 83, 82)])
+def test_no_corner_of_an_image_is_lost(shape):
+    stream = random_stream(space := spaces.Box(0, 255, shape, np.uint8), steps=1)
+    stream.obs[:] = stream.next_obs[:] = 0
+    stream.next_obs.reshape(3, -1)[[0, 1], [0, -1]] = 255
+    batch = explorer(Spy, space)._encoder(stream)
+    assert (batch.next_obs != batch.obs).any(-1).tolist() == [[True, True, False]]
+
+
+def test_the_command_line_takes_minigrids_observations():
+    gym.register("Grid-v0", lambda: Noise(GRID, spaces.Discrete(7)))
+    settings = RunSettings("Grid-v0", "a2c", "e3b", steps=60, options={"update_every": 16, "obs_keys": "image"})
+    with pytest.warns(UserWarning, match="SB3 cannot observe mission"):
+        assert run_one(settings).episodes
+
+
 def test_only_the_picked_keys_count(tmp_path):
     stream = random_stream(MIXED)
-    explorer("rnd", MIXED, obs_keys=["a"]).save(tmp_path / "e.pt")
+    explorer("rnd", MIXED, obs_keys="a").save(tmp_path / "e.pt")
     alone = replace(stream, obs=stream.obs["a"], next_obs=stream.next_obs["a"])
     picky = ExplorationBonus(Noise(MIXED, CONTROL), Explorer.load(tmp_path / "e.pt")).explorer
     np.testing.assert_array_equal(picky.observe(stream), explorer("rnd").observe(alone))
@@ -143,7 +167,8 @@ def test_every_bonus_trains_on_a_dict_with_pixels(bonus, algorithm, actions):
         ({"encoder": torch.nn.Linear(5, 2)}, "the encoder fails on a batch from Box"),
         ({"encoder": torch.nn.Flatten(0)}, r"to a tensor \(n, features\)"),
         ({"obs_keys": ["a"]}, "picks parts of a Dict"),
-        ({"obs_keys": "a", "observation_space": MIXED}, "obs_keys cannot be 'a'"),
+        ({"obs_keys": [], "observation_space": MIXED}, "obs_keys cannot be"),
+        ({"bonus": "e3b", "dim": 8}, "go in encoder_options"),
         ({"obs_keys": ["z"], "observation_space": MIXED}, "no key 'z'; obs_keys can name a, b, c"),
         ({"observation_space": GRID}, "Text spaces are not supported.*obs_keys"),
         ({"bonus": "e3b", "encoder": "identity", "observation_space": spaces.Discrete(9_000)}, "over 64 MiB"),

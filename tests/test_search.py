@@ -89,7 +89,8 @@ def learned(trials=1, **keywords):
 @pytest.mark.parametrize("controller", ["rbf", "linear", "mlp"])
 def test_particles_pass_through_any_model_and_actions_stay_in_bounds(model, controller):
     agent = learned(model=model, controller=controller)
-    assert not np.array_equal(agent.predict(OBS)[0], quick(model=model, controller=controller).predict(OBS)[0])
+    untrained = quick(model=model, controller=controller)._problem.controller
+    assert not torch.equal(next(agent._problem.controller.parameters()), next(untrained.parameters()))
     with torch.no_grad():
         for parameter in agent._problem.controller.parameters():
             parameter.mul_(30)
@@ -131,7 +132,7 @@ def test_trials_are_real_episodes_and_sb3_can_evaluate_the_controller(capsys):
 
 def test_fits_an_sb3_replay_buffer_in_the_tasks_own_units():
     buffer = tiny(SAC, Clock(continuous=True), buffer_size=32, learning_starts=99).learn(40).replay_buffer
-    agent = quick(Clock(continuous=True), starts="episodes").fit(buffer)
+    agent = quick(Clock(continuous=True), cost=quadratic, starts="episodes").fit(buffer)
     rows = agent.model.dynamics.pool.rows  # obs | action | change; the clock shows its last action
     assert len(rows) == 32
     torch.testing.assert_close(rows[:, 3], rows[:, 1] + rows[:, 5])
@@ -141,7 +142,10 @@ def test_fits_an_sb3_replay_buffer_in_the_tasks_own_units():
 @pytest.mark.parametrize(("horizon", "from_firsts"), [(4, False), (5, True)])
 def test_a_plan_shorter_than_an_episode_starts_anywhere_in_the_data(horizon, from_firsts):
     assert (
-        learned(2, env=gym.wrappers.TimeLimit(Clock(continuous=True), 5), horizon=horizon).forecast().mean[0, 0] == 0
+        learned(2, env=gym.wrappers.TimeLimit(Clock(continuous=True), 5), cost=quadratic, horizon=horizon)
+        .forecast()
+        .mean[0, 0]
+        == 0
     ) == from_firsts
 
 
@@ -220,3 +224,50 @@ def test_the_support_penalty_keeps_a_plan_near_the_data():
 def test_what_cannot_work_is_refused_by_name(build, message):
     with pytest.raises((TypeError, ValueError, RuntimeError, FloatingPointError), match=message):
         build()
+
+
+def test_an_interrupted_fit_keeps_the_episode():
+    def interrupted(steps):
+        if steps > 1:
+            raise KeyboardInterrupt
+        return learn(steps)
+
+    agent = learned()
+    learn, agent.model.dynamics.learn = agent.model.dynamics.learn, interrupted
+    with pytest.raises(KeyboardInterrupt):
+        agent.learn(1, progress=False)
+    assert (len(agent.history), len(agent.model.dynamics.pool.rows)) == (2, 50)
+
+
+def test_an_angle_that_wraps_is_followed_round_the_circle():
+    circle, rng = spaces.Box(-np.pi, np.pi, (1,)), np.random.default_rng(0)
+    obs, action = rng.uniform(-np.pi, np.pi, (2, 60, 1))
+    log = column(obs, action, (obs + 0.5 + np.pi) % (2 * np.pi) - np.pi)
+    agent = quick((circle, PUSH), angles=[0], cost=quadratic).fit(log)
+    np.testing.assert_allclose(agent.forecast([2.0], 3).mean[:, 0], [2, 2.5, 3, 3.5 - 2 * np.pi], atol=1e-3)
+
+
+def test_a_second_fit_measures_the_controllers_inputs_afresh():
+    agent, log = quick((PLANE, PUSH), cost=quadratic).fit(linear_log(3)), linear_log(40)
+    np.testing.assert_allclose(agent.fit(log)._problem.controller.units.mean, log.obs.mean((0, 1)), atol=1e-5)
+
+
+def test_a_cost_without_a_slope_is_warned_of():
+    with pytest.warns(UserWarning, match="gradient was always 0 or NaN"):
+        learned(cost=lambda obs, action, next_obs: next_obs[:, 0].round())
+
+
+def test_a_trial_lasts_until_the_env_ends_it_or_trial_steps():
+    for most, steps in ((None, 60), (7, 7)):
+        agent = learned(env=Clock(continuous=True, length=60), cost=quadratic, trial_steps=most)
+        assert agent.history[0].steps == steps
+
+
+def test_a_saved_search_takes_its_cost_from_the_env_and_checks_its_action_bounds(tmp_path):
+    env = Clock(continuous=True)
+    env.cost = quadratic
+    learned(env=env).save(tmp_path / "s.pt")
+    assert 'cost="the env\'s"' in repr(PolicySearch.load(tmp_path / "s.pt", env))
+    env.action_space = PUSH
+    with pytest.raises(ValueError, match="the saved search acts in"):
+        PolicySearch.load(tmp_path / "s.pt", env)

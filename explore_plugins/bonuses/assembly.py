@@ -14,7 +14,7 @@ from ..encoders.fixed import Identity, Random, UsersModule
 from ..encoders.inverse_dynamics import InverseDynamics
 from ..normalizers import Normalizer
 from ..options import all_options
-from ..recipe import Recipe
+from ..recipe import Recipe, other_keywords
 from .base import Bonus, Visit
 
 ENCODERS: dict[str, type[ObservationEncoder]] = {
@@ -46,7 +46,8 @@ class Assembly:
         encoder_options: Options = None,
         loose_options: Options = None,
     ) -> "Assembly":
-        scorer = Recipe.of("bonus", bonus, options, **(loose_options or {}))
+        with other_keywords("an encoder's, such as dim, go in encoder_options"):
+            scorer = Recipe.of("bonus", bonus, options, **(loose_options or {}))
         shaper = Recipe.of("normalizer", normalizer or scorer.cls.default_normalizer, normalizer_options)
         encoder = scorer.cls.default_encoder if encoder == "auto" else encoder
         if encoder is None or isinstance(encoder, nn.Module):

@@ -62,6 +62,10 @@ class Bonus(nn.Module):
 class StagedBonus(Bonus):
     """A bonus whose ``score`` and ``remember`` would do the same work. It writes ``_visit``, which does it once."""
 
+    def __init_subclass__(cls) -> None:
+        if {"score", "remember"} & vars(cls).keys():
+            raise TypeError(f"{cls.__name__} cannot override score or remember: hold this bonus inside a new Bonus")
+
     def score(self, batch: Batch) -> torch.Tensor:
         return self._visit(batch)[0]
 

@@ -6,17 +6,19 @@ from typing import Annotated, Any
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 from torch import nn
 
 from ..batch import Batch
 from ..context import Context
 from ..options import NonNegative, checked
+from ..recipe import other_keywords
 from .assembly import Assembly
 from .base import StagedBonus, Visit
 
 Terms = Annotated[
     dict[str, float | dict[str, Any]] | None,
+    BeforeValidator(lambda terms: dict.fromkeys(terms, 1) if isinstance(terms, list | tuple) else terms),
     Field(min_length=1, max_length=32, description="name -> its weight, or its keywords; by default rnd and e3b"),
 ]
 
@@ -39,7 +41,7 @@ class Term(nn.Module):
 
         def commit() -> None:
             remember()
-            if batch.raw.valid.any():
+            if batch._plain._teaches and batch.raw.valid.any():
                 self.scores.append(scores[batch.raw.valid])
 
         return self.normalizer.normalize(scores), commit
@@ -81,7 +83,8 @@ class Combined(StagedBonus):
             loose = {"bonus": label, "normalizer": "median"} | (given if isinstance(given, dict) else {"weight": given})
             weight = checked(f"the weight of term {label!r}", NonNegative, loose.pop("weight", 1.0))
             named = {key: loose.pop(key) for key in inspect.signature(Assembly.of).parameters if key in loose}
-            terms[label] = {"weight": weight, **Assembly.of(**named, loose_options=loose).keywords()}
+            with other_keywords("a term also takes bonus, weight, normalizer, encoder and their options", last=True):
+                terms[label] = {"weight": weight, **Assembly.of(**named, loose_options=loose).keywords()}
         return {"terms": terms}
 
     @staticmethod

@@ -18,5 +18,5 @@ class Disagreement(ModelBonus):
         self.require_model(self.model.has_epistemic, "epistemic variance", "ensemble")
 
     def score(self, batch: Batch) -> torch.Tensor:
-        _, epistemic, _ = self.model.moments(self.model.examples(batch)[0])
-        return epistemic.sum(-1).view(batch.valid.shape)
+        x = self.model.inputs(batch.obs.flatten(0, 1), batch.action.flatten(0, 1))
+        return self.model.epistemic(x).sum(-1).view(batch.valid.shape)

@@ -15,7 +15,7 @@ from .base import StagedBonus, Visit
 MemorySize = Annotated[int, Field(gt=0, le=100_000, description="an episode's latest states that are kept")]
 Memory = torch.Tensor | None
 MAX_BYTES = 64 * 2**20  # of one env's memory
-_CHUNK = 128  # states at a time, since each is compared with every earlier one
+_CHUNK = 64  # states at a time, since each is compared with every earlier one
 
 
 class EpisodicBonus(StagedBonus):
@@ -44,13 +44,13 @@ class EpisodicBonus(StagedBonus):
         memories: list[Memory] = list(self.memories) if len(self.memories) == envs else [None] * envs
         done = raw.terminated | raw.truncated
         for env in range(envs):
-            for steps in _runs(raw.valid[:, env], raw.episode_start[:, env], done[:, env]):
-                memory, states = memories[env], next_obs[steps, env]
-                if memory is None or raw.episode_start[steps[0], env]:
-                    memory, states = None, torch.cat([obs[steps[:1], env], states])
+            for start, stop in _runs(raw.valid[:, env], raw.episode_start[:, env], done[:, env]):
+                memory, states = memories[env], next_obs[start:stop, env]
+                if memory is None or raw.episode_start[start, env]:
+                    memory, states = None, torch.cat([obs[start : start + 1, env], states])
                 values, memory = self.extend(memory, states)
-                results[steps, env] = values[-len(steps) :]
-                memories[env] = None if done[steps[-1], env] else memory
+                results[start:stop, env] = values[start - stop :]
+                memories[env] = None if done[stop - 1, env] else memory
         return results, self._keeper(memories)
 
     def get_extra_state(self) -> list[Memory]:
@@ -63,12 +63,12 @@ class EpisodicBonus(StagedBonus):
         return lambda: vars(self).update(memories=memories)
 
 
-def _runs(valid: np.ndarray, starts: np.ndarray, done: np.ndarray) -> Iterator[np.ndarray]:
-    """One env's valid steps, in short runs that cross no reset."""
-    steps = np.flatnonzero(valid)
-    breaks = np.flatnonzero(done[steps[:-1]] | starts[steps[1:]]) + 1
-    for start, stop in pairwise([0, *breaks.tolist(), len(steps)]):
-        yield from (steps[i : min(i + _CHUNK, stop)] for i in range(start, stop, _CHUNK))
+def _runs(valid: np.ndarray, starts: np.ndarray, done: np.ndarray) -> Iterator[tuple[int, int]]:
+    """The bounds of one env's valid steps, in short runs that cross no reset."""
+    breaks = np.flatnonzero(done[:-1] | starts[1:] | (valid[:-1] != valid[1:])) + 1
+    for start, stop in pairwise([0, *breaks.tolist(), len(valid)]):
+        if valid[start]:
+            yield from ((i, min(i + _CHUNK, stop)) for i in range(start, stop, _CHUNK))
 
 
 def window(memory: Memory, states: torch.Tensor, size: int) -> tuple[torch.Tensor, torch.Tensor]:

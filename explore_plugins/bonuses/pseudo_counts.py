@@ -63,7 +63,7 @@ class PseudoCounts(EpisodicBonus):
 
         def commit() -> None:
             keep_memories()
-            found = squares[batch.valid]
+            found = squares[batch.valid & batch._plain._teaches]
             self.totals[0] += found.nan_to_num(posinf=0).sum()
             self.totals[1] += found.isfinite().sum()
 

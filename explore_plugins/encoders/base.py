@@ -11,10 +11,12 @@ from torch import nn
 
 from ..batch import Batch
 from ..context import Context
+from ..encoding import all_finite
 from ..nn.images import ImageNetwork, is_image
 from ..spaces import leaves
 from ..transitions import map_arrays
 
+_WORTH_COMPARING = 32  # rows
 Observations = tuple[torch.Tensor, Any]  # n rows: their plain features, and the arrays that the env gave
 
 
@@ -59,11 +61,33 @@ class ObservationEncoder(nn.Module):
     @torch.no_grad()
     def forward(self, batch: Batch) -> Batch:
         batch, width = batch._plain, self.context.obs_dim
-        obs, next_obs = (self.embed(*side).numpy(force=True) for side in sides(batch))
+        (before, raw), after = sides(batch)
+        next_obs = self.embed(*after).numpy(force=True)
+        lag, known = self._repeats(batch, raw, after[1])
+        obs, new = np.roll(next_obs, lag, 0), np.flatnonzero(~known)
+        obs[new] = self.embed(before[new], map_arrays(lambda array: array[new], raw)).numpy(force=True)
         plain = batch.features.reshape(len(obs), -1)
         features = np.concatenate([obs, plain[:, width : -1 - width], next_obs, plain[:, -1:]], 1, dtype=np.float32)
         features[~batch.raw.valid.ravel()] = 0
+        if not all_finite(features):
+            step, env = np.unravel_index(np.argwhere(~np.isfinite(features))[0, 0], batch.raw.valid.shape)
+            raise ValueError(f"the encoder gave a NaN or infinite feature for env {env} at step {step} of this batch")
         return Batch(self.encoded_context, features.reshape(*batch.raw.valid.shape, -1), batch.raw, batch)
+
+    def _repeats(self, batch: Batch, raw: Any, next_raw: Any) -> tuple[int, np.ndarray]:
+        """Most observations are the successor of the row some envs back. That lag, and for which rows it holds."""
+        width, rows = self.context.obs_dim, batch.features.reshape(batch.raw.valid.size, -1)
+        known = np.zeros(len(rows), bool)
+        if len(rows) < _WORTH_COMPARING:
+            return 0, known
+        lag = batch.raw.valid.shape[1]
+        if lag == 1:  # which may be a block of several envs, in one column
+            lag += int(np.abs(rows[1:, :width] - rows[0, -1 - width : -1]).sum(1).argmin())
+        known[lag:] = batch.raw.valid.ravel()[:-lag]
+        space = self.context.observation_space
+        for (_, before), (_, after) in zip(leaves(space, raw), leaves(space, next_raw), strict=True):
+            known[lag:] &= (before[lag:] == after[:-lag]).all(tuple(range(1, before.ndim)))
+        return lag, known
 
     def vectors(self, features: torch.Tensor) -> torch.Tensor:
         """The columns that stand for no image."""

@@ -10,7 +10,7 @@ from torch import nn
 
 from ..batch import Batch
 from ..context import Context
-from ..nn.angles import AngleColumns, Angles
+from ..nn.angles import AngleColumns, Angles, Circles
 from ..nn.pool import Pool
 from ..nn.stats import Standardizer
 from ..options import Count, about
@@ -45,6 +45,7 @@ class DynamicsModel(nn.Module):
         self.context = context
         self.absolute, self.train_steps, self.fit_steps = absolute, train_steps, fit_steps
         self.angles = Angles(angles, context.obs_dim)
+        self.circles = Circles(angles, context.observation_space)
         self.raw_dim = context.obs_dim + context.action_dim
         self.x_dim = self.raw_dim + len(angles)
         self.y_dim = context.obs_dim
@@ -58,6 +59,10 @@ class DynamicsModel(nn.Module):
     def moments(self, x: torch.Tensor) -> Moments:
         """The mean, epistemic variance and aleatoric variance of y, each (n, y_dim). Changes nothing."""
         raise NotImplementedError(f"{type(self).__name__} must define moments(x)")
+
+    def epistemic(self, x: torch.Tensor) -> torch.Tensor:
+        """The second of ``moments``. Override it if it is cheaper alone."""
+        return self.moments(x)[1]
 
     def log_prob(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         """The predictive log-density of each row, (n,). Changes nothing."""
@@ -110,7 +115,7 @@ class DynamicsModel(nn.Module):
     def successor(self, obs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         """The next observation's flat features that y stands for."""
         target = y * self.y_spread + self.units.mean[self.raw_dim :]
-        return target if self.absolute else obs + target
+        return self.circles(target if self.absolute else obs + target)
 
     @property
     def y_scale(self) -> torch.Tensor:
@@ -123,7 +128,7 @@ class DynamicsModel(nn.Module):
 
     def _rows(self, batch: Batch) -> torch.Tensor:
         obs = batch.obs
-        target = batch.next_obs if self.absolute else batch.next_obs - obs
+        target = batch.next_obs if self.absolute else self.circles.shortest(batch.next_obs - obs)
         return torch.cat([obs, batch.action, target], -1).flatten(0, 1)
 
     def _split(self, rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -9,7 +9,7 @@ from torch import nn
 from ..context import Context
 from ..nn.layers import EnsembleMLP
 from ..options import Widths, about
-from .network import MinSd, NetworkModel, mean_and_sd
+from .network import CHUNK, MinSd, NetworkModel, mean_and_sd
 
 
 class Ensemble(NetworkModel):
@@ -65,6 +65,10 @@ class Ensemble(NetworkModel):
 
     def components(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         return mean_and_sd(self.network(x)[:, None], self.min_sd)
+
+    def epistemic(self, x: torch.Tensor) -> torch.Tensor:
+        means = (self.network(chunk, self.y_dim) for chunk in x.split(CHUNK))
+        return torch.cat([(each - each.mean(0)).square().mean(0) for each in means])
 
     def draw(self, n: int) -> torch.Tensor:
         return self.context.randint(self.members, n)

@@ -15,7 +15,7 @@ from .base import DynamicsModel, Moments, gaussian_nll, log_mean_exp
 
 MinSd = Annotated[Positive, about("the least noise level that can be learned")]
 LatentDim = Annotated[int, Field(gt=0, le=64), about("random inputs")]
-_CHUNK = 512  # rows at a time, where each is run under many draws
+CHUNK = 512  # rows at a time, where each is run under many draws
 
 
 class NetworkModel(DynamicsModel):
@@ -74,7 +74,7 @@ class NetworkModel(DynamicsModel):
 
     def moments(self, x: torch.Tensor) -> Moments:
         parts = []
-        for chunk in x.split(_CHUNK):
+        for chunk in x.split(CHUNK):
             means, sds = self.components(chunk)
             by_model = means.mean(1, keepdim=True)
             mean = by_model.mean((0, 1))
@@ -84,7 +84,7 @@ class NetworkModel(DynamicsModel):
         return mean, epistemic, aleatoric
 
     def log_prob(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        chunks = zip(x.split(_CHUNK), y.split(_CHUNK), strict=True)
+        chunks = zip(x.split(CHUNK), y.split(CHUNK), strict=True)
         return torch.cat([log_mean_exp(self.log_weights(*chunk)) for chunk in chunks])
 
     def log_weights(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:

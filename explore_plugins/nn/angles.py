@@ -1,9 +1,11 @@
 """Features that are angles enter a network as their sine and cosine."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated
 
 import torch
+from gymnasium.spaces import Box, Space
 from pydantic import Field
 from torch import nn
 
@@ -41,3 +43,28 @@ class Angles(nn.Module):
         mean, scale = (nn.functional.pad(part[:width].double(), (0, k)) for part in (units.mean, units.scale))
         mean, scale = mean.where(plain, 0), scale.where(plain, 1)
         return nn.functional.one_hot(source, width + 2 * k) / scale[:, None], -mean / scale
+
+
+class Circles(nn.Module):
+    """The angles whose bounds span one turn, and which the env therefore wraps."""
+
+    turns: torch.Tensor
+    low: torch.Tensor
+
+    def __init__(self, columns: Sequence[int], space: Space) -> None:
+        super().__init__()
+        self.any = False
+        if columns and isinstance(space, Box):
+            low, high = (torch.tensor(bound, dtype=torch.float32).flatten() for bound in (space.low, space.high))
+            wraps = torch.isin(torch.arange(len(low)), torch.tensor(columns)) & ((high - low - math.tau).abs() < 0.01)
+            self.any = bool(wraps.any())
+            self.register_buffer("turns", math.tau * wraps, persistent=False)
+            self.register_buffer("low", low.where(wraps, 0), persistent=False)
+
+    def forward(self, obs: torch.Tensor) -> torch.Tensor:
+        """Back within the bounds."""
+        return obs - self.turns * ((obs - self.low) / math.tau).floor() if self.any else obs
+
+    def shortest(self, change: torch.Tensor) -> torch.Tensor:
+        """The shorter way round."""
+        return change - self.turns * (change / math.tau).round() if self.any else change

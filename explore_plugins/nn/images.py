@@ -1,6 +1,7 @@
 """Networks for images."""
 
 import math
+from typing import Any
 
 import torch
 from gymnasium import spaces
@@ -45,8 +46,9 @@ class ImageNetwork(nn.Module):
         self.channels = math.prod(space.shape) // math.prod(self.sides)
         self.scale = pixel_scale(space)
         patch = max(2, min(self.sides) // 20)
+        margins: Any = [(-side % patch + 1) // 2 for side in self.sides]  # so that no pixel is left over
         trunk = nn.Sequential(
-            nn.Conv2d(self.channels, 16, patch, stride=patch),
+            nn.Conv2d(self.channels, 16, patch, stride=patch, padding=margins),
             nn.LeakyReLU(),
             nn.Conv2d(16, 16, 3, stride=2, padding=1),
             nn.LeakyReLU(),

@@ -38,8 +38,8 @@ class EnsembleMLP(nn.Module):
         self.activation = activation()
         self.members, self.width = members, width
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        """A shared (n, inputs), or each member's own (members, n, inputs) -> (members, n, outputs)"""
+    def forward(self, x: torch.Tensor, outputs: int | None = None) -> torch.Tensor:
+        """A shared (n, inputs), or each member's own (members, n, inputs) -> (members, n, the first outputs)"""
         weight: torch.Tensor = self.first_weight
         bias = self.first_bias
         if x.ndim == 3:
@@ -50,8 +50,11 @@ class EnsembleMLP(nn.Module):
                 x, weight = _used_columns(x, weight)
             x = torch.addmm(bias, x, weight).view(len(x), self.members, self.width).transpose(0, 1)
         for layer in self.later:
-            x = torch.baddbmm(layer.bias, self.activation(x), layer.weight)  # type: ignore[arg-type]
-        return x
+            bias, weight = layer.bias, layer.weight  # type: ignore[assignment]
+            if outputs and layer is self.later[-1]:
+                bias, weight = bias[..., :outputs], weight[..., :outputs]
+            x = torch.baddbmm(bias, self.activation(x), weight)
+        return x[..., :outputs] if outputs else x
 
 
 class _EnsembleLinear(nn.Module):

@@ -26,7 +26,8 @@ class Standardizer(nn.Module):
         """Merge ``(n, dim)`` rows in, by Chan et al.'s pairwise formula."""
         rows, old_mean, old_spread = (t.cpu().double() for t in (rows, self.mean, self.spread))
         share = len(rows) / (int(self.count) + len(rows))
-        variance, mean = torch.var_mean(rows, dim=0, correction=0)
+        mean = rows.mean(0)
+        variance = (rows - mean).square_().mean(0)  # several times quicker than torch.var along this axis
         shift = mean - old_mean
         variance = (1 - share) * (old_spread**2 + share * shift**2) + share * variance
         self.count += len(rows)

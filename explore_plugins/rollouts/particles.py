@@ -25,9 +25,9 @@ class Particles(Pathwise):
         self,
         context: RolloutContext,
         *,
-        cut: Annotated[bool, about("end a rollout once its uncertainty passes the threshold")] = True,
-        quantile: Annotated[Fraction, about("of the uncertainty on held-out real transitions")] = 0.95,
-        tolerance: Annotated[Positive, about("the threshold, as a multiple of that quantile")] = 1.0,
+        cut: Annotated[bool, about("imagining: end a rollout once its uncertainty passes the threshold")] = True,
+        quantile: Annotated[Fraction, about("imagining: of the uncertainty on held-out real transitions")] = 0.95,
+        tolerance: Annotated[Positive, about("imagining: the threshold, as a multiple of that quantile")] = 1.0,
         **keywords: Any,
     ) -> None:
         super().__init__(context, **keywords)

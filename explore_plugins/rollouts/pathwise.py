@@ -2,6 +2,7 @@
 
 import copy
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated
@@ -9,6 +10,7 @@ from typing import Annotated
 import torch
 from pydantic import Field
 
+from ..context import same_luck
 from ..nn.training import LearningRate
 from ..options import Count, NonNegative, about
 from .base import Rollout, RolloutContext
@@ -67,14 +69,22 @@ class Pathwise(Rollout):
         polish the better of the old and the new at a quarter of that size.
         """
         old, polish = replace(problem, controller=copy.deepcopy(problem.controller)), self.updates // 3
-        self._descend(problem, self.updates - polish, self.learning_rate)
-        with torch.no_grad():
-            if not self.forecast(problem).cost.sum() <= self.forecast(old).cost.sum():
-                problem.controller.load_state_dict(old.controller.state_dict())
+        moved = self._descend(problem, self.updates - polish, self.learning_rate)
+        if not self._total(problem) <= self._total(old):
+            problem.controller.load_state_dict(old.controller.state_dict())
         self._descend(problem, polish, self.learning_rate / 4)
+        if not moved:
+            warnings.warn(
+                "the cost's gradient was always 0 or NaN, so nothing was learned: make it smooth", stacklevel=2
+            )
 
-    def _descend(self, problem: Problem, updates: int, learning_rate: float) -> None:
-        parameters = list(problem.controller.parameters())
+    def _total(self, problem: Problem) -> float:
+        with torch.no_grad(), same_luck(self.context.generator):
+            return float(self.forecast(problem).cost.sum())
+
+    def _descend(self, problem: Problem, updates: int, learning_rate: float) -> bool:
+        """Returns whether any gradient was of use."""
+        parameters, moved = list(problem.controller.parameters()), False
         optimizer = torch.optim.Adam(parameters, fused=True)
         for update in range(updates):
             optimizer.param_groups[0]["lr"] = learning_rate * min(1, 2 - 2 * update / updates)
@@ -85,9 +95,11 @@ class Pathwise(Rollout):
                 raise ValueError("the cost has no gradient: compute it with torch, from next_obs or action")
             optimizer.zero_grad()
             (costs.sum() / (costs.detach().std(correction=0) + 1e-6)).backward()  # so that state_clip has no units
-            if math.isfinite(torch.nn.utils.clip_grad_norm_(parameters, 1.0)):
+            if 0 < torch.nn.utils.clip_grad_norm_(parameters, 1.0) < math.inf:
                 optimizer.step()
+                moved = True
         optimizer.zero_grad()
+        return moved
 
     def sampler(self, n: int) -> Sampler:
         dynamics = self.context.model.dynamics
@@ -115,16 +127,21 @@ class Pathwise(Rollout):
         before, action, after = path[:-1].flatten(0, 1), torch.cat(actions), path[1:].flatten(0, 1)
         costs = problem.cost(before, action, after)
         if self.support_weight:
-            costs = costs + self.support_weight * costs.detach().std() * self._squared_distance_to_data(after, scale)
+            costs = costs + self.support_weight * self._straying(problem, after, scale)
         if self.uncertainty_weight:
             costs = costs - self.uncertainty_weight * self.context.model._uncertainty(before, action)
         return path, costs.view(problem.horizon, -1)
 
-    def _squared_distance_to_data(self, obs: torch.Tensor, scale: torch.Tensor) -> torch.Tensor:
-        rows = self.context.model.dynamics.pool.rows
-        data, obs = rows[:: -(-len(rows) // _SUPPORT_ROWS), : self.context.obs_dim] / scale, obs / scale
+    def _straying(self, problem: Problem, obs: torch.Tensor, scale: torch.Tensor) -> torch.Tensor:
+        """The squared standardised distance to the nearest state of the data, times the cost's sd over the data."""
+        dynamics = self.context.model.dynamics
+        rows = dynamics.pool.rows[:: -(-len(dynamics.pool.rows) // _SUPPORT_ROWS)]
+        data, action, target = rows.tensor_split([dynamics.y_dim, dynamics.raw_dim], 1)
+        with torch.no_grad():
+            unit = problem.cost(data, action, target if dynamics.absolute else data + target).std(correction=0)
+        data, obs = data / scale, obs / scale
         half_norms = data.square().sum(-1) / 2
         closeness = (torch.addmm(half_norms, chunk, data.T, beta=-1) for chunk in obs.detach().split(64))
         # NumPy's argmax is several times quicker than torch's.
         nearest = torch.cat([torch.from_numpy(each.numpy(force=True).argmax(1)) for each in closeness])
-        return (obs - data[nearest]).square().sum(-1)
+        return unit * (obs - data[nearest]).square().sum(-1)

@@ -43,7 +43,7 @@ class ShapedCost:
 
     @property
     def flat(self) -> Cost:
-        return self.cost if isinstance(self.cost, SaturatingCost) else self
+        return self.cost if type(self.cost) is SaturatingCost else self
 
     def __call__(self, *rows: torch.Tensor) -> torch.Tensor:
         n = len(rows[0])
@@ -52,6 +52,15 @@ class ShapedCost:
             got = tuple(values.shape) if torch.is_tensor(values) else type(values).__name__
             raise ValueError(f"cost= must return a tensor of shape (n,) = ({n},), not {got}")
         return values
+
+    def try_out(self, device: torch.device) -> None:
+        """Before any real step is spent."""
+        try:
+            self(*(torch.ones(5, *shape, device=device) for shape in self.shapes))
+        except (TypeError, IndexError, RuntimeError) as error:
+            raise ValueError(
+                f"the cost fails on tensors (obs, action, next_obs): {error}. Pass another as cost=, or 'learned'"
+            ) from error
 
     def reward(self, *rows: torch.Tensor) -> torch.Tensor:
         return -self(*rows)

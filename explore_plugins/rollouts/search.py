@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 
 from .. import checkpoint
 from ..adapter import require_same_spaces
-from ..context import private_randomness, usable_device
+from ..context import private_randomness, same_luck, usable_device
 from ..models.base import DynamicsModel
 from ..nn.pool import Pool
 from ..options import Count, Fraction, Seed, SmallCount, checked
@@ -31,6 +31,7 @@ from .problem import Cost, Forecast, Problem, ShapedCost, never
 from .task import Task
 
 FORMAT_VERSION = 1
+_TRIAL_STEPS = 1_000
 _FIRSTS = 2_000  # first observations of episodes that are kept
 
 
@@ -54,6 +55,7 @@ class PolicySearch:
     :param starts: where plans start: observations, ``"episodes"``, ``"data"``, ``"space"`` or ``"auto"``
     :param angles: the observation's features that are angles; by default those that the task names
     :param restarts: new controllers that each search trains beside the present one
+    :param trial_steps: the most steps in a real episode; by default the env's time limit, or else 1,000
     :param random_trials: episodes of random actions before the first search, unless ``fit`` came first
     :param random_scale: the share of the action range that those use
     """
@@ -70,6 +72,7 @@ class PolicySearch:
         starts: Any = "auto",
         angles: tuple[int, ...] | None = None,
         restarts: int = 0,
+        trial_steps: int | None = None,
         random_trials: int = 1,
         random_scale: float = 1.0,
         seed: int | None = None,
@@ -85,17 +88,18 @@ class PolicySearch:
             "controller": controller,
             "controller_options": controller_options_of(controller, controller_options),
             "restarts": checked("restarts", Annotated[int, Field(ge=0, le=1_000)], restarts),
+            "trial_steps": checked("trial_steps", Count | None, trial_steps),
             "random_trials": checked("random_trials", SmallCount, random_trials),
             "random_scale": checked("random_scale", Fraction, random_scale),
         }
         searcher = rollout_recipe(rollout, rollout_options, search=True)
         self._build(task, recipe, searcher, settings, checked("seed", Seed | None, seed), device)
 
-    def learn(self, trials: int, *, trial_steps: int | None = None, progress: bool = True) -> "PolicySearch":
-        """Play this many real episodes, of at most ``trial_steps``. After each, fit the model and search."""
+    def learn(self, trials: int, *, progress: bool = True) -> "PolicySearch":
+        """Play this many real episodes. After each, fit the model and search."""
         if self.env is None:
             raise ValueError("learn() needs an env: pass one in place of the spaces, or to load(); or use fit()")
-        steps = checked("trial_steps", Count | None, trial_steps) or time_limit(self.env) or self._task.horizon
+        steps = self._settings["trial_steps"] or time_limit(self.env) or _TRIAL_STEPS
         with tqdm(range(checked("trials", Count, trials)), unit="trial", disable=not progress) as bar:
             for _ in bar:
                 self._trial(self.env, steps)
@@ -104,14 +108,19 @@ class PolicySearch:
         return self
 
     def fit(self, batch: Any) -> "PolicySearch":
-        """Learn from ``Transitions`` or an SB3 replay buffer, in place of any earlier data, with no real step."""
+        """Learn from ``Transitions`` or an SB3 replay buffer, in place of any earlier data and controller."""
+        batch = getattr(batch, "replay_buffer", batch)
         if hasattr(batch, "optimize_memory_usage"):
             require_same_spaces("replay buffer", batch, self._task.observation_space, self._task.action_space)
+            if np.abs(batch.actions).max() > 1 + 1e-5:
+                raise ValueError("SB3 stores actions scaled to [−1, 1], and this buffer's are not: pass Transitions")
             batch = latest_transitions(batch, self.model.dynamics.pool.capacity)
         with self._all_or_nothing():
             self.model.fit(batch)
             self._firsts.clear()
             self._note_firsts(batch)
+            self._problem.controller.load_state_dict(self._new_controller().state_dict())
+            self._problem.starts = self._problem.starts[:0]
             self._search()
         return self
 
@@ -121,6 +130,7 @@ class PolicySearch:
         """The action for one observation or many, as in SB3. The controller is always deterministic."""
         observations, actions = self._task.observation_space, self._task.action_space
         rows = torch.tensor(checked_observations("observation", observation, observations), dtype=torch.float32)
+        self._require_searched()
         with torch.no_grad():
             action = self._problem.controller(rows.flatten(1).to(self.model.device)).numpy(force=True)
         lead = np.shape(observation)[: np.ndim(observation) - len(observations.shape)]
@@ -131,8 +141,7 @@ class PolicySearch:
 
         :param starts: one observation or many; by default where plans start
         """
-        if not self._searched:
-            raise RuntimeError("there is no controller yet: call learn() or fit() first")
+        self._require_searched()
         problem = replace(self._problem, horizon=checked("horizon", Count | None, horizon) or self._task.horizon)
         if starts is not None:
             rows = checked_observations("starts", starts, self._task.observation_space)
@@ -165,10 +174,9 @@ class PolicySearch:
     ) -> "PolicySearch":
         """Read a saved search. ``env`` is needed only to learn on. Pass again what was code."""
         saved = checkpoint.read(path, "policy-search", FORMAT_VERSION)
-        agent, task = cls.__new__(cls), Task.from_plain(saved["task"], cost)
+        agent = cls.__new__(cls)
         agent.env = None if env is None else one_env(env)
-        if agent.env:
-            require_same_spaces("saved search", task, agent.env.observation_space, agent.env.action_space)
+        task = Task.from_plain(saved["task"], cost, agent.env)
         recipes = (
             Recipe.from_plain("model", saved["model"], model, None),
             Recipe.from_plain("rollout", saved["rollout"], rollout, None),
@@ -176,6 +184,9 @@ class PolicySearch:
         agent._build(task, *recipes, saved["settings"], 0, device)
         agent._restore(saved["state"])
         return agent
+
+    def __repr__(self) -> str:
+        return f"PolicySearch(model={self.model._recipe.name!r}, rollout={self._recipe.name!r}, {self._task})"
 
     def _build(
         self, task: Task, model: Recipe, rollout: Recipe, settings: dict[str, Any], seed: int | None, device: Any
@@ -185,6 +196,8 @@ class PolicySearch:
         given = None if isinstance(task.cost, str) else ShapedCost(task.cost, task.observation_space, task.action_space)
         spaces, device = (task.observation_space, task.action_space), usable_device(device)
         self.model = WorldModel(model, *spaces, given and given.reward, given and never, 0.0, seed, device)
+        if given:
+            given.try_out(device)
         self._firsts = Pool(_FIRSTS, self.model.context.obs_dim).to(device)
         cost = self._learned_cost if given is None else given.flat
         self._problem = Problem(self._new_controller(), cost, task.horizon)
@@ -206,11 +219,12 @@ class PolicySearch:
                 break
         batch = as_transitions(steps)
         searches = self._searched or len(self.history) + 1 >= self._settings["random_trials"]
-        self.model.update(batch, self.model.dynamics.fit_steps if searches else 1)
+        self.model.update(batch, 1)
         self._note_firsts(batch)
         self.history.append(Trial(len(steps), float(batch.reward.sum()), bool(batch.terminated.any()), None))
         if searches:
-            with self._all_or_nothing():  # an interrupted search loses no experience
+            with self._all_or_nothing():  # an interruption loses no experience
+                self.model.update(batch[:0], self.model.dynamics.fit_steps)
                 self.history[-1] = self.history[-1]._replace(predicted_cost=self._search())
 
     def _search(self) -> float:
@@ -240,12 +254,8 @@ class PolicySearch:
 
     @torch.no_grad()
     def _forecast(self, problem: Problem) -> Forecast:
-        generator = self.model.context.generator
-        state = generator.get_state()  # so that forecasts share their luck, and leave later searches alone
-        try:
+        with same_luck(self.model.context.generator):
             return Forecast(*self._rollout.forecast(problem))
-        finally:
-            generator.set_state(state)
 
     def _note_firsts(self, transitions: Transitions) -> None:
         batch = self.model._encoder(transitions)
@@ -264,6 +274,10 @@ class PolicySearch:
     def _searched(self) -> bool:
         return len(self._problem.starts) > 0
 
+    def _require_searched(self) -> None:
+        if not self._searched:
+            raise RuntimeError("there is no controller yet: call fit(), or learn() for at least random_trials")
+
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
         before = checkpoint.snapshot(self._state())
@@ -277,6 +291,7 @@ class PolicySearch:
         return {
             "model": self.model._state(),
             "controller": dict(self._problem.controller.state_dict()),
+            "rollout": checkpoint.module_state(self._rollout),
             "starts": self._problem.starts,
             "firsts": self._firsts.get_extra_state(),
             "history": [list(trial) for trial in self.history],
@@ -285,6 +300,7 @@ class PolicySearch:
     def _restore(self, state: dict[str, Any]) -> None:
         self.model._restore(state["model"])
         self._problem.controller.load_state_dict(state["controller"])
+        checkpoint.load_module_state(self._rollout, state["rollout"])
         self._problem.starts = state["starts"].to(self.model.device)
         self._firsts.set_extra_state(state["firsts"])
         self.history = [Trial(*trial) for trial in state["history"]]

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 import torch
 
+from ..adapter import require_same_spaces
 from ..nn.angles import AngleColumns
 from ..options import Count, checked
 from ..play import time_limit
@@ -16,7 +17,7 @@ from .problem import Cost
 
 LEARNED = "learned"
 _START_RULES = ("auto", "episodes", "data", "space")
-_DEFAULT_HORIZON = 40
+_DEFAULT_HORIZON, _LONGEST_DEFAULT = 40, 100
 _START_SAMPLES = 2_000
 
 
@@ -28,6 +29,12 @@ class Task:
     angles: tuple[int, ...]
     starts: np.ndarray | str
     horizon: int
+    cost_is_the_envs: bool
+
+    def __str__(self) -> str:
+        cost = "the env's" if self.cost_is_the_envs else self.cost if isinstance(self.cost, str) else "given"
+        starts = self.starts if isinstance(self.starts, str) else f"{len(self.starts)} states"
+        return f"cost={cost!r}, horizon={self.horizon}, starts={starts!r}, angles={self.angles}"
 
     @classmethod
     def of(cls, env: gym.Env | tuple[Any, Any], cost: Any, angles: Any, starts: Any, horizon: int | None) -> "Task":
@@ -38,8 +45,9 @@ class Task:
         if not isinstance(actions, gym.spaces.Box) or actions.dtype.kind != "f" or not actions.is_bounded():
             raise TypeError(f"PolicySearch needs continuous, bounded Box actions to differentiate in, not {actions}")
         own = _offers(env)
-        if cost is None:
-            cost = own.get("cost", LEARNED)
+        if cost_is_the_envs := cost is None and "cost" in own:
+            cost = own["cost"]
+        cost = LEARNED if cost is None else cost
         if not (callable(cost) or cost == LEARNED):
             raise ValueError(f"cost must be a function of (obs, action, next_obs), or {LEARNED!r}; not {cost!r}")
         if isinstance(cost, SaturatingCost) and cost.obs_dim != observations.low.size:
@@ -52,13 +60,13 @@ class Task:
             raise ValueError("starts='space' needs bounded observations: use 'data'")
         elif starts == "auto" and "start_mean" in own:
             noise = np.random.default_rng(0).standard_normal((_START_SAMPLES, *observations.shape))
-            starts = own["start_mean"] + own["start_sd"] * (noise - noise.mean(0)) / noise.std(0)
+            mean = checked_observations("the env's start_mean", own["start_mean"], observations)
+            starts = mean + own.get("start_sd", 0) * (noise - noise.mean(0)) / noise.std(0)
         limit = time_limit(env) or _DEFAULT_HORIZON
-        horizon = checked("horizon", Count | None, horizon) or (
-            limit if "cost" in own else min(limit, _DEFAULT_HORIZON)
-        )
+        longest = _LONGEST_DEFAULT if cost_is_the_envs else _DEFAULT_HORIZON
+        horizon = checked("horizon", Count | None, horizon) or min(limit, longest)
         angles = checked("angles", AngleColumns, own.get("angles", ()) if angles is None else angles)
-        return cls(observations, actions, cost, angles, starts, horizon)
+        return cls(observations, actions, cost, angles, starts, horizon, cost_is_the_envs)
 
     def start_states(self, firsts: torch.Tensor, data: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
         """Flat rows to plan from, given the first observations of episodes and all observations."""
@@ -81,20 +89,30 @@ class Task:
         return {**vars(self), **spaces, "cost": cost}
 
     @classmethod
-    def from_plain(cls, plain: dict[str, Any], cost: Cost | None) -> "Task":
+    def from_plain(cls, plain: dict[str, Any], cost: Cost | None, env: gym.Env | None) -> "Task":
+        if plain["cost"] is None and cost is None and plain["cost_is_the_envs"]:
+            cost = _offers(env).get("cost")
         if plain["cost"] is None and cost is None:
-            raise ValueError("the cost was a function, which a file cannot hold: pass cost= again")
+            raise ValueError(
+                "the cost was a function, which a file cannot hold: pass cost= again, or the env that has it"
+            )
         if plain["cost"] is not None and cost is not None:
             raise ValueError("the file already holds its cost: drop cost=")
         saved = SaturatingCost._from_plain(plain["cost"]) if isinstance(plain["cost"], list) else plain["cost"]
         spaces = {name: space_from_plain(plain[name]) for name in ("observation_space", "action_space")}
-        return cls(**{**plain, **spaces, "cost": cost or saved})
+        task = cls(**{**plain, **spaces, "cost": cost or saved})
+        if env:
+            require_same_spaces("saved search", task, env.observation_space, env.action_space)
+            if env.action_space != task.action_space:
+                raise ValueError(f"the saved search acts in {task.action_space}, but this env in {env.action_space}")
+        return task
 
 
 def _offers(env: Any) -> dict[str, Any]:
-    """A wrapper that changes the observations makes what the env says about them untrue."""
+    """A wrapper that changes observations, actions or rewards makes what the env says about them untrue."""
+    changing = gym.ObservationWrapper, gym.ActionWrapper, gym.RewardWrapper
     while isinstance(env, gym.Wrapper):
-        if isinstance(env, gym.ObservationWrapper) or env.observation_space != env.env.observation_space:
+        if isinstance(env, changing) or env.observation_space != env.env.observation_space:
             return {}
         env = env.env
     if not callable(getattr(env, "cost", None)):

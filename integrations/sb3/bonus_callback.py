@@ -84,14 +84,14 @@ class BonusCallback(RecordingCallback):
             _add_to_rollout(self.model, bonuses, transitions.terminated | transitions.truncated)
         else:
             buffer = self.model.replay_buffer  # type: ignore[attr-defined]
-            if self.explorer._episodic:
+            if self.explorer.episodic:
                 self._earned.store(buffer, bonuses)
             self._shaped = ShapedRewards(buffer, self._shape)
 
     def _on_training_end(self) -> None:
         if len(self._recorder):  # another callback stopped the rollout, and SB3 dropped its last step
             _, bonuses = self._observe()
-            if isinstance(self.model, OffPolicyAlgorithm) and self.explorer._episodic:
+            if isinstance(self.model, OffPolicyAlgorithm) and self.explorer.episodic:
                 self._earned.store(self.model.replay_buffer, bonuses[:-1])
         self._recorder.stop(self.model)
         self._unshape()
@@ -105,7 +105,7 @@ class BonusCallback(RecordingCallback):
 
     def _shape(self, rewards: np.ndarray, slots: np.ndarray, envs: np.ndarray) -> np.ndarray:
         assert isinstance(self.model, OffPolicyAlgorithm)
-        if self.explorer._episodic:
+        if self.explorer.episodic:
             bonuses = self._earned.bonuses[slots, envs]
         else:
             transitions = stored_transitions(self.model.replay_buffer, slots[:, None], envs[:, None])

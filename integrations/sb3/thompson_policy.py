@@ -26,7 +26,7 @@ from .thompson_buffer import ThompsonBuffer
 from .thompson_networks import ConvTrunk, OnlineNetwork, TargetNetwork
 
 FORMAT_VERSION = 1
-_MIN_CONV_SIDE = 36  # pixels that the Atari network needs
+MIN_CONV_SIDE = 36  # pixels that the Atari network needs
 _LOG_EVERY = 32  # steps between two measurements of the disagreement
 
 
@@ -221,7 +221,7 @@ def _extractor(
 ) -> type[BaseFeaturesExtractor]:
     if isinstance(space, spaces.Dict):
         return CombinedExtractor
-    if is_image_space(space, normalized_image=not normalize_images) and min(space.shape[1:]) >= _MIN_CONV_SIDE:  # type: ignore[index]
+    if is_image_space(space, normalized_image=not normalize_images) and min(space.shape[1:]) >= MIN_CONV_SIDE:  # type: ignore[index]
         return NatureCNN if keywords and "features_dim" in keywords else ConvTrunk
     return FlattenExtractor
 

@@ -2,6 +2,7 @@
 
 import copy
 import time
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -20,6 +21,7 @@ from explore_plugins.checkpoint import replacing
 from explore_plugins.registry import locate
 
 from ..sb3 import BonusCallback, RolloutCallback, thompson
+from ..sb3.thompson_policy import MIN_CONV_SIDE
 from .episodes import EpisodeLog
 from .search_run import SearchRun
 from .settings import ALGORITHMS, BASELINE, SEARCH, RunSettings
@@ -86,7 +88,35 @@ def _make_env(settings: RunSettings) -> gym.Env:
     env = gym.make(settings.env, **settings.env_options)
     if isinstance(env.observation_space, spaces.Tuple):  # which no SB3 policy takes
         env = gym.wrappers.FlattenObservation(env)
+    if isinstance(space := env.observation_space, spaces.Dict):
+        if texts := [
+            key for key in space if space[key].shape is None and not isinstance(space[key], spaces.Dict | spaces.Tuple)
+        ]:
+            warnings.warn(f"SB3 cannot observe {', '.join(texts)}, so the run leaves that out", stacklevel=2)
+            env = gym.wrappers.FilterObservation(env, [key for key in space if key not in texts])
+        return Monitor(_small_images_as_numbers(env))
     return Monitor(env)
+
+
+def _small_images_as_numbers(env: Any) -> gym.Env:
+    """SB3 would hand a Dict's tiny image, such as MiniGrid's view, to convolutions that do not fit it."""
+    small = {
+        key: part
+        for key, part in env.observation_space.items()
+        if is_image_space(part) and not _fits_convolutions(part)
+    }
+    if not small:
+        return env
+    space = spaces.Dict(
+        {**env.observation_space, **{key: spaces.Box(0, 255, part.shape) for key, part in small.items()}}
+    )
+    return gym.wrappers.TransformObservation(
+        env, lambda obs: obs | {key: obs[key].astype("float32") for key in small}, space
+    )
+
+
+def _fits_convolutions(space: Any) -> bool:
+    return is_image_space(space) and sorted(space.shape)[1] >= MIN_CONV_SIDE
 
 
 def _normalized(envs: VecEnv) -> VecEnv:
@@ -121,6 +151,6 @@ def _make_model(settings: RunSettings, agent: dict[str, Any], envs: VecEnv) -> B
     algorithm = _algorithm(settings)
     settings.require_agent_options(algorithm)
     space = envs.observation_space
-    family = "MultiInput" if isinstance(space, spaces.Dict) else "Cnn" if is_image_space(space) else "Mlp"
+    family = "MultiInput" if isinstance(space, spaces.Dict) else "Cnn" if _fits_convolutions(space) else "Mlp"
     policy = family + ("LstmPolicy" if settings.algo == "recurrent-ppo" else "Policy")
     return algorithm(env=envs, seed=settings.seed, **{"policy": policy, **agent})

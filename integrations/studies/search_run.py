@@ -8,7 +8,6 @@ from typing import Any
 
 import gymnasium as gym
 
-from explore_plugins.play import time_limit
 from explore_plugins.registry import available
 from explore_plugins.rollouts.search import PolicySearch
 
@@ -50,8 +49,8 @@ class SearchRun:
         """Watchers are asked after each trial, and may stop the run."""
         start = time.process_time()
         try:
-            while (left := self.settings.steps - self.log.steps) > 0:
-                self.model.learn(1, trial_steps=min(left, time_limit(self.model.env) or left), progress=False)
+            while self.log.steps < self.settings.steps:
+                self.model.learn(1, progress=False)
                 if False in [watcher._on_step() for watcher in watchers]:
                     break
         finally:
