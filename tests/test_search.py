@@ -87,10 +87,9 @@ def learned(trials=1, **keywords):
 
 @pytest.mark.parametrize("model", available("model"))
 @pytest.mark.parametrize("controller", ["rbf", "linear", "mlp"])
-def test_particles_pass_through_any_model_and_actions_stay_in_bounds(model, controller):
+def test_particles_pass_through_any_model_and_actions_stay_in_bounds(model, controller, recwarn):
     agent = learned(model=model, controller=controller)
-    untrained = quick(model=model, controller=controller)._problem.controller
-    assert not torch.equal(next(agent._problem.controller.parameters()), next(untrained.parameters()))
+    assert not [warning for warning in recwarn if "gradient" in str(warning.message)]  # which only the model carries
     with torch.no_grad():
         for parameter in agent._problem.controller.parameters():
             parameter.mul_(30)

@@ -41,7 +41,7 @@ class EnsembleMLP(nn.Module):
     def forward(self, x: torch.Tensor, outputs: int | None = None) -> torch.Tensor:
         """A shared (n, inputs), or each member's own (members, n, inputs) -> (members, n, the first outputs)"""
         weight: torch.Tensor = self.first_weight
-        bias = self.first_bias
+        bias: torch.Tensor = self.first_bias
         if x.ndim == 3:
             weight = weight.view(-1, self.members, self.width).transpose(0, 1)
             x = torch.baddbmm(bias.view(self.members, 1, self.width), x, weight)
