@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from common import ON_POLICY, final_mean, first_goal, listed, main, row, sweep
+from common import ON_POLICY, first_goal, listed, main, row, sweep
 from stable_baselines3.common.utils import LinearSchedule
 
 from explore_plugins import available
-from explore_plugins.integrations.studies.seeds import Probe
+from explore_plugins.integrations.studies.jobs import Probe
 
 # RL Zoo's settings for DQN on MountainCar-v0, with 64 × 64 units in place of 256 × 256.
 DQN = {
@@ -31,7 +31,7 @@ class UntilFirstGoal(Probe):
 
 def goal_row(seeds: int, **settings: Any) -> None:
     results = sweep(seeds, **ON_POLICY, **settings)
-    success = [final_mean(result, "terminated") for result in results]
+    success = [result.final_mean("terminated") for result in results]
     arm = settings["algo"], settings["strategy"], settings.get("options", "")
     solved = f"{sum(share >= 0.9 for share in success)} of {seeds}"
     row(
@@ -81,7 +81,7 @@ def no_harm() -> None:
         for strategy in ("none", "vime"):
             settings = ON_POLICY | {"agent": ON_POLICY["agent"] | extra}
             results = sweep(3, env=env, algo="ppo", strategy=strategy, steps=steps, **settings)
-            returns = [final_mean(result, "reward") for result in results]
+            returns = [result.final_mean() for result in results]
             row(env, strategy, f"{np.mean(returns):.1f}", listed(returns))
 
 
@@ -91,7 +91,7 @@ def tuned_cartpole() -> None:
     agent |= {"learning_rate": LinearSchedule(1e-3, 0, 1), "clip_range": LinearSchedule(0.2, 0, 1)}
     for strategy in ("none", "vime"):
         results = sweep(3, env="CartPole-v1", strategy=strategy, agent=agent, n_envs=8, normalize=False, steps=100_000)
-        returns = [final_mean(result, "reward") for result in results]
+        returns = [result.final_mean() for result in results]
         row(strategy, f"{np.mean(returns):.1f}", listed(returns))
 
 
@@ -101,7 +101,7 @@ def fade() -> None:
     for strategy, options in (("none", {}), ("vime", {}), ("vime", {"normalizer_options": {"fade": 0}})):
         env = "sparse_pendulum:SparsePendulum-v0"
         results = sweep(3, env=env, algo="ppo", strategy=strategy, options=options, steps=120_000, **settings)
-        returns = [final_mean(result, "reward") for result in results]
+        returns = [result.final_mean() for result in results]
         row(f"{strategy} {options or ''}", f"{np.mean(returns):.1f}", listed(returns))
 
 

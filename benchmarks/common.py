@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -14,8 +15,10 @@ import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from explore_plugins import Transitions
+from explore_plugins.integrations.studies.jobs import Failure, Job, Probe
+from explore_plugins.integrations.studies.results import Result
 from explore_plugins.integrations.studies.run import Run
-from explore_plugins.integrations.studies.seeds import Probe, Result, run_all
+from explore_plugins.integrations.studies.seeds import run_all
 from explore_plugins.integrations.studies.settings import RunSettings
 from explore_plugins.play import as_transitions, play, random_actions
 
@@ -24,6 +27,8 @@ ON_POLICY: dict[str, Any] = {
     "n_envs": 16,
     "agent": {"n_steps": 128, "batch_size": 512, "policy_kwargs": {"net_arch": [32, 32]}},
 }
+RESULTS = Path(__file__).parent / "results"
+WORKERS = int(os.environ.get("WORKERS", 0)) or None
 FIRST_SEED = int(os.environ.get("FIRST_SEED", 0))  # settings were tuned from 100 up, and are reported from 0
 
 
@@ -32,7 +37,15 @@ def sweep(seeds: int, probe: Callable[[Run], Probe] = Probe, own_maps: bool = Fa
     runs = [RunSettings(seed=seed, **settings) for seed in range(FIRST_SEED, FIRST_SEED + seeds)]
     if own_maps:
         runs = [replace(run, env_options=run.env_options | {"mapping_seed": run.seed}) for run in runs]
-    return list(run_all(runs, probe, int(os.environ.get("WORKERS", 0)) or None))
+    results = dict.fromkeys(Job(run, probe) for run in runs)
+
+    def keep(job: Job, outcome: Result | Failure) -> None:
+        if isinstance(outcome, Failure):
+            sys.exit(outcome.traceback)
+        results[job] = outcome
+
+    run_all(list(results), keep, WORKERS)
+    return list(results.values())
 
 
 def random_steps(env: gym.Env, n: int, seed: int) -> Transitions:
@@ -74,13 +87,7 @@ class UntilReturn(Probe):
 
 def first_goal(result: Result) -> int:
     """Steps until an episode first ends before its time limit; the whole budget if none does."""
-    return next((episode.step for episode in result.episodes if episode.terminated), result.settings.steps)
-
-
-def final_mean(result: Result, field: str) -> float:
-    """The mean over the episodes that ended in the last tenth of the budget."""
-    late = [episode for episode in result.episodes if episode.step > 0.9 * result.settings.steps]
-    return float(np.mean([getattr(episode, field) for episode in late or result.episodes[-1:]]))
+    return result.first_ending or result.settings.steps
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:

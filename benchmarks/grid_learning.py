@@ -8,7 +8,7 @@ import numpy as np
 from common import listed, main, row, sweep
 from peer import PeerRecipe
 
-from explore_plugins.integrations.studies.seeds import Probe
+from explore_plugins.integrations.studies.jobs import Probe
 
 AGENT = {"n_steps": 128, "batch_size": 256, "n_epochs": 4, "learning_rate": 1e-3, "ent_coef": 0.01}
 _OFFSETS = np.arange(49)[:, None] * 20 + [0, 11, 17]  # of each cell's object, colour and state

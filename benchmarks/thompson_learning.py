@@ -8,11 +8,12 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from common import UntilReturn, listed, main, row, sweep
+from common import RESULTS, UntilReturn, listed, main, row, sweep
 from matplotlib.figure import Figure
 
+from explore_plugins.integrations.studies.jobs import Probe
+from explore_plugins.integrations.studies.results import Result
 from explore_plugins.integrations.studies.run import Run
-from explore_plugins.integrations.studies.seeds import Probe, Result
 
 CPU_LIMIT = 45 * 60
 
@@ -69,7 +70,6 @@ FAST = {
 }
 DEEP_SEA = FAST | {"policy_kwargs": {"net_arch": [20]}}
 HEADS = {"n_heads": 20, "prior_scale": 20}
-RESULTS = Path(__file__).parent / "results"
 
 
 def solved_row(label: str, strategy: str, results: list[Result]) -> None:

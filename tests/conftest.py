@@ -1,4 +1,5 @@
 import os
+import sys
 
 os.environ["OMP_NUM_THREADS"] = "1"  # before torch loads, here and in subprocesses
 
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from explore_plugins import registry
+from explore_plugins.integrations.studies import cli
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -16,3 +18,16 @@ def clean_registry():
     registry._manager.cache_clear()
     yield
     registry._manager.cache_clear()
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def call(line):
+        monkeypatch.setattr(sys, "argv", ["explore-plugins", *line.split()])
+        with pytest.raises(SystemExit) as exit_:
+            cli.main()
+        return exit_.value.code or 0, *capsys.readouterr()
+
+    return call

@@ -9,25 +9,12 @@ import pytest
 from stable_baselines3 import DQN, PPO
 
 from explore_plugins import Explorer, PolicySearch, WorldModel
-from explore_plugins.integrations.studies import cli, folder
-from explore_plugins.integrations.studies.seeds import run_all, run_one
+from explore_plugins.integrations.studies import folder
+from explore_plugins.integrations.studies.jobs import run_one
 from explore_plugins.integrations.studies.settings import ALGORITHMS, RunSettings
 
 COMMAND = [sys.executable, "-c", "from explore_plugins.integrations.studies.cli import main; main()"]
 SHORT = "--steps 128 --agent n_steps=64 --agent policy_kwargs.net_arch=[8] --no-progress"
-
-
-@pytest.fixture
-def command(monkeypatch, capsys, tmp_path):
-    monkeypatch.chdir(tmp_path)
-
-    def call(line):
-        monkeypatch.setattr(sys, "argv", ["explore-plugins", *line.split()])
-        with pytest.raises(SystemExit) as exit_:
-            cli.main()
-        return exit_.value.code or 0, *capsys.readouterr()
-
-    return call
 
 
 def test_list_shows_plugins_and_their_options(command):
@@ -152,8 +139,3 @@ def test_a_newer_run_folder_is_refused(tmp_path):
     (tmp_path / "run.json").write_text(json.dumps({"format": "explore-plugins/run", "version": 99}))
     with pytest.raises(ValueError, match="upgrade explore-plugins"):
         folder.read(tmp_path)
-
-
-def test_the_seed_runner_gives_what_single_runs_give():
-    runs = [RunSettings("CartPole-v1", "a2c", steps=200, seed=seed, options={"update_every": 50}) for seed in (0, 1)]
-    assert [result.episodes for result in run_all(runs, workers=1)] == [run_one(run).episodes for run in runs]

@@ -28,7 +28,7 @@ def blocks(page, language):
 
 def shortened(source):
     """Numbers of steps are the ones written with an underscore."""
-    return re.sub(r"trials=\d+", "trials=1", re.sub(r"\b\d+_000\b", "300", source))
+    return re.sub(r"(trials|seeds)=\d+", r"\1=1", re.sub(r"\b\d+_000\b", "300", source))
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
@@ -47,7 +47,8 @@ def commands():
 @pytest.mark.parametrize("line", commands())
 def test_command_lines(line, monkeypatch):
     steps = 1 if "policy-search" in line else 300
-    monkeypatch.setattr(sys, "argv", shlex.split(re.sub(r"--steps \d+", f"--steps {steps}", line), comments=True))
+    line = re.sub(r"--seeds \d+", "--seeds 1", re.sub(r"--steps \d+", f"--steps {steps}", line))
+    monkeypatch.setattr(sys, "argv", shlex.split(line, comments=True))
     with pytest.raises(SystemExit) as exit_:
         cli.main()
     assert not exit_.value.code

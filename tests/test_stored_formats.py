@@ -10,7 +10,7 @@ from stable_baselines3 import DQN, PPO
 from explore_plugins import Explorer, PolicySearch, Transitions, WorldModel
 from explore_plugins.integrations.sb3 import ThompsonPolicy
 from explore_plugins.integrations.studies import folder
-from explore_plugins.integrations.studies.seeds import run_one
+from explore_plugins.integrations.studies.jobs import run_one
 
 from .helpers import DATA, clocks
 

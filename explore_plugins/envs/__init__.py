@@ -10,3 +10,9 @@ register("Explore/WetChicken-v0", f"{__name__}.wet_chicken:WetChicken", max_epis
 register("Explore/CartPoleSwingUp-v0", f"{__name__}.cart_pendulum:CartPoleSwingUp", max_episode_steps=25)
 register("Explore/CartDoublePendulum-v0", f"{__name__}.cart_pendulum:CartDoublePendulum", max_episode_steps=100)
 register("Explore/Unicycle-v0", f"{__name__}.unicycle:Unicycle", max_episode_steps=67)
+register(
+    "Explore/SparseCartPoleSwingUp-v0", f"{__name__}.sparse_pendulums:SparseCartPoleSwingUp", max_episode_steps=500
+)
+register("Explore/SparseDoublePendulum-v0", f"{__name__}.sparse_pendulums:SparseDoublePendulum", max_episode_steps=500)
+register("Explore/SparseHalfCheetah-v0", f"{__name__}.locomotion:SparseHalfCheetah", max_episode_steps=500)
+register("Explore/SwimmerGather-v0", f"{__name__}.locomotion:SwimmerGather", max_episode_steps=500)

@@ -8,6 +8,7 @@ import torch
 
 from ..options import NonNegative, checked
 from ..rollouts.costs import SaturatingCost
+from .integration import runge_kutta
 
 GRAVITY = 9.82
 
@@ -35,14 +36,10 @@ class Mechanism(gym.Env):
         return np.zeros(state.shape[:-1], bool)
 
     def advance(self, state: np.ndarray, control: np.ndarray) -> np.ndarray:
-        """One step, by the classical Runge–Kutta method. A mechanism that has failed stays as it is."""
-        h = self.dt / self.substeps
+        """One step. A mechanism that has failed stays as it is."""
         for _ in range(self.substeps):
-            k1 = self.derivative(state, control)
-            k2 = self.derivative(state + h / 2 * k1, control)
-            k3 = self.derivative(state + h / 2 * k2, control)
-            k4 = self.derivative(state + h * k3, control)
-            state = state + h / 6 * (k1 + 2 * k2 + 2 * k3 + k4) * ~self.has_failed(state)[..., None]
+            change = runge_kutta(self.derivative, state, control, self.dt / self.substeps)
+            state = state + change * ~self.has_failed(state)[..., None]
         return state
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:

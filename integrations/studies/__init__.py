@@ -1,1 +1,17 @@
-"""Runs, run folders and the command line."""
+"""Runs, studies and the command line."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .reporting import report as report
+    from .study import compare as compare
+
+_HOMES = {"compare": "study", "report": "reporting"}  # loaded on first use, so that --help needs no torch
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)

@@ -23,6 +23,13 @@ def _pairs(flag: str, help: str) -> Any:
     return typer.Option(flag, metavar="KEY=VALUE", help=f"{help} Repeatable.", show_default=False)
 
 
+Steps = Annotated[int, typer.Option(help="A run's environment steps, over all envs.")]
+NEnvs = Annotated[int, typer.Option(help="Copies of the env.")]
+Normalize = Annotated[bool, typer.Option(help="Normalise the policy's vector observations.")]
+EnvOptions = Annotated[list[str] | None, _pairs("--env-option", "A keyword of the env.")]
+Progress = Annotated[bool, typer.Option(help="Show a progress bar.")]
+
+
 @app.callback()
 def _common(
     traceback: Annotated[bool, typer.Option("--traceback", help="Show where an error arose.")] = False,
@@ -57,14 +64,14 @@ def train(
     out: Annotated[Path, typer.Option(help="A new folder for the run.")],
     algo: Annotated[str, typer.Option(help=f"One of {', '.join(ALGORITHMS)}.")] = RunSettings.algo,
     strategy: Annotated[str, typer.Option(help="A name from `list`, or none.")] = RunSettings.strategy,
-    steps: Annotated[int, typer.Option(help="Environment steps, over all envs.")] = RunSettings.steps,
+    steps: Steps = RunSettings.steps,
     seed: Annotated[int, typer.Option(help="Repeats the whole run.")] = RunSettings.seed,
-    n_envs: Annotated[int, typer.Option(help="Copies of the env.")] = RunSettings.n_envs,
-    normalize: Annotated[bool, typer.Option(help="Normalise the policy's vector observations.")] = True,
+    n_envs: NEnvs = RunSettings.n_envs,
+    normalize: Normalize = True,
     agent: Annotated[list[str] | None, _pairs("--agent", "A keyword of the algorithm.")] = None,
     option: Annotated[list[str] | None, _pairs("--option", "A keyword of the strategy.")] = None,
-    env_option: Annotated[list[str] | None, _pairs("--env-option", "A keyword of the env.")] = None,
-    progress: Annotated[bool, typer.Option(help="Show a progress bar.")] = True,
+    env_option: EnvOptions = None,
+    progress: Progress = True,
 ) -> None:
     """Train one agent, and store the run in a folder."""
     keywords = map(parse_pairs, (agent, option, env_option))
@@ -73,6 +80,73 @@ def train(
 
     sys.path.append("")  # as under `python -m`, so that module:Id finds a file in this folder
     typer.echo(training.train(settings, out, progress))
+
+
+@app.command()
+def compare(
+    envs: Annotated[list[str], typer.Argument(help="Gymnasium ids, or module:Id for your own.")],
+    out: Annotated[Path, typer.Option(help="The study's folder. Only what it lacks is run.")],
+    algo: Annotated[str, typer.Option(help="Algorithms, with commas between.")] = RunSettings.algo,
+    strategy: Annotated[str, typer.Option(help="Strategies, with commas between; none is the baseline.")] = "none,vime",
+    seeds: Annotated[int, typer.Option(help="Runs of each arm.")] = 5,
+    first_seed: Annotated[int, typer.Option(help="Where the seeds start.")] = 0,
+    steps: Steps = RunSettings.steps,
+    n_envs: NEnvs = RunSettings.n_envs,
+    normalize: Normalize = True,
+    agent: Annotated[list[str] | None, _pairs("--agent", "A keyword of the algorithms, or as ppo.KEY of one.")] = None,
+    option: Annotated[
+        list[str] | None, _pairs("--option", "A keyword of the strategies, or as vime.KEY of one.")
+    ] = None,
+    vary: Annotated[list[str] | None, _pairs("--vary", "Like --option, with a list of values to try.")] = None,
+    env_option: EnvOptions = None,
+    workers: Annotated[int | None, typer.Option(help="Local processes.", show_default="one a core")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
+    checkpoint_every: Annotated[float, typer.Option(help="Seconds between a run's checkpoints.")] = 300,
+    progress: Progress = True,
+) -> None:
+    """Run tasks × algorithms × strategies × option values × seeds, and report which helps."""
+    from . import study
+
+    sys.path.append("")
+    found = study.compare(
+        _split(",".join(envs)),
+        out,
+        algos=_split(algo.lower()),
+        strategies=_split(strategy),
+        seeds=seeds,
+        first_seed=first_seed,
+        steps=steps,
+        n_envs=n_envs,
+        normalize=normalize,
+        agent=parse_pairs(agent),
+        options=parse_pairs(option),
+        vary=parse_pairs(vary),
+        env_options=parse_pairs(env_option),
+        workers=workers,
+        scheduler=scheduler,
+        checkpoint_every=checkpoint_every,
+        progress=progress,
+    )
+    for run, traceback in found.failures.items():
+        typer.echo(f"{run} failed:\n{traceback}", err=True)
+    _show(found, out)
+    raise typer.Exit(1 if found.failures else 0)
+
+
+@app.command()
+def report(folder: Annotated[Path, typer.Argument(help="A study's folder, finished or not.")]) -> None:
+    """Show a study's table, and write its CSV file and its page."""
+    from . import reporting
+
+    _show(reporting.report(folder), folder)
+
+
+def _show(found: object, folder: Path) -> None:
+    typer.echo(f"{found}\nWrote {folder / 'report.html'} and {folder / 'results.csv'}")
+
+
+def _split(names: str) -> list[str]:
+    return [name.strip() for name in names.split(",")]
 
 
 def parse_pairs(pairs: list[str] | None) -> dict[str, Any]:

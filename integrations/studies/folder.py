@@ -2,20 +2,18 @@
 
 import csv
 import json
-import platform
 from dataclasses import asdict, dataclass
-from importlib.metadata import version
 from pathlib import Path
 
 from explore_plugins.checkpoint import check_header, header, replacing
 
 from .episodes import Episode
 from .plots import plot_learning_curve
+from .results import versions
 from .run import Run
 from .settings import RunSettings
 
 FORMAT_VERSION = 1
-_PACKAGES = ("explore-plugins", "stable-baselines3", "sb3-contrib", "gymnasium", "torch", "numpy")
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ def _manifest(run: Run, finished: bool) -> str:
     manifest = {
         **header("run", FORMAT_VERSION),
         "settings": asdict(run.settings),
-        "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
+        "versions": versions(),
         "finished": finished,
         "steps_done": run.log.steps,
         "cpu_seconds": round(run.cpu_seconds, 2),

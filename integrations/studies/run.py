@@ -2,29 +2,28 @@
 
 import copy
 import time
-import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.preprocessing import is_image_space
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from explore_plugins.checkpoint import replacing
+from explore_plugins.context import hashed_seeds
+from explore_plugins.explorer import Explorer
 from explore_plugins.registry import locate
+from explore_plugins.world import WorldModel
 
 from ..sb3 import BonusCallback, RolloutCallback, thompson
-from ..sb3.thompson_policy import MIN_CONV_SIDE
-from .episodes import EpisodeLog
+from .episodes import Log
 from .search_run import SearchRun
 from .settings import ALGORITHMS, BASELINE, SEARCH, RunSettings
+from .task import fits_convolutions, make_envs
 
 STRATEGY_KINDS = ("bonus", "posterior", "model")
 
@@ -51,19 +50,25 @@ class AgentRun:
                 )
             else:
                 self.strategy = (BonusCallback if kind == "bonus" else RolloutCallback)(name, **settings.options)
-        self.log = EpisodeLog(DummyVecEnv([lambda: _make_env(settings)] * settings.n_envs))
-        self.model = _make_model(settings, agent, _normalized(self.log) if settings.normalize else self.log)
+        self.log = Log()
+        self.envs = make_envs(settings, self.log)
+        self.model = _make_model(settings, agent, self.envs)
         if self.strategy:
             self.strategy.init_callback(self.model)  # so that a pairing that cannot work fails now
 
     def learn(self, watchers: Sequence[BaseCallback] = ()) -> None:
-        callbacks = [self.strategy, *watchers] if self.strategy else list(watchers)
+        callbacks: list[BaseCallback] = [self.strategy, *watchers] if self.strategy else list(watchers)
+        if isinstance(self.strategy, BonusCallback):
+            callbacks.append(_BonusTrace(self.log, self.strategy, self.settings.steps))
         start = time.process_time()
         try:
-            self.model.learn(self.settings.steps, callback=callbacks)
+            self.model.learn(self.settings.steps - self.model.num_timesteps, callbacks, reset_num_timesteps=False)
         finally:
             self.cpu_seconds += time.process_time() - start
-            self.log.close()
+            self.close()
+
+    def close(self) -> None:
+        self.envs.close()
 
     def save(self, folder: Path) -> None:
         with replacing(folder / "model.zip") as path:
@@ -76,58 +81,44 @@ class AgentRun:
         elif self.strategy:
             self.strategy.world_model.save(folder / "dynamics.pt")
 
+    def save_to_resume(self, folder: Path) -> None:
+        self.save(folder)
+        if isinstance(self.model, OffPolicyAlgorithm):
+            self.model.save_replay_buffer(folder / "replay.pkl")
+
+    def resume(self, folder: Path) -> None:
+        """Go on with new episodes, since not every env can be stored. The log is the caller's to restore."""
+        if isinstance(self.envs, VecNormalize):
+            self.envs = VecNormalize.load(str(folder / "vecnormalize.pkl"), self.envs.venv)
+        self.model = type(self.model).load(folder / "model.zip", self.envs, self.model.device)
+        self.model.set_random_seed(hashed_seeds(self.settings.seed + (self.model.num_timesteps << 32))[0])
+        if isinstance(self.model, OffPolicyAlgorithm):
+            self.model.load_replay_buffer(folder / "replay.pkl")
+        if isinstance(self.strategy, BonusCallback):
+            self.strategy._bonus = Explorer.load(folder / "explorer.pt", device=self.model.device)
+        elif self.strategy:
+            self.strategy._world = WorldModel.load(folder / "dynamics.pt", device=self.model.device)
+
+
+class _BonusTrace(BaseCallback):
+    def __init__(self, log: Log, bonus: BonusCallback, budget: int) -> None:
+        super().__init__()
+        self.trace, self.bonus, self.spacing = log.bonuses, bonus, budget / 100
+
+    def _on_rollout_end(self) -> None:
+        due = not self.trace or self.num_timesteps >= self.trace[-1][0] + self.spacing
+        if due and (metrics := self.bonus.explorer.metrics):
+            self.trace.append([self.num_timesteps, metrics["bonus_std"]])
+
+    def _on_step(self) -> bool:
+        return True
+
 
 Run = AgentRun | SearchRun
 
 
 def make_run(settings: RunSettings) -> Run:
     return SearchRun(settings) if settings.algo == SEARCH else AgentRun(settings)
-
-
-def _make_env(settings: RunSettings) -> gym.Env:
-    env = gym.make(settings.env, **settings.env_options)
-    if isinstance(env.observation_space, spaces.Tuple):  # which no SB3 policy takes
-        env = gym.wrappers.FlattenObservation(env)
-    if isinstance(space := env.observation_space, spaces.Dict):
-        if texts := [
-            key for key in space if space[key].shape is None and not isinstance(space[key], spaces.Dict | spaces.Tuple)
-        ]:
-            warnings.warn(f"SB3 cannot observe {', '.join(texts)}, so the run leaves that out", stacklevel=2)
-            env = gym.wrappers.FilterObservation(env, [key for key in space if key not in texts])
-        return Monitor(_small_images_as_numbers(env))
-    return Monitor(env)
-
-
-def _small_images_as_numbers(env: Any) -> gym.Env:
-    """SB3 would hand a Dict's tiny image, such as MiniGrid's view, to convolutions that do not fit it."""
-    small = {
-        key: part
-        for key, part in env.observation_space.items()
-        if is_image_space(part) and not _fits_convolutions(part)
-    }
-    if not small:
-        return env
-    space = spaces.Dict(
-        {**env.observation_space, **{key: spaces.Box(0, 255, part.shape) for key, part in small.items()}}
-    )
-    return gym.wrappers.TransformObservation(
-        env, lambda obs: obs | {key: obs[key].astype("float32") for key in small}, space
-    )
-
-
-def _fits_convolutions(space: Any) -> bool:
-    return is_image_space(space) and sorted(space.shape)[1] >= MIN_CONV_SIDE
-
-
-def _normalized(envs: VecEnv) -> VecEnv:
-    def is_vector(space: gym.Space) -> bool:
-        if not isinstance(space, spaces.Box) or is_image_space(space):
-            return False
-        return not (space.low.min() >= 0 and space.high.max() <= 1)  # such as one-hot features, which are best left
-
-    space = envs.observation_space
-    keys = [key for key in space if is_vector(space[key])] if isinstance(space, spaces.Dict) else None
-    return VecNormalize(envs, norm_reward=False, norm_obs_keys=keys) if keys or is_vector(space) else envs
 
 
 def _with_thompson(settings: RunSettings, name: str, agent: dict[str, Any]) -> dict[str, Any]:
@@ -151,6 +142,6 @@ def _make_model(settings: RunSettings, agent: dict[str, Any], envs: VecEnv) -> B
     algorithm = _algorithm(settings)
     settings.require_agent_options(algorithm)
     space = envs.observation_space
-    family = "MultiInput" if isinstance(space, spaces.Dict) else "Cnn" if _fits_convolutions(space) else "Mlp"
+    family = "MultiInput" if isinstance(space, spaces.Dict) else "Cnn" if fits_convolutions(space) else "Mlp"
     policy = family + ("LstmPolicy" if settings.algo == "recurrent-ppo" else "Policy")
     return algorithm(env=envs, seed=settings.seed, **{"policy": policy, **agent})

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +10,8 @@ import gymnasium as gym
 from explore_plugins.registry import available
 from explore_plugins.rollouts.search import PolicySearch
 
-from .episodes import Episode
+from .episodes import Episode, Log
 from .settings import SEARCH, RunSettings
-
-
-@dataclass
-class _Log:
-    steps: int = 0
-    episodes: list[Episode] = field(default_factory=list)
 
 
 class SearchRun:
@@ -36,25 +29,38 @@ class SearchRun:
         self.model = PolicySearch(
             env, model=model, model_options=settings.options, seed=settings.seed, **settings.agent
         )
-
-    @property
-    def log(self) -> _Log:
-        log = _Log()
-        for trial in self.model.history:
-            log.steps += trial.steps
-            log.episodes.append(Episode(log.steps, trial.reward, trial.steps, trial.terminated))
-        return log
+        self.log = Log()
 
     def learn(self, watchers: Sequence[Any] = ()) -> None:
-        """Watchers are asked after each trial, and may stop the run."""
+        """To watchers, a trial is a rollout of one step. They may stop the run."""
         start = time.process_time()
         try:
             while self.log.steps < self.settings.steps:
-                self.model.learn(1, progress=False)
+                for watcher in watchers:
+                    watcher._on_rollout_start()
+                self._trial()
                 if False in [watcher._on_step() for watcher in watchers]:
                     break
         finally:
             self.cpu_seconds += time.process_time() - start
 
+    def close(self) -> None:
+        self.model.env.close()  # type: ignore[union-attr]
+
     def save(self, folder: Path) -> None:
         self.model.save(folder / "search.pt")
+
+    save_to_resume = save
+
+    def resume(self, folder: Path) -> None:
+        self.model = PolicySearch.load(folder / "search.pt", self.model.env, device=self.model.model.device)
+
+    def _trial(self) -> None:
+        log = self.log
+        try:
+            self.model.learn(1, progress=False)
+        finally:  # an episode outlives an interrupted search
+            for trial in self.model.history[len(log.episodes) :]:
+                log.steps += trial.steps
+                log.episodes.append(Episode(log.steps, trial.reward, trial.steps, trial.terminated))
+                log.first_reward = log.first_reward or (log.steps if trial.reward > 0 else None)

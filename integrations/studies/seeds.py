@@ -1,53 +1,40 @@
-"""The seed runner: many runs on the local cores, one thread each."""
+"""The seed runner, behind studies and benchmarks alike."""
 
-import multiprocessing
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import closing
 
-import torch
-from stable_baselines3.common.callbacks import BaseCallback
+from tqdm.auto import tqdm
 
-from .episodes import Episode
-from .run import Run, make_run
-from .settings import RunSettings
-
-
-class Probe(BaseCallback):
-    """Watches a run, may stop it by returning False from ``_on_step``, and leaves what it saw in ``findings``."""
-
-    def __init__(self, run: Run) -> None:
-        super().__init__()
-        self.run = run
-        self.findings: dict[str, Any] = {}
-
-    def _on_step(self) -> bool:
-        return True
-
-
-@dataclass(frozen=True)
-class Result:
-    settings: RunSettings
-    episodes: list[Episode]
-    cpu_seconds: float
-    findings: dict[str, Any]
-
-
-def run_one(settings: RunSettings, probe: Callable[[Run], Probe] = Probe) -> Result:
-    run = make_run(settings)
-    watcher = probe(run)
-    run.learn([watcher])
-    return Result(settings, run.log.episodes, run.cpu_seconds, watcher.findings)
+from .jobs import Failure, Job
+from .local import run_locally
+from .results import Result
 
 
 def run_all(
-    runs: Sequence[RunSettings], probe: Callable[[Run], Probe] = Probe, workers: int | None = None
-) -> Iterator[Result]:
-    """Each run's result, in order. By default there is one worker a core."""
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), torch.set_num_threads, (1,))
-    try:
-        yield from pool.map(partial(run_one, probe=probe), runs)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    jobs: Sequence[Job],
+    keep: Callable[[Job, Result | Failure], object],
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = False,
+) -> None:
+    """Hand ``keep`` each job's outcome as it comes. However this ends, the workers stop."""
+    if not jobs:
+        return
+    done = []
+    total = sum(job.settings.steps for job in jobs)
+    with tqdm(total=total, unit="step", unit_scale=True, disable=not progress, mininterval=1) as bar:
+
+        def show(under_way: int) -> None:
+            bar.set_postfix_str(f"{len(done)} of {len(jobs)} runs", refresh=False)
+            bar.update(min(sum(done) + under_way, total) - bar.n)
+
+        if scheduler:
+            from .cluster import run_on_cluster  # which needs the extra
+
+            outcomes = run_on_cluster(jobs, scheduler, show)
+        else:
+            outcomes = run_locally(jobs, workers, show)
+        with closing(outcomes):
+            for job, outcome in outcomes:
+                keep(job, outcome)
+                done.append(job.settings.steps)

@@ -1,0 +1,103 @@
+"""The VIME paper's tasks, as studies. Usage: python benchmarks/vime_paper.py [part ...]
+
+Each leaves its folder in benchmarks/results, and goes on from there: delete it to measure again.
+"""
+
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from common import FIRST_SEED, ON_POLICY, RESULTS, WORKERS, listed, main, row, sweep
+from matplotlib.figure import Figure
+
+from explore_plugins.integrations.studies import compare
+from explore_plugins.integrations.studies.jobs import Probe
+from explore_plugins.integrations.studies.results import Result
+from explore_plugins.integrations.studies.store import Study
+
+ARMS = ["none", "l2", "vime"]
+# The paper's batch of 5,000 steps, and its networks for locomotion.
+PAPER = {"n_envs": 10, "agent": {"n_steps": 500, "batch_size": 1_000, "policy_kwargs": {"net_arch": [64, 32]}}}
+WEIGHTS = [1e-4, 1e-3, 1e-2, 0.1, 1, 10]
+
+
+def study(name: str, env: str, folder: Path = RESULTS, **keywords: Any) -> list[tuple[Any, list[Result]]]:
+    """Print a study's table, and return each arm with its runs."""
+    out = folder / f"{name}-from-seed-{FIRST_SEED}"
+    print(
+        compare(env, out, first_seed=FIRST_SEED, **{"algos": "trpo", "workers": WORKERS, "progress": False} | keywords)
+    )
+    stored = Study.read(out)
+    return [(arm, [stored.outcome(arm, seed) for seed in stored.seeds]) for arm in stored.arms]
+
+
+def swing_up() -> None:
+    """the study's table"""
+    study("swing-up", "Explore/SparseCartPoleSwingUp-v0", strategies=ARMS, seeds=5, steps=150_000, **ON_POLICY)
+
+
+def cheetah() -> None:
+    """the study's table; then strategy | final return by seed | first reward by seed"""
+    for arm, runs in study("cheetah", "Explore/SparseHalfCheetah-v0", seeds=3, steps=1_000_000, **PAPER):
+        row(arm.label, listed([run.final_mean() for run in runs], ".1f"), [run.log.first_reward for run in runs])
+
+
+class HalfAnHour(Probe):
+    def _on_training_start(self) -> None:
+        self.deadline, self.findings = time.process_time() + 30 * 60, {"apples": [], "metres": []}
+
+    def _on_step(self) -> bool:
+        for env in np.flatnonzero(self.locals["dones"]):
+            self.findings["apples"].append(self.locals["infos"][env]["apples"])
+            self.findings["metres"].append(self.locals["infos"][env]["distance_from_origin"])
+        return time.process_time() < self.deadline
+
+
+def swimmer() -> None:
+    """strategy | steps in 30 CPU minutes | apples an episode | metres from the start, both over the last tenth"""
+    for strategy in ARMS:
+        (run,) = sweep(
+            1, HalfAnHour, env="Explore/SwimmerGather-v0", algo="trpo", strategy=strategy, steps=10**8, **PAPER
+        )
+        late = [np.mean(values[-len(values) // 10 :]) for values in run.findings.values()]
+        row(strategy, f"{run.log.steps:,}", *(f"{value:.2f}" for value in late))
+
+
+def weights() -> None:
+    """the study's table, and docs/weights.png"""
+    settings = ON_POLICY | {
+        "agent": {"ppo": ON_POLICY["agent"], "trpo": ON_POLICY["agent"]},
+        "vary": {"weight": WEIGHTS},
+    }
+    algos = ["ppo", "trpo", "a2c"]
+    arms = study("weights", "Explore/SparseMountainCar-v0", algos=algos, seeds=3, steps=60_000, **settings)
+    figure = Figure(figsize=(9, 3), layout="constrained")
+    for algo, axes in zip(algos, figure.subplots(1, 3, sharey=True), strict=True):
+        plain, *curious = ([run.final_mean() for run in runs] for arm, runs in arms if arm.algo == algo)
+        axes.semilogx(WEIGHTS, curious, ".", color="C0", alpha=0.4)
+        axes.semilogx(WEIGHTS, np.mean(curious, 1), label="vime: seeds, and their mean")
+        axes.axhline(np.mean(plain), color="grey", linestyle="--", label="none")
+        axes.set(title=algo.upper(), xlabel="weight")
+    figure.axes[0].set(ylabel="final success")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
+    figure.savefig(Path(__file__).parent.parent / "docs" / "weights.png", dpi=100)
+
+
+def scaling() -> None:
+    """runs an hour with 1 worker | with 2 | ratio | identical results; on an otherwise idle machine"""
+    paces, logs = [], []
+    for workers in (1, 2):
+        with tempfile.TemporaryDirectory() as folder:
+            start = time.perf_counter()
+            arms = study(
+                "scaling", "MountainCar-v0", Path(folder), seeds=4, steps=150_000, workers=workers, **ON_POLICY
+            )
+            paces.append(8 * 3600 / (time.perf_counter() - start))
+            logs.append([run.log for _, runs in arms for run in runs])
+    row(*(f"{pace:.0f}" for pace in paces), f"{paces[1] / paces[0]:.2f}×", logs[0] == logs[1])
+
+
+if __name__ == "__main__":
+    main(swing_up, cheetah, swimmer, weights, scaling)

@@ -1,0 +1,58 @@
+"""Can the agent learn to move, when only arriving pays? (Houthooft et al. 2016) These need the mujoco extra."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+try:
+    from gymnasium.envs.mujoco.half_cheetah_v5 import HalfCheetahEnv
+    from gymnasium.envs.mujoco.swimmer_v5 import SwimmerEnv
+except (ModuleNotFoundError, gym.error.DependencyNotInstalled):
+    raise gym.error.DependencyNotInstalled('this task needs the mujoco extra: pip install ".[mujoco]"') from None
+
+_BINS, _RANGE = 10, 6.0  # of the sensors, which span the half-plane ahead
+_SPOTS = np.array([(x, y) for x in range(-6, 6, 2) for y in range(-6, 6, 2) if (x, y) != (0, 0)], float)
+
+
+class SparseHalfCheetah(HalfCheetahEnv):
+    """Pays 1 a step while the cheetah is over 5 m ahead. It observes that distance too."""
+
+    def __init__(self, render_mode: str | None = None) -> None:
+        super().__init__(exclude_current_positions_from_observation=False, render_mode=render_mode)
+        gym.utils.EzPickle.__init__(self, render_mode)
+
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        obs, _, terminated, truncated, info = super().step(action)
+        return obs, float(info["x_position"] > 5), terminated, truncated, info
+
+
+class SwimmerGather(SwimmerEnv):
+    """Pays 1 for each of 8 apples, and −1 for each of 8 bombs, that the swimmer comes within 1 m of (Duan et al. 2016).
+
+    It observes its own state, then how near the nearest apple is in each of 10 directions, then the same for bombs.
+    """
+
+    def __init__(self, render_mode: str | None = None) -> None:
+        super().__init__(exclude_current_positions_from_observation=False, render_mode=render_mode)
+        gym.utils.EzPickle.__init__(self, render_mode)
+        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (10 + 2 * _BINS,), np.float64)
+
+    def reset_model(self) -> np.ndarray:
+        self.objects, self.values = self.np_random.permutation(_SPOTS)[:16], np.repeat([1, -1], 8)
+        return np.concatenate([super().reset_model(), self._readings()])
+
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        obs, _, _, truncated, info = super().step(action)
+        caught = np.hypot(*(self.objects - self.data.qpos[:2]).T) < 1
+        reward = float(self.values[caught].sum())
+        self.objects, self.values = self.objects[~caught], self.values[~caught]
+        info["apples"] = 8 - int(np.count_nonzero(self.values > 0))
+        return np.concatenate([obs, self._readings()]), reward, not len(self.values), truncated, info
+
+    def _readings(self) -> np.ndarray:
+        offsets = (self.objects - self.data.qpos[:2]) @ [1, 1j] * np.exp(-1j * self.data.qpos[2])  # as it faces
+        bins, nearness = np.floor((np.angle(offsets) / np.pi + 0.5) * _BINS).astype(int), 1 - np.abs(offsets) / _RANGE
+        seen, readings = (bins >= 0) & (bins < _BINS), np.zeros(2 * _BINS)
+        np.maximum.at(readings, (bins + _BINS * (self.values < 0))[seen], nearness[seen])
+        return readings

@@ -1,0 +1,95 @@
+"""Jobs on Dask Distributed. Progress, checkpoints and results all travel through the scheduler."""
+
+import threading
+import time
+import uuid
+import warnings
+from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from explore_plugins.checkpoint import replacing
+
+from .jobs import Failure, Job, work
+from .results import Result
+
+try:
+    import distributed
+except ModuleNotFoundError:
+    raise ModuleNotFoundError('a scheduler needs the dask extra: pip install ".[dask]"') from None
+
+_PATIENCE = 60.0  # seconds without a sign of the command, after which a run gives up
+_ONE_RUN = threading.Lock()  # SB3 seeds global generators, so two runs cannot share a process
+
+
+class _Link:
+    """A job's corner of the scheduler's metadata."""
+
+    def __init__(self, study: str, index: int) -> None:
+        self.study, self.name, self.pulse = study, str(index), (None, 0.0)
+
+    def report(self, steps: int) -> None:
+        client = self._client()
+        client.set_metadata([self.study, "steps", self.name], steps)
+
+    def load_checkpoint(self) -> bytes | None:
+        return self._client().get_metadata([self.study, "checkpoints", self.name], None)
+
+    def save_checkpoint(self, content: bytes) -> None:
+        client = self._client()
+        client.set_metadata([self.study, "checkpoints", self.name], content)
+        client.set_metadata([self.study, "stamps", self.name], uuid.uuid4().hex)
+
+    def _client(self) -> Any:
+        """Dask cannot stop a running task, so the task stops itself once the command has gone."""
+        client = distributed.get_client()
+        beat = client.get_metadata([self.study, "beat"], None)
+        if beat != self.pulse[0]:
+            self.pulse = beat, time.monotonic()
+        if beat is None or time.monotonic() > self.pulse[1] + _PATIENCE:
+            client.set_metadata([self.study], {})
+            raise ConnectionError("the command that started this run has gone, or has been silent for a minute")
+        return client
+
+
+def _work_alone(job: Job, link: _Link) -> Result | Failure:
+    with _ONE_RUN:
+        return work(job, link)
+
+
+def run_on_cluster(
+    jobs: Sequence[Job], address: str, show: Callable[[int], None]
+) -> Generator[tuple[Job, Result | Failure], None, None]:
+    """As ``run_locally``. If a worker dies, Dask gives its job to another, which finds the latest checkpoint."""
+    study, stamps = f"explore-plugins-{uuid.uuid4().hex}", dict[str, str]()
+    with distributed.Client(address, timeout=10, set_as_default=False) as client:
+        threads = client.nthreads().values()
+        if not threads or max(threads) > 1:
+            warnings.warn(
+                "runs wait for workers, and each does one at a time: use `dask worker --nthreads 1`", stacklevel=2
+            )
+        try:
+            running = {}
+            for index, job in enumerate(jobs):
+                client.set_metadata([study, "beat"], time.time())
+                if job.checkpoint and job.checkpoint.exists():
+                    client.set_metadata([study, "checkpoints", str(index)], job.checkpoint.read_bytes())
+                running[str(index)] = job, client.submit(_work_alone, job, _Link(study, index), key=f"{study}-{index}")
+            while running:
+                time.sleep(0.25)
+                client.set_metadata([study, "beat"], time.time())
+                for name, stamp in client.get_metadata([study, "stamps"], {}).items():
+                    if name in running and stamps.get(name) != stamp:
+                        stamps[name] = stamp
+                        with replacing(running[name][0].checkpoint) as scratch:  # type: ignore[arg-type]
+                            scratch.write_bytes(client.get_metadata([study, "checkpoints", name]))
+                for name in [name for name, (_, future) in running.items() if future.done()]:
+                    job, future = running.pop(name)
+                    error = future.exception()
+                    yield job, Failure(f"{type(error).__name__}: {error}") if error else future.result()
+                    client.set_metadata([study, "checkpoints", name], None)
+                steps = client.get_metadata([study, "steps"], {})
+                show(sum(steps.get(name, 0) for name in running))
+        finally:
+            with suppress(OSError):  # the scheduler itself may be what has gone
+                client.set_metadata([study], {})

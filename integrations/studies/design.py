@@ -1,0 +1,85 @@
+"""What a study compares."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+from .settings import BASELINE, RunSettings
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One cell of a study, to be run on each seed."""
+
+    env: str
+    algo: str
+    strategy: str
+    varied: dict[str, Any] = field(default_factory=dict)  # the options that tell it from its neighbours
+
+    @property
+    def label(self) -> str:
+        return " ".join([self.strategy, *(f"{key}={value!r}" for key, value in _flat(self.varied))])
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What every arm shares. A key that names an algorithm or a strategy holds keywords for it alone."""
+
+    steps: int
+    n_envs: int
+    normalize: bool
+    agent: dict[str, Any]
+    options: dict[str, Any]
+    env_options: dict[str, Any]
+
+    def settings(self, arm: Arm, seed: int, arms: Sequence[Arm]) -> RunSettings:
+        agent = _for_one(self.agent, arm.algo, [other.algo for other in arms])
+        options = _for_one(self.options, arm.strategy, [other.strategy for other in arms])
+        options = {} if arm.strategy == BASELINE else _merged(options, arm.varied)
+        shared = self.steps, seed, self.n_envs, self.normalize
+        return RunSettings(arm.env, arm.algo, arm.strategy, *shared, agent, options, self.env_options)
+
+
+def arms_of(envs: Sequence[str], algos: Sequence[str], strategies: Sequence[str], vary: Mapping[str, Any]) -> list[Arm]:
+    """The whole product. The baseline has no options to vary."""
+    arms = []
+    for env, algo, strategy in product(envs, algos, strategies):
+        own = {} if strategy == BASELINE else _for_one(vary, strategy, strategies)
+        arms += [Arm(env, algo, strategy, varied) for varied in _choices(own)]
+    return [arm for index, arm in enumerate(arms) if arm not in arms[:index]]
+
+
+def as_stored(what: str, value: Mapping[str, Any] | None) -> dict[str, Any]:
+    """As it will be read back, so that the same command always equals its stored self."""
+    try:
+        return json.loads(json.dumps(dict(value or {})))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"a study stores its {what} as JSON, so it must be a dict of plain data: {error}") from None
+
+
+def _choices(vary: Mapping[str, Any]) -> list[dict[str, Any]]:
+    for key, values in vary.items():
+        if not isinstance(values, dict | list) or not values:
+            raise ValueError(f"to vary {key}, give a list of values, not {values!r}")
+    keys = sorted(vary)
+    axes = (_choices(vary[key]) if isinstance(vary[key], dict) else vary[key] for key in keys)
+    return [dict(zip(keys, values, strict=True)) for values in product(*axes)]
+
+
+def _for_one(keywords: Mapping[str, Any], name: str, names: Sequence[str]) -> dict[str, Any]:
+    own = keywords.get(name, {})
+    if not isinstance(own, dict):
+        raise ValueError(f"what is for {name} alone is written {name}.KEY=VALUE, not {name}={own!r}")
+    return _merged({key: value for key, value in keywords.items() if key not in names}, own)
+
+
+def _merged(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
+    both = [key for key in top if isinstance(top[key], dict) and isinstance(base.get(key), dict)]
+    return base | top | {key: _merged(base[key], top[key]) for key in both}
+
+
+def _flat(nested: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in nested.items():
+        yield from _flat(value, f"{prefix}{key}.") if isinstance(value, dict) and value else [(prefix + key, value)]

@@ -1,0 +1,113 @@
+"""The study folder: what ``explore-plugins compare`` leaves behind."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from explore_plugins.checkpoint import check_header, header, replacing
+
+from .design import Arm, Conditions
+from .jobs import Failure
+from .results import Result
+
+FORMAT_VERSION = 1
+_MANIFEST, _LOCK = "study.json", ".lock"
+
+
+@dataclass(frozen=True)
+class Study:
+    folder: Path
+    conditions: Conditions
+    arms: list[Arm]
+    seeds: list[int]
+
+    @classmethod
+    def read(cls, folder: Path) -> "Study":
+        if not (folder / _MANIFEST).exists():
+            raise FileNotFoundError(f"{folder} holds no study: `explore-plugins compare` makes one")
+        plain = _read(folder / _MANIFEST, "study")
+        return cls(folder, Conditions(**plain["conditions"]), [Arm(**arm) for arm in plain["arms"]], plain["seeds"])
+
+    def extended(self) -> "Study":
+        """This study joined to the one that its folder already holds, whose conditions must be the same."""
+        if not (self.folder / _MANIFEST).exists():
+            if self.folder.exists() and any(
+                not path.name.startswith((_LOCK, ".study.")) for path in self.folder.iterdir()
+            ):
+                raise FileExistsError(f"{self.folder} holds other files, and no study: choose another --out")
+            return self
+        old = Study.read(self.folder)
+        for name, value in vars(old.conditions).items():
+            if (wanted := getattr(self.conditions, name)) != value:
+                raise ValueError(
+                    f"the study in {self.folder} has {name} = {value!r}, not {wanted!r}, and results are never mixed: "
+                    "choose another --out"
+                )
+        arms = old.arms + [arm for arm in self.arms if arm not in old.arms]
+        return Study(self.folder, self.conditions, arms, sorted({*old.seeds, *self.seeds}))
+
+    @contextmanager
+    def opened(self) -> Iterator["Study"]:
+        """Hold the folder against other commands, and store the extended study."""
+        self.extended()  # before the lock leaves a file in a folder that is not ours
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(self.folder / _LOCK).acquire(blocking=False)
+        except filelock.Timeout:
+            raise RuntimeError(f"another command is running the study in {self.folder}") from None
+        with lock:
+            study = self.extended()
+            for scratch in self.folder.glob("runs/*/.seed-*"):  # of a write that was killed
+                scratch.unlink()
+            content = {
+                "conditions": asdict(study.conditions),
+                "arms": list(map(asdict, study.arms)),
+                "seeds": study.seeds,
+            }
+            _write(self.folder / _MANIFEST, "study", content, indent=2)
+            yield study
+
+    def path(self, arm: Arm, seed: int, suffix: str) -> Path:
+        words = re.sub(r"[^A-Za-z0-9.=-]+", "_", f"{arm.env} {arm.algo} {arm.label}")[:80]
+        digest = hashlib.sha256(json.dumps(asdict(arm), sort_keys=True).encode()).hexdigest()[:8]
+        return self.folder / "runs" / f"{words}_{digest}" / f"seed-{seed}{suffix}"
+
+    def missing(self, arms: Sequence[Arm], seeds: Sequence[int]) -> list[tuple[Arm, int]]:
+        """Seed by seed, so that a study that is stopped early has a little of every arm."""
+        return [(arm, seed) for seed in seeds for arm in arms if not self.path(arm, seed, ".json").exists()]
+
+    def keep(self, arm: Arm, seed: int, outcome: Result | Failure) -> None:
+        if isinstance(outcome, Failure):
+            with replacing(self.path(arm, seed, ".error.txt")) as scratch:
+                scratch.write_text(outcome.traceback, encoding="utf-8")
+            return
+        _write(self.path(arm, seed, ".json"), "study-result", {"result": outcome.to_plain()})
+        for suffix in (".error.txt", ".checkpoint.zip"):
+            self.path(arm, seed, suffix).unlink(missing_ok=True)
+
+    def outcome(self, arm: Arm, seed: int) -> Result | Failure | None:
+        if (path := self.path(arm, seed, ".json")).exists():
+            return Result.from_plain(_read(path, "study-result")["result"])
+        path = self.path(arm, seed, ".error.txt")
+        return Failure(path.read_text(encoding="utf-8")) if path.exists() else None
+
+
+def _write(path: Path, kind: str, content: dict[str, Any], indent: int | None = None) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps(header(kind, FORMAT_VERSION) | content, indent=indent) + "\n", encoding="utf-8")
+
+
+def _read(path: Path, kind: str) -> dict[str, Any]:
+    try:
+        plain = json.loads(path.read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise ValueError(f"{path} is damaged: {error}") from None
+    check_header(path, plain, kind, FORMAT_VERSION)
+    return plain

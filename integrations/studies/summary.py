@@ -1,0 +1,72 @@
+"""The statistics of an arm, after Agarwal et al. (2021)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from .design import Arm
+from .results import Result
+from .settings import BASELINE
+
+ENOUGH_SEEDS = 4  # with fewer an arm, even a clean sweep could be luck: the rank test cannot go below 5%
+
+
+@dataclass(frozen=True)
+class Summary:
+    """One row of a report. A figure that cannot be had is NaN."""
+
+    env: str
+    algo: str
+    strategy: str  # with its varied options
+    seeds: int  # that finished an episode
+    iqm: float  # of the final returns, with its 95% interval
+    low: float
+    high: float
+    beats_baseline: float  # the probability that a run ends above one of the baseline's; ties count half
+    verdict: str
+    first_reward: float  # the median step; infinite if half of the runs had none
+    cpu_seconds: float  # the median
+
+
+def iqm(values: Any, axis: int = -1) -> Any:
+    return stats.trim_mean(values, 0.25, axis)
+
+
+def interval(values: np.ndarray, resamples: int = 5_000) -> tuple[Any, Any]:
+    """A 95% percentile bootstrap of the interquartile mean, over the last axis."""
+    if values.shape[-1] < 2:
+        return values.sum(-1) * np.nan, values.sum(-1) * np.nan
+    found = stats.bootstrap((values,), iqm, n_resamples=resamples, axis=-1, method="percentile", rng=0)
+    return found.confidence_interval.low, found.confidence_interval.high
+
+
+def first_rewards(task: Sequence[Result]) -> list[float]:
+    """For all runs of one task. Where steps only ever cost, as in MountainCar, the reward is the episode's end."""
+    only_costs = all(result.log.first_reward is None for result in task) and all(
+        episode.reward < 0 for result in task for episode in result.episodes
+    )
+    # A task whose episodes all end by themselves, as DeepSea's do, has no goal in that.
+    only_costs = only_costs and not all(episode.terminated for result in task for episode in result.episodes)
+    return [(result.first_ending if only_costs else result.log.first_reward) or np.inf for result in task]
+
+
+def summarise(arm: Arm, results: Sequence[Result], baseline: Sequence[Result], firsts: Sequence[float]) -> Summary:
+    ours, theirs = _final_returns(results), _final_returns(baseline)
+    chance, verdict = np.nan, "baseline" if arm.strategy == BASELINE else "no baseline" if len(ours) else "no result"
+    if arm.strategy != BASELINE and len(ours) and len(theirs):
+        test = stats.mannwhitneyu(ours, theirs)
+        chance = test.statistic / (len(ours) * len(theirs))
+        verdict = "cannot tell" if not test.pvalue < 0.05 else "better" if chance > 0.5 else "worse"
+        if min(len(ours), len(theirs)) < ENOUGH_SEEDS:
+            verdict = "too few seeds"
+    centre, (low, high) = iqm(ours) if len(ours) else np.nan, interval(ours)
+    medians = (np.median(values or np.nan) for values in (list(firsts), [result.cpu_seconds for result in results]))
+    figures = map(float, (centre, low, high, chance))
+    return Summary(arm.env, arm.algo, arm.label, len(ours), *figures, verdict, *map(float, medians))  # type: ignore[call-arg, arg-type]
+
+
+def _final_returns(results: Sequence[Result]) -> np.ndarray:
+    return np.array([result.final_mean() for result in results if result.episodes])

@@ -1,0 +1,45 @@
+"""Envs for studies to run in other processes."""
+
+import os
+import time
+from pathlib import Path
+
+import gymnasium as gym
+from gymnasium.envs.classic_control import CartPoleEnv
+
+
+class Faulty(CartPoleEnv):
+    """Seed 1 meets the fault that a file names, while that file exists. Each step leaves its process's id."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self.folder, self.seed, self.steps = Path(folder), None, 0
+
+    def reset(self, *, seed=None, options=None):
+        self.seed = self.seed if seed is None else seed
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        self.steps += 1
+        with (self.folder / "steps").open("a") as file:
+            file.write(f"{os.getpid()}\n")
+        if self.seed == 1 and self.steps > 50:
+            if (self.folder / "raise").exists():
+                raise RuntimeError("<b>the env broke</b>")
+            if (self.folder / "crash").exists():
+                os._exit(9)
+            if (self.folder / "stall").exists():
+                (self.folder / "stalled").write_text(str(os.getpid()))
+                time.sleep(600)
+        return super().step(action)
+
+
+gym.register("Faulty-v0", Faulty, max_episode_steps=20)
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return value

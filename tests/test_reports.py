@@ -1,0 +1,97 @@
+"""What a report says of known results."""
+
+import csv
+from html.parser import HTMLParser
+from itertools import product
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from explore_plugins.integrations.studies import report
+from explore_plugins.integrations.studies.design import Arm, Conditions
+from explore_plugins.integrations.studies.episodes import Episode, Log, place
+from explore_plugins.integrations.studies.jobs import run_one
+from explore_plugins.integrations.studies.results import Result
+from explore_plugins.integrations.studies.settings import RunSettings
+from explore_plugins.integrations.studies.store import Study
+from explore_plugins.integrations.studies.summary import first_rewards, interval, summarise
+
+
+def result(final, first_reward=None, terminated=False):
+    episodes = [Episode(50, -9.0, 50, False), Episode(95, final - 1, 45, terminated), Episode(100, final + 1, 5, False)]
+    log = Log(100, episodes, first_reward, [[0.5, final], [1, 2]], [[50, 0.3], [100, 0.1]])
+    return Result(RunSettings("E", steps=100), log, 2.0, {}, {}, False)
+
+
+def summary(ours, theirs):
+    return summarise(Arm("E", "ppo", "vime"), list(map(result, ours)), list(map(result, theirs)), [5, 7, np.inf])
+
+
+def test_figures_equal_plain_arithmetic():
+    ours, theirs = [100, 2, 3, 4, 5, 6, 7, -50], [4, 4, 0, 9]
+    row = summary(ours, theirs)
+    assert row.iqm == np.mean([3, 4, 5, 6])
+    assert row.beats_baseline == np.mean([(a > b) + (a == b) / 2 for a, b in product(ours, theirs)])
+    assert (row.first_reward, row.cpu_seconds, row.seeds) == (7, 2, 8)
+
+
+def test_the_interval_is_that_of_every_possible_resample():
+    values = np.array([1.0, 2.0, 4.0, 8.0, 16.0, 17.0])
+    every = [np.mean(sorted(sample)[1:-1]) for sample in product(values, repeat=6)]
+    np.testing.assert_allclose(interval(values), np.percentile(every, [2.5, 97.5]), rtol=0.12)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "verdict"),
+    [
+        ([5, 6, 7, 8], [1, 2, 3, 4], "better"),
+        ([1, 2, 3, 4], [5, 6, 7, 8], "worse"),
+        ([3, 6, 7, 8], [1, 2, 4, 5], "cannot tell"),
+        ([1, 1, 1, 1], [1, 1, 1, 1], "cannot tell"),
+        ([500, 600, 700], [1, 2, 3, 4], "too few seeds"),
+        ([1], [], "no baseline"),
+        ([], [1], "no result"),
+    ],
+)
+def test_verdicts(ours, theirs, verdict):
+    assert summary(ours, theirs).verdict == verdict
+
+
+def test_where_steps_only_cost_the_first_ending_is_the_first_reward():
+    assert first_rewards([result(-5, terminated=True), result(-5)]) == [95, np.inf]
+    assert first_rewards([result(-5, terminated=True), result(5, 30)]) == [np.inf, 30]
+
+
+def test_places():
+    grid = np.zeros((4, 4))
+    grid[2, 1] = 1
+    assert list(place(spaces.Box(0, 1, (4, 4)), grid, {})) == [1, -2]
+    assert list(place(spaces.Discrete(9), 7, {})) == [7, 0]
+    assert list(place(spaces.Discrete(9), 7, {"place": (1, 2)})) == [1, 2]
+    assert place(spaces.Box(0, 255, (16, 16), np.uint8), np.zeros((16, 16)), {}) is None
+    log = run_one(RunSettings("MountainCar-v0", "a2c", "none", 100)).log
+    assert len(log.places) == 100
+    assert all(-0.8 < x < -0.2 and abs(speed) < 0.03 for x, speed in log.places)  # not the normalised ones
+
+
+def test_users_text_stays_text_and_the_page_needs_nothing_else(tmp_path):
+    class Page(HTMLParser):
+        def handle_starttag(self, tag, attributes):
+            tags.append(tag)
+            sources.extend(value for name, value in attributes if name in ("src", "href"))
+
+    env, tags, sources = "=<script>[bold]$\\frac$", [], []
+    arms = [Arm(env, "ppo", "none"), Arm(env, "ppo", "vime", {"x": "</td><script>$\\frac$[/b]"})]
+    with Study(tmp_path, Conditions(100, 1, True, {"a": "<script>"}, {}, {}), arms, [0, 1, 2]).opened() as study:
+        for arm, seed in product(arms, (0, 1)):
+            study.keep(arm, seed, result(seed - 5))
+    text = str(report(tmp_path))
+    for expected in (env, arms[1].label, "too few seeds to tell", "2 of 6 runs are not done", "never"):
+        assert expected in text
+    Page().feed((tmp_path / "report.html").read_text(encoding="utf-8"))
+    assert "script" not in tags
+    assert [source[:14] for source in sources] == ["data:image/png"] * 3
+    with (tmp_path / "results.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [(row["env"], float(row["final_return"])) for row in rows] == [(f"'{env}", -5), (f"'{env}", -4)] * 2
