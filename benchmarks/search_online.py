@@ -105,9 +105,11 @@ def double_pendulum() -> None:
 
 def unicycle() -> None:
     """the columns of particles, then each trial's steps before a fall, out of 67"""
-    agent = {"controller": "linear", "random_trials": 10, "random_scale": 0.2, "horizon": 30}
-    agent["rollout_options"] = {"updates": 300, "learning_rate": 0.01}
-    (result,) = search_row("unicycle", 1, "Explore/Unicycle-v0", 10_000, upright, agent=agent)
+    agent = {"controller": "linear", "random_trials": 10, "random_scale": 0.2, "horizon": 20}
+    agent["rollout_options"] = {"updates": 300, "learning_rate": 0.06}
+    (result,) = search_row(
+        "unicycle", 1, "Explore/Unicycle-v0", 10_000, upright, agent=agent, options={"max_points": 700, "fit_steps": 60}
+    )
     row(listed([episode.length for episode in result.episodes]))
 
 

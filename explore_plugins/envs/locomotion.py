@@ -22,7 +22,7 @@ class SparseHalfCheetah(HalfCheetahEnv):
         super().__init__(exclude_current_positions_from_observation=False, render_mode=render_mode)
         gym.utils.EzPickle.__init__(self, render_mode)
 
-    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
         obs, _, terminated, truncated, info = super().step(action)
         return obs, float(info["x_position"] > 5), terminated, truncated, info
 
@@ -42,7 +42,7 @@ class SwimmerGather(SwimmerEnv):
         self.objects, self.values = self.np_random.permutation(_SPOTS)[:16], np.repeat([1, -1], 8)
         return np.concatenate([super().reset_model(), self._readings()])
 
-    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
         obs, _, _, truncated, info = super().step(action)
         caught = np.hypot(*(self.objects - self.data.qpos[:2]).T) < 1
         reward = float(self.values[caught].sum())

@@ -61,7 +61,7 @@ def visitation_maps(runs: Runs) -> Figure | None:
     if not (points := {label: np.array(each) for label, each in places.items() if each}):
         return None
     edges = [_edges(column) for column in np.concatenate(list(points.values())).T]
-    shares = {label: np.histogram2d(*each.T, edges)[0].T / len(each) for label, each in points.items()}
+    shares = {label: np.histogramdd(each, edges)[0].T / len(each) for label, each in points.items()}
     norm = LogNorm(1 / (2 * max(map(len, points.values()))), max(share.max() for share in shares.values()))
     columns, rows = min(3, len(points)), -(-len(points) // 3)
     figure = Figure(figsize=(9, 0.3 + 2.7 * rows), layout="constrained")

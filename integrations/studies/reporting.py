@@ -66,7 +66,7 @@ def report(folder: str | os.PathLike[str]) -> Report:
         for arm, seed, outcome in outcomes
         if isinstance(outcome, Failure)
     }
-    firsts = {}  # by id of the result
+    firsts: dict[int, float] = {}  # by id of the result
     for env in {arm.env for arm in study.arms}:
         task = [result for arm, result in finished if arm.env == env]
         firsts.update(zip(map(id, task), first_rewards(task), strict=True))

@@ -20,7 +20,7 @@ def run_all(
     """Hand ``keep`` each job's outcome as it comes. However this ends, the workers stop."""
     if not jobs:
         return
-    done = []
+    done: list[int] = []
     total = sum(job.settings.steps for job in jobs)
     with tqdm(total=total, unit="step", unit_scale=True, disable=not progress, mininterval=1) as bar:
 
