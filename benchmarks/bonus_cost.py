@@ -36,6 +36,24 @@ def overhead() -> None:
     row("plain PPO", f"{np.median(plain) / ROLLOUT * 1e6:.0f} µs a step", "")
 
 
+def in_callback() -> None:
+    """CPU spent inside the callback, over the rest of the same run: far steadier, but blind to its effect on caches"""
+
+    class Timed(BonusCallback):
+        seconds = 0.0
+
+        def _on_step(self) -> bool:
+            self.seconds += cpu_seconds(super()._on_step)
+            return True
+
+        def _on_rollout_end(self) -> None:
+            self.seconds += cpu_seconds(super()._on_rollout_end)
+
+    model, callback = PPO("MlpPolicy", "MountainCar-v0", seed=0, device="cpu"), Timed("vime")
+    total = cpu_seconds(partial(model.learn, 20 * ROLLOUT, callback))
+    row(f"{callback.seconds / (total - callback.seconds):.1%}")
+
+
 def scoring() -> None:
     """µs a transition, batched | µs by a per-transition autograd loop | ratio"""
     explorer, stream = Explorer("vime", VECTOR, CONTROL, seed=0), random_stream(steps=128, envs=16)
@@ -82,4 +100,4 @@ def growth() -> None:
 
 
 if __name__ == "__main__":
-    main(growth, scoring, overhead)  # growth goes first, since it reads the peak memory
+    main(growth, scoring, overhead, in_callback)  # growth goes first, since it reads the peak memory

@@ -6,8 +6,8 @@ from stable_baselines3 import PPO
 from explore_plugins.integrations.sb3 import BonusLogger
 from explore_plugins.wrappers import ExplorationBonus
 
-curious = ExplorationBonus(gym.make("MountainCarContinuous-v0"), "vime")
+curious = ExplorationBonus(gym.make("MountainCar-v0"), "vime")
 env = gym.wrappers.NormalizeObservation(curious)  # for the policy; the bonus needs the raw observations
 
 model = PPO("MlpPolicy", env, seed=0, verbose=1)
-model.learn(30_000, callback=BonusLogger(curious))  # optional: logs the bonus under explore/
+model.learn(40_000, callback=BonusLogger(curious))  # optional: logs the bonus under explore/

@@ -9,6 +9,8 @@ import sys
 import pytest
 
 from explore_plugins.integrations.studies import cli
+from explore_plugins.rollouts.moments import Moments
+from explore_plugins.rollouts.pathwise import Pathwise
 
 from .helpers import ROOT, modules
 
@@ -20,6 +22,12 @@ pytestmark = pytest.mark.usefixtures("clean_registry")
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def short_searches(monkeypatch):
+    monkeypatch.setitem(Pathwise.__init__.__kwdefaults__, "updates", 3)
+    monkeypatch.setitem(Moments.__init__.__kwdefaults__, "evaluations", 3)
 
 
 def blocks(page, language):

@@ -3,14 +3,17 @@
 The files in ``data/`` are never rewritten. A new format version gets new files beside them.
 """
 
+import shutil
+
 import numpy as np
 import pytest
 from stable_baselines3 import DQN, PPO
 
 from explore_plugins import Explorer, PolicySearch, Transitions, WorldModel
 from explore_plugins.integrations.sb3 import ThompsonPolicy
-from explore_plugins.integrations.studies import folder
+from explore_plugins.integrations.studies import compare, folder, report
 from explore_plugins.integrations.studies.jobs import run_one
+from explore_plugins.integrations.studies.store import Study
 
 from .helpers import DATA, clocks
 
@@ -59,3 +62,13 @@ def test_thompson_v1(posterior):
         np.testing.assert_allclose(policy.q_values(STREAM.obs[0]), EXPECTED[posterior], atol=1e-5)
     assert model.replay_buffer.size() == 12
     assert model.learn(8, reset_num_timesteps=False).replay_buffer.size() == 16
+
+
+def test_study_v1(tmp_path):
+    study = shutil.copytree(DATA / "study-v1", tmp_path / "study")
+    stored = report(study)
+    assert (stored.rows[0].iqm, list(stored.failures.values())) == (33.0, ["the worker died\n"])
+    shared = vars(Study.read(study).conditions)
+    found = compare("CartPole-v1", study, algos="a2c", strategies="l2", vary={"weight": [0.5]}, seeds=1, **shared)
+    assert [row.seeds for row in found.rows] == [1, 1]
+    assert "1 runs went on from a checkpoint" in str(found)

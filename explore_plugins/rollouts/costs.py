@@ -24,7 +24,7 @@ class SaturatingCost:
     rows, the nearest counts; under a Gaussian, the one with the lowest mean cost.
 
     >>> upright = SaturatingCost([[0, 0, 1, 0], [0, 0, 0, 1]], target=[0, -1], angles=[0])  # of (angle, speed)
-    >>> upright(None, None, torch.tensor([[torch.pi, 0.0], [0.0, 0.0]]))
+    >>> upright(None, None, torch.tensor([[torch.pi, 0.0], [0.0, 0.0]])).round(decimals=4)
     tensor([0.0000, 0.8647])
     """
 
