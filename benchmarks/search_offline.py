@@ -49,7 +49,7 @@ class RandomActions:
         return self.rng.uniform(-1, 1, (len(obs), 3)), None
 
 
-def industrial(effort: int = 10) -> None:
+def industrial(effort: int = 50) -> None:
     """policy | mean reward a step, over 100 steps, after 70,000 random transitions | by set point | CPU seconds"""
     envs, start = [gym.make(f"Industrial{point}-v0") for point in SET_POINTS], time.process_time()
     log = Transitions.concatenate([random_steps(env, 1_000, 70 * FIRST_SEED + i) for i, env in enumerate(envs * 7)])
