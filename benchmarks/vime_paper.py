@@ -30,7 +30,7 @@ def study(name: str, env: str, folder: Path = RESULTS, **keywords: Any) -> list[
         compare(env, out, first_seed=FIRST_SEED, **{"algos": "trpo", "workers": WORKERS, "progress": False} | keywords)
     )
     stored = Study.read(out)
-    return [(arm, [stored.outcome(arm, seed) for seed in stored.seeds]) for arm in stored.arms]
+    return [(arm, [stored.outcome(arm, seed) for seed in seeds]) for arm, seeds in stored.plan]
 
 
 def swing_up() -> None:

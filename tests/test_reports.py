@@ -49,6 +49,9 @@ def test_the_interval_is_that_of_every_possible_resample():
         ([1, 2, 3, 4], [5, 6, 7, 8], "worse"),
         ([3, 6, 7, 8], [1, 2, 4, 5], "cannot tell"),
         ([1, 1, 1, 1], [1, 1, 1, 1], "cannot tell"),
+        ([1] * 4 + [0] * 6, [0] * 10, "cannot tell"),  # Fisher's exact test gives 0.087
+        ([1] * 5 + [0] * 5, [0] * 10, "better"),  # and here 0.033
+        ([5, 6, 7, 8, np.nan], [1, 2, 3, 4], "better"),
         ([500, 600, 700], [1, 2, 3, 4], "too few seeds"),
         ([1], [], "no baseline"),
         ([], [1], "no result"),
@@ -69,6 +72,7 @@ def test_places():
     assert list(place(spaces.Box(0, 1, (4, 4)), grid, {})) == [1, -2]
     assert list(place(spaces.Discrete(9), 7, {})) == [7, 0]
     assert list(place(spaces.Discrete(9), 7, {"place": (1, 2)})) == [1, 2]
+    assert [list(place(spaces.Discrete(9), 7, {"place": odd})) for odd in ("kitchen", (1, 2, 3))] == [[7, 0]] * 2
     assert place(spaces.Box(0, 255, (16, 16), np.uint8), np.zeros((16, 16)), {}) is None
     log = run_one(RunSettings("MountainCar-v0", "a2c", "none", 100)).log
     assert len(log.places) == 100
@@ -83,7 +87,8 @@ def test_users_text_stays_text_and_the_page_needs_nothing_else(tmp_path):
 
     env, tags, sources = "=<script>[bold]$\\frac$", [], []
     arms = [Arm(env, "ppo", "none"), Arm(env, "ppo", "vime", {"x": "</td><script>$\\frac$[/b]"})]
-    with Study(tmp_path, Conditions(100, 1, True, {"a": "<script>"}, {}, {}), arms, [0, 1, 2]).opened() as study:
+    plan = [(arm, [0, 1, 2]) for arm in arms]
+    with Study(tmp_path, Conditions(100, 1, True, {"a": "<script>"}, {}, {}), plan).opened() as study:
         for arm, seed in product(arms, (0, 1)):
             study.keep(arm, seed, result(seed - 5))
     text = str(report(tmp_path))

@@ -71,4 +71,4 @@ def test_study_v1(tmp_path):
     shared = vars(Study.read(study).conditions)
     found = compare("CartPole-v1", study, algos="a2c", strategies="l2", vary={"weight": [0.5]}, seeds=1, **shared)
     assert [row.seeds for row in found.rows] == [1, 1]
-    assert "1 runs went on from a checkpoint" in str(found)
+    assert "1 of 2 runs went on from a checkpoint" in str(found)

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import distributed
@@ -14,11 +15,12 @@ import psutil
 import pytest
 from gymnasium.envs.classic_control import CartPoleEnv
 
-from explore_plugins.integrations.studies import compare, jobs
+from explore_plugins.integrations.studies import cluster, compare, jobs, study
 from explore_plugins.integrations.studies.design import Conditions, arms_of
 from explore_plugins.integrations.studies.jobs import Job, run_one
 from explore_plugins.integrations.studies.settings import RunSettings
 from explore_plugins.integrations.studies.store import Study
+from explore_plugins.testing.harness import require_private_randomness
 
 from .faulty_envs import wait_for
 from .helpers import ROOT
@@ -33,8 +35,8 @@ def faulty(tmp_path, **keywords):
 
 
 def results(folder):
-    study = Study.read(folder)
-    return [study.outcome(arm, seed) for arm in study.arms for seed in study.seeds]
+    stored = Study.read(folder)
+    return [stored.outcome(arm, seed) for arm, seeds in stored.plan for seed in seeds]
 
 
 def steps_taken(tmp_path):
@@ -83,6 +85,33 @@ def test_more_seeds_extend_a_study_and_changed_settings_are_refused(tmp_path):
             faulty(tmp_path, **change)
     with Study.read(tmp_path / "study").opened(), pytest.raises(RuntimeError, match="another command"):
         faulty(tmp_path)
+
+
+def test_an_extension_runs_only_what_it_asks_for_under_the_first_spelling(tmp_path, monkeypatch):
+    def run_here(jobs_, keep, *_):
+        for job in jobs_:
+            ran.append((job.settings.strategy, job.settings.seed))
+            with study._callers_random_state():
+                keep(job, run_one(job.settings))
+
+    def extend(**keywords):
+        return compare("CartPole-v1", tmp_path, **SMALL | {"steps": 10, "seeds": 1} | keywords)
+
+    monkeypatch.setattr(study, "run_all", run_here)
+    ran = []
+    require_private_randomness(lambda: extend(vary={"weight": [1]}))
+    extend(strategies="vime", vary={"weight": [1.0]}, seeds=2)
+    found = extend(strategies="rnd", options={"rnd": {"weight": 0.5}})
+    assert ran == [("none", 0), ("vime", 0), ("vime", 1), ("rnd", 0)]
+    assert [len(seeds) for _, seeds in Study.read(tmp_path).plan] == [1, 2, 1]
+    assert "not done" not in str(found)
+    with pytest.raises(ValueError, match="for a2c with rnd, and results are never mixed"):
+        extend(strategies="none")
+
+
+def test_a_checkpoint_that_cannot_be_read_is_named():
+    failure = jobs.work(Job(RunSettings("CartPole-v1"), checkpoint=Path("seed-0.zip")), Shelf(b"damaged"))
+    assert "seed-0.zip: delete it" in failure.traceback
 
 
 @pytest.mark.parametrize(("fault", "message"), [("raise", "the env broke"), ("crash", "the worker died")])
@@ -161,7 +190,7 @@ class Witness(jobs.Probe):
             state |= {"buffer": run.model.replay_buffer.size(), "mean": run.envs.obs_rms.count // 10}
         if strategy := getattr(run, "strategy", None):
             state["strategy"] = (
-                strategy.explorer.steps if run.settings.strategy == "e3b" else strategy.world_model.version
+                strategy.explorer.steps if run.settings.strategy == "e3b" else strategy.world_model._version
             )
         self.findings[run.log.steps] = state
 
@@ -189,7 +218,7 @@ def test_a_checkpoint_holds_the_agent_its_strategy_and_its_log(algo, strategy, a
     assert resumed.resumed
 
 
-def test_a_cluster_gives_the_same_results_and_outlives_a_killed_worker(tmp_path):
+def test_a_cluster_gives_the_same_results_and_outlives_a_killed_worker_and_a_pause(tmp_path, monkeypatch):
     def kill():
         pid = stalled_pid(tmp_path)
         (tmp_path / "stall").unlink()
@@ -197,11 +226,17 @@ def test_a_cluster_gives_the_same_results_and_outlives_a_killed_worker(tmp_path)
 
     (tmp_path / "stall").touch()
     local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster:
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as workers:
         (killer := threading.Thread(target=kill)).start()
-        found = faulty(tmp_path, scheduler=cluster.scheduler_address, checkpoint_every=0)
+        found = faulty(tmp_path, scheduler=workers.scheduler_address, checkpoint_every=0)
         killer.join()
-        assert [value for key, value in cluster.scheduler.task_metadata.items() if "explore" in key] == [{}]
+        assert [value for key, value in workers.scheduler.task_metadata.items() if "explore" in key] == [{}]
+
+        monkeypatch.setattr(cluster, "_PATIENCE", 1.0)
+        pauses = iter([3])
+        job = Job(RunSettings("CartPole-v1", "a2c", "none", 4_000), checkpoint=tmp_path / "c.zip", checkpoint_every=0.2)
+        paused = cluster.run_on_cluster([job], workers.scheduler_address, lambda _: time.sleep(next(pauses, 0)))
+        assert [outcome.log.steps for _, outcome in paused] == [4_000]
     assert not found.failures
     assert steps_taken(tmp_path) == 100 + 51 + 50
     first, second = results(tmp_path / "study")

@@ -108,27 +108,32 @@ def compare(
     from . import study
 
     sys.path.append("")
-    found = study.compare(
-        _split(",".join(envs)),
-        out,
-        algos=_split(algo.lower()),
-        strategies=_split(strategy),
-        seeds=seeds,
-        first_seed=first_seed,
-        steps=steps,
-        n_envs=n_envs,
-        normalize=normalize,
-        agent=parse_pairs(agent),
-        options=parse_pairs(option),
-        vary=parse_pairs(vary),
-        env_options=parse_pairs(env_option),
-        workers=workers,
-        scheduler=scheduler,
-        checkpoint_every=checkpoint_every,
-        progress=progress,
-    )
-    for run, traceback in found.failures.items():
-        typer.echo(f"{run} failed:\n{traceback}", err=True)
+    try:
+        found = study.compare(
+            _split(",".join(envs)),
+            out,
+            algos=_split(algo.lower()),
+            strategies=_split(strategy),
+            seeds=seeds,
+            first_seed=first_seed,
+            steps=steps,
+            n_envs=n_envs,
+            normalize=normalize,
+            agent=parse_pairs(agent),
+            options=parse_pairs(option),
+            vary=parse_pairs(vary),
+            env_options=parse_pairs(env_option),
+            workers=workers,
+            scheduler=scheduler,
+            checkpoint_every=checkpoint_every,
+            progress=progress,
+        )
+    except KeyboardInterrupt:
+        typer.echo("Stopped. The same command goes on from here.", err=True)
+        raise
+    for traceback in dict.fromkeys(found.failures.values()):
+        runs = [f"{run} failed" for run, text in found.failures.items() if text == traceback]
+        typer.echo("\n".join([*runs, traceback]), err=True)
     _show(found, out)
     raise typer.Exit(1 if found.failures else 0)
 

@@ -22,11 +22,16 @@ _PATIENCE = 60.0  # seconds without a sign of the command, after which a run giv
 _ONE_RUN = threading.Lock()  # SB3 seeds global generators, so two runs cannot share a process
 
 
+class Abandoned(BaseException):
+    """No fault of the run's, so it passes through ``work``."""
+
+
 class _Link:
     """A job's corner of the scheduler's metadata."""
 
-    def __init__(self, study: str, index: int) -> None:
-        self.study, self.name, self.pulse = study, str(index), (None, 0.0)
+    def __init__(self, study: str, name: str) -> None:
+        self.study, self.name, self.pulse = study, name, (None, 0.0)
+        self.patience = _PATIENCE
 
     def report(self, steps: int) -> None:
         client = self._client()
@@ -46,15 +51,16 @@ class _Link:
         beat = client.get_metadata([self.study, "beat"], None)
         if beat != self.pulse[0]:
             self.pulse = beat, time.monotonic()
-        if beat is None or time.monotonic() > self.pulse[1] + _PATIENCE:
-            client.set_metadata([self.study], {})
-            raise ConnectionError("the command that started this run has gone, or has been silent for a minute")
+        if beat is None or time.monotonic() > self.pulse[1] + self.patience:
+            raise Abandoned
         return client
 
 
-def _work_alone(job: Job, link: _Link) -> Result | Failure:
-    with _ONE_RUN:
+def _work_alone(job: Job, link: _Link) -> Result | Failure | None:
+    """None if the command was silent for too long. Should it wake, it asks again."""
+    with _ONE_RUN, suppress(Abandoned):
         return work(job, link)
+    return None
 
 
 def run_on_cluster(
@@ -68,13 +74,17 @@ def run_on_cluster(
             warnings.warn(
                 "runs wait for workers, and each does one at a time: use `dask worker --nthreads 1`", stacklevel=2
             )
+
+        def submit(name: str, job: Job) -> tuple[Job, Any]:
+            return job, client.submit(_work_alone, job, _Link(study, name), pure=False)
+
         try:
             running = {}
             for index, job in enumerate(jobs):
                 client.set_metadata([study, "beat"], time.time())
                 if job.checkpoint and job.checkpoint.exists():
                     client.set_metadata([study, "checkpoints", str(index)], job.checkpoint.read_bytes())
-                running[str(index)] = job, client.submit(_work_alone, job, _Link(study, index), key=f"{study}-{index}")
+                running[str(index)] = submit(str(index), job)
             while running:
                 time.sleep(0.25)
                 client.set_metadata([study, "beat"], time.time())
@@ -86,7 +96,11 @@ def run_on_cluster(
                 for name in [name for name, (_, future) in running.items() if future.done()]:
                     job, future = running.pop(name)
                     error = future.exception()
-                    yield job, Failure(f"{type(error).__name__}: {error}") if error else future.result()
+                    outcome = Failure(f"{type(error).__name__}: {error}") if error else future.result()
+                    if outcome is None:
+                        running[name] = submit(name, job)
+                        continue
+                    yield job, outcome
                     client.set_metadata([study, "checkpoints", name], None)
                 steps = client.get_metadata([study, "steps"], {})
                 show(sum(steps.get(name, 0) for name in running))

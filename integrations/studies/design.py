@@ -22,6 +22,9 @@ class Arm:
     def label(self) -> str:
         return " ".join([self.strategy, *(f"{key}={value!r}" for key, value in _flat(self.varied))])
 
+    def run_name(self, seed: int) -> str:
+        return f"{self.env}, {self.algo}, {self.label}, seed {seed}"
+
 
 @dataclass(frozen=True)
 class Conditions:
@@ -46,6 +49,8 @@ def arms_of(envs: Sequence[str], algos: Sequence[str], strategies: Sequence[str]
     """The whole product. The baseline has no options to vary."""
     arms = []
     for env, algo, strategy in product(envs, algos, strategies):
+        if algo in vary:
+            raise ValueError(f"vary reaches the strategies' options, not those of {algo}: run a study for each value")
         own = {} if strategy == BASELINE else _for_one(vary, strategy, strategies)
         arms += [Arm(env, algo, strategy, varied) for varied in _choices(own)]
     return [arm for index, arm in enumerate(arms) if arm not in arms[:index]]

@@ -71,8 +71,8 @@ class Logged(VecEnvWrapper):
 
 def place(space: spaces.Space, obs: Any, info: dict[str, Any]) -> Any:
     """Two numbers that put a state on a map, or None."""
-    if "place" in info:
-        return np.reshape(info["place"], 2)
+    if isinstance(pair := info.get("place"), tuple | list | np.ndarray) and np.size(pair) == 2:
+        return np.ravel(pair) if np.asarray(pair).dtype.kind in "iuf" else None
     if "x_position" in info:  # as MuJoCo's tasks report it
         return info["x_position"], info.get("y_position", info.get("x_velocity", 0))
     if isinstance(space, spaces.Box) and len(space.shape) == 2 and space.high.max() == 1:  # a one-hot grid

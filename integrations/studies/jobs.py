@@ -82,7 +82,10 @@ def _run(job: Job, link: Link | None) -> Result:
     run = make_run(job.settings)
     saved = link.load_checkpoint() if link and job.checkpoint else None
     if saved:
-        _resume(run, saved)
+        try:
+            _resume(run, saved)
+        except Exception as error:
+            raise ValueError(f"cannot go on from {job.checkpoint}: delete it to start this run again") from error
     probe = job.probe(run)
     run.learn([probe, _Keeper(run, job, link)] if link else [probe])
     return Result(job.settings, run.log, run.cpu_seconds, probe.findings, versions(), bool(saved))

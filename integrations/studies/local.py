@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
@@ -89,6 +90,8 @@ def _start(reports: Any, parent: int) -> None:
 def _die_with(parent: int) -> None:
     """Even if it is killed, and can tell us nothing."""
     try:
-        psutil.Process(parent).wait()
+        command = psutil.Process(parent)
+        while command.is_running() and command.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.2)
     finally:
         os._exit(1)

@@ -21,7 +21,7 @@ from .page import Section, write_page
 from .results import Result
 from .settings import BASELINE
 from .store import Study
-from .summary import ENOUGH_SEEDS, Summary, first_rewards, summarise
+from .summary import ENOUGH_SEEDS, Summary, first_rewards, only_costs, summarise
 
 COLUMNS = "strategy", "seeds", "final return", "95% interval", "P(beats none)", "verdict", "first reward", "CPU s"
 _CSV_COLUMNS = (
@@ -59,17 +59,16 @@ class Report:
 def report(folder: str | os.PathLike[str]) -> Report:
     """Summarise a study as far as it has got, and write ``results.csv`` and ``report.html`` into its folder."""
     study = Study.read(Path(folder))
-    outcomes = [(arm, seed, study.outcome(arm, seed)) for arm in study.arms for seed in study.seeds]
+    outcomes = [(arm, seed, study.outcome(arm, seed)) for arm, seeds in study.plan for seed in seeds]
     finished = [(arm, outcome) for arm, _, outcome in outcomes if isinstance(outcome, Result)]
-    failures = {
-        f"{arm.env}, {arm.algo}, {arm.label}, seed {seed}": outcome.traceback
-        for arm, seed, outcome in outcomes
-        if isinstance(outcome, Failure)
-    }
+    failures = {arm.run_name(seed): found.traceback for arm, seed, found in outcomes if isinstance(found, Failure)}
     firsts: dict[int, float] = {}  # by id of the result
-    for env in {arm.env for arm in study.arms}:
+    remarks = []
+    for env in dict.fromkeys(arm.env for arm in study.arms):
         task = [result for arm, result in finished if arm.env == env]
         firsts.update(zip(map(id, task), first_rewards(task), strict=True))
+        if only_costs(task):
+            remarks.append(f"{env} only ever costs, so its first reward is the first ending before a time limit.")
 
     def results_of(wanted: Arm) -> list[Result]:
         return [result for arm, result in finished if arm == wanted]
@@ -77,10 +76,13 @@ def report(folder: str | os.PathLike[str]) -> Report:
     rows, sections = [], []
     for (env, algo), arms in _by_task(study.arms).items():
         baseline, runs = results_of(Arm(env, algo, BASELINE)), {arm.label: results_of(arm) for arm in arms}
-        own = [summarise(arm, runs[arm.label], baseline, [firsts[id(run)] for run in runs[arm.label]]) for arm in arms]
+        own = []
+        for arm in arms:
+            results, failed = runs[arm.label], sum(a == arm and isinstance(found, Failure) for a, _, found in outcomes)
+            own.append(summarise(arm, results, baseline, [firsts[id(run)] for run in results], failed))
         rows += own
         sections.append(Section(f"{env}, {algo}", list(map(_cells, own)), runs))
-    notes = _notes(rows, [result for _, result in finished], len(failures), len(outcomes))
+    notes = _notes(rows, [result for _, result in finished], len(failures), len(outcomes)) + remarks
     with replacing(study.folder / "results.csv") as path, path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([_CSV_COLUMNS, *(_csv_row(arm, run, firsts[id(run)]) for arm, run in finished)])
     write_page(study, COLUMNS, sections, notes, failures)
@@ -100,7 +102,8 @@ def _cells(row: Summary) -> list[str]:
 
     bounds = "" if math.isnan(row.low) else f"{row.low:.4g} to {row.high:.4g}"
     figures = shown(row.iqm, ".4g"), bounds, shown(row.beats_baseline, ".2f"), row.verdict
-    return [row.strategy, str(row.seeds), *figures, shown(row.first_reward, ",.0f"), shown(row.cpu_seconds, ",.1f")]
+    seeds = f"{row.seeds} ({row.failed} failed)" if row.failed else str(row.seeds)
+    return [row.strategy, seeds, *figures, shown(row.first_reward, ",.0f"), shown(row.cpu_seconds, ",.1f")]
 
 
 def _csv_row(arm: Arm, result: Result, first_reward: float) -> list[Any]:
@@ -112,19 +115,22 @@ def _csv_row(arm: Arm, result: Result, first_reward: float) -> list[Any]:
 
 
 def _notes(rows: list[Summary], results: list[Result], failed: int, planned: int) -> list[str]:
-    silent, resumed = sum(not result.episodes for result in results), sum(result.resumed for result in results)
+    silent = sum(not math.isfinite(result.final_mean()) for result in results)
+    resumed = sum(result.resumed for result in results)
+    beyond = sum(result.log.steps > 1.1 * result.settings.steps for result in results)
     missing = planned - failed - len(results)
     notes = {
         f"There are too few seeds to tell: run at least {ENOUGH_SEEDS} an arm, and better 10.": any(
-            row.seeds < ENOUGH_SEEDS for row in rows
+            row.seeds + row.failed < ENOUGH_SEEDS for row in rows
         ),
         "'cannot tell' means that chance could explain the difference: more seeds may settle it.": any(
             row.verdict == "cannot tell" for row in rows
         ),
-        f"{failed} of {planned} runs failed, and are left out. The same command tries them again.": failed,
+        f"{failed} of {planned} runs failed, and are left out. A command that asks for them tries again.": failed,
         f"{missing} of {planned} runs are not done yet.": missing,
-        f"{silent} runs finished no episode, and so have no return.": silent,
-        f"{resumed} runs went on from a checkpoint, so a rerun would differ in detail.": resumed,
+        f"{silent} of {planned} runs finished no episode, or have no finite return, and are left out.": silent,
+        f"{beyond} of {planned} runs went over a tenth past the budget, to end a rollout: shorten n_steps.": beyond,
+        f"{resumed} of {planned} runs went on from a checkpoint, so a rerun would differ in detail.": resumed,
         "The runs used different versions of some packages.": any(r.versions != results[0].versions for r in results),
     }
     return [note for note, applies in notes.items() if applies]

@@ -16,6 +16,7 @@ from explore_plugins.checkpoint import check_header, header, replacing
 from .design import Arm, Conditions
 from .jobs import Failure
 from .results import Result
+from .settings import RunSettings
 
 FORMAT_VERSION = 1
 _MANIFEST, _LOCK = "study.json", ".lock"
@@ -25,18 +26,22 @@ _MANIFEST, _LOCK = "study.json", ".lock"
 class Study:
     folder: Path
     conditions: Conditions
-    arms: list[Arm]
-    seeds: list[int]
+    plan: list[tuple[Arm, list[int]]]  # each arm, with its seeds
+
+    @property
+    def arms(self) -> list[Arm]:
+        return [arm for arm, _ in self.plan]
 
     @classmethod
     def read(cls, folder: Path) -> "Study":
         if not (folder / _MANIFEST).exists():
             raise FileNotFoundError(f"{folder} holds no study: `explore-plugins compare` makes one")
         plain = _read(folder / _MANIFEST, "study")
-        return cls(folder, Conditions(**plain["conditions"]), [Arm(**arm) for arm in plain["arms"]], plain["seeds"])
+        plan = [(Arm(**entry["arm"]), entry["seeds"]) for entry in plain["plan"]]
+        return cls(folder, Conditions(**plain["conditions"]), plan)
 
     def extended(self) -> "Study":
-        """This study joined to the one that its folder already holds, whose conditions must be the same."""
+        """This study joined to the one that its folder already holds, whose arms must keep their settings."""
         if not (self.folder / _MANIFEST).exists():
             if self.folder.exists() and any(
                 not path.name.startswith((_LOCK, ".study.")) for path in self.folder.iterdir()
@@ -44,14 +49,19 @@ class Study:
                 raise FileExistsError(f"{self.folder} holds other files, and no study: choose another --out")
             return self
         old = Study.read(self.folder)
-        for name, value in vars(old.conditions).items():
-            if (wanted := getattr(self.conditions, name)) != value:
-                raise ValueError(
-                    f"the study in {self.folder} has {name} = {value!r}, not {wanted!r}, and results are never mixed: "
-                    "choose another --out"
-                )
-        arms = old.arms + [arm for arm in self.arms if arm not in old.arms]
-        return Study(self.folder, self.conditions, arms, sorted({*old.seeds, *self.seeds}))
+        plan = [(arm, sorted({*seeds, *self._seeds_of(arm)})) for arm, seeds in old.plan]
+        study = Study(self.folder, self.conditions, plan + [entry for entry in self.plan if entry[0] not in old.arms])
+        for arm in old.arms:
+            for name, value in vars(old.settings(arm, 0)).items():
+                if (wanted := getattr(study.settings(arm, 0), name)) != value:
+                    raise ValueError(
+                        f"the study in {self.folder} has {name} = {value!r}, not {wanted!r}, for {arm.algo} with "
+                        f"{arm.label}, and results are never mixed: choose another --out"
+                    )
+        return study
+
+    def settings(self, arm: Arm, seed: int) -> RunSettings:
+        return self.conditions.settings(arm, seed, self.arms)
 
     @contextmanager
     def opened(self) -> Iterator["Study"]:
@@ -66,11 +76,8 @@ class Study:
             study = self.extended()
             for scratch in self.folder.glob("runs/*/.seed-*"):  # of a write that was killed
                 scratch.unlink()
-            content = {
-                "conditions": asdict(study.conditions),
-                "arms": list(map(asdict, study.arms)),
-                "seeds": study.seeds,
-            }
+            plan = [{"arm": asdict(arm), "seeds": seeds} for arm, seeds in study.plan]
+            content = {"conditions": asdict(study.conditions), "plan": plan}
             _write(self.folder / _MANIFEST, "study", content, indent=2)
             yield study
 
@@ -81,6 +88,7 @@ class Study:
 
     def missing(self, arms: Sequence[Arm], seeds: Sequence[int]) -> list[tuple[Arm, int]]:
         """Seed by seed, so that a study that is stopped early has a little of every arm."""
+        arms = [arm for arm in self.arms if arm in arms]  # as they were first spelled, since 1 equals 1.0
         return [(arm, seed) for seed in seeds for arm in arms if not self.path(arm, seed, ".json").exists()]
 
     def keep(self, arm: Arm, seed: int, outcome: Result | Failure) -> None:
@@ -98,6 +106,9 @@ class Study:
         path = self.path(arm, seed, ".error.txt")
         return Failure(path.read_text(encoding="utf-8")) if path.exists() else None
 
+    def _seeds_of(self, wanted: Arm) -> list[int]:
+        return next((seeds for arm, seeds in self.plan if arm == wanted), [])
+
 
 def _write(path: Path, kind: str, content: dict[str, Any], indent: int | None = None) -> None:
     with replacing(path) as scratch:
@@ -108,6 +119,7 @@ def _read(path: Path, kind: str) -> dict[str, Any]:
     try:
         plain = json.loads(path.read_text(encoding="utf-8"))
     except ValueError as error:
-        raise ValueError(f"{path} is damaged: {error}") from None
+        advice = "restore it" if path.name == _MANIFEST else "delete it, and its run is done again"
+        raise ValueError(f"{path} is damaged ({error}): {advice}") from None
     check_header(path, plain, kind, FORMAT_VERSION)
     return plain

@@ -1,11 +1,16 @@
 """Which strategy helps on a task?"""
 
 import os
-from collections.abc import Mapping, Sequence
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import gymnasium as gym
+import numpy as np
+import torch
 from pydantic import Field
 
 from explore_plugins.options import Count, NonNegative, Seed, SmallCount, checked
@@ -15,7 +20,7 @@ from .jobs import Job, Probe
 from .reporting import Report, report
 from .run import make_run
 from .seeds import run_all
-from .settings import RunSettings
+from .settings import BASELINE, RunSettings
 from .store import Study
 
 Keywords = Mapping[str, Any] | None
@@ -43,6 +48,8 @@ def compare(
 ) -> Report:
     """Run whatever ``out`` lacks of tasks × algorithms × strategies × option values × seeds, and report on it all.
 
+    The report's ``failures`` are those of the runs that were asked for here.
+
     :param envs: Gymnasium ids, or ``module:Id``
     :param strategies: names of plugins; ``"none"`` is the baseline
     :param agent: the algorithms' keywords; under an algorithm's name, those for it alone
@@ -68,21 +75,35 @@ def compare(
     )
     axes = _names("envs", envs), _names("algos", algos), _names("strategies", strategies)
     arms = arms_of(*axes, as_stored("vary", vary))
-    asked = Study(Path(out), conditions, arms, seed_list)
-    every_arm = asked.extended().arms
-    for arm in arms:
-        if asked.missing([arm], seed_list):
-            make_run(
-                conditions.settings(arm, first_seed, every_arm)
-            ).close()  # a mistake shows before anything is stored
+    asked = Study(Path(out), conditions, [(arm, seed_list) for arm in arms])
+    joined = asked.extended()
+    if conditions.options and all(arm.strategy == BASELINE for arm in joined.arms):
+        raise ValueError(f"the strategy {BASELINE!r} takes no options: drop {', '.join(conditions.options)}")
+    with _callers_random_state():
+        for arm in arms:
+            if joined.missing([arm], seed_list):
+                make_run(joined.settings(arm, first_seed)).close()  # a mistake shows before anything is stored
 
     with asked.opened() as study:
         cells = {}
         for arm, seed in study.missing(arms, seed_list):
-            settings, checkpoint = conditions.settings(arm, seed, every_arm), study.path(arm, seed, ".checkpoint.zip")
-            cells[Job(settings, Probe, checkpoint, checkpoint_every, gym.registry.get(arm.env))] = arm, seed
+            checkpoint, spec = study.path(arm, seed, ".checkpoint.zip"), gym.registry.get(arm.env)
+            cells[Job(study.settings(arm, seed), Probe, checkpoint, checkpoint_every, spec)] = arm, seed
         run_all(list(cells), lambda job, outcome: study.keep(*cells[job], outcome), workers, scheduler, progress)
-        return report(out)
+        found, own = report(out), {arm.run_name(seed) for arm, seed in cells.values()}
+        return replace(found, failures={run: text for run, text in found.failures.items() if run in own})
+
+
+@contextmanager
+def _callers_random_state() -> Iterator[None]:
+    """Building an SB3 algorithm seeds the global generators."""
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng():
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
 
 
 def _names(what: str, names: str | Sequence[str]) -> list[str]:

@@ -21,7 +21,8 @@ class Summary:
     env: str
     algo: str
     strategy: str  # with its varied options
-    seeds: int  # that finished an episode
+    seeds: int  # that have a finite return
+    failed: int
     iqm: float  # of the final returns, with its 95% interval
     low: float
     high: float
@@ -43,30 +44,38 @@ def interval(values: np.ndarray, resamples: int = 5_000) -> tuple[Any, Any]:
     return found.confidence_interval.low, found.confidence_interval.high
 
 
-def first_rewards(task: Sequence[Result]) -> list[float]:
-    """For all runs of one task. Where steps only ever cost, as in MountainCar, the reward is the episode's end."""
-    only_costs = all(result.log.first_reward is None for result in task) and all(
-        episode.reward < 0 for result in task for episode in result.episodes
-    )
+def only_costs(task: Sequence[Result]) -> bool:
+    """Whether, in all runs of one task, the only thing to gain is an episode's end, as in MountainCar."""
+    episodes = [episode for result in task for episode in result.episodes]
+    unpaid = all(result.log.first_reward is None for result in task) and all(each.reward < 0 for each in episodes)
     # A task whose episodes all end by themselves, as DeepSea's do, has no goal in that.
-    only_costs = only_costs and not all(episode.terminated for result in task for episode in result.episodes)
-    return [(result.first_ending if only_costs else result.log.first_reward) or np.inf for result in task]
+    return unpaid and not all(episode.terminated for episode in episodes)
 
 
-def summarise(arm: Arm, results: Sequence[Result], baseline: Sequence[Result], firsts: Sequence[float]) -> Summary:
+def first_rewards(task: Sequence[Result]) -> list[float]:
+    endings = only_costs(task)
+    return [(result.first_ending if endings else result.log.first_reward) or np.inf for result in task]
+
+
+def summarise(
+    arm: Arm, results: Sequence[Result], baseline: Sequence[Result], firsts: Sequence[float], failed: int = 0
+) -> Summary:
     ours, theirs = _final_returns(results), _final_returns(baseline)
     chance, verdict = np.nan, "baseline" if arm.strategy == BASELINE else "no baseline" if len(ours) else "no result"
     if arm.strategy != BASELINE and len(ours) and len(theirs):
-        test = stats.mannwhitneyu(ours, theirs)
+        enough = min(len(ours), len(theirs)) >= ENOUGH_SEEDS
+        # Sparse rewards make ties, under which SciPy's default approximation finds differences too easily.
+        test = stats.mannwhitneyu(ours, theirs, method=stats.PermutationMethod(rng=0) if enough else "auto")
         chance = test.statistic / (len(ours) * len(theirs))
         verdict = "cannot tell" if not test.pvalue < 0.05 else "better" if chance > 0.5 else "worse"
-        if min(len(ours), len(theirs)) < ENOUGH_SEEDS:
+        if not enough:
             verdict = "too few seeds"
     centre, (low, high) = iqm(ours) if len(ours) else np.nan, interval(ours)
     medians = (np.median(values or np.nan) for values in (list(firsts), [result.cpu_seconds for result in results]))
     figures = map(float, (centre, low, high, chance))
-    return Summary(arm.env, arm.algo, arm.label, len(ours), *figures, verdict, *map(float, medians))  # type: ignore[call-arg, arg-type]
+    return Summary(arm.env, arm.algo, arm.label, len(ours), failed, *figures, verdict, *map(float, medians))  # type: ignore[call-arg, arg-type]
 
 
 def _final_returns(results: Sequence[Result]) -> np.ndarray:
-    return np.array([result.final_mean() for result in results if result.episodes])
+    finals = np.array([result.final_mean() for result in results])
+    return finals[np.isfinite(finals)]
