@@ -22,6 +22,7 @@ def paddle(seed: int, model: str, options: dict[str, Any]) -> float:
         cost=lambda obs, action, next_obs: 5 - next_obs[:, 1],
         horizon=10,
         starts="space",
+        restarts=3,  # a controller can saturate early, and the model knows when it has
         rollout_options={"n_particles": 250, "updates": 250, "learning_rate": 0.005, "support_weight": 1.5},
         seed=seed,
     )
@@ -38,7 +39,8 @@ def wet_chicken() -> None:
         ("mlp", {"hidden": (64, 64), "fit_steps": 5_000}, 5),
         ("gp", {}, 5),
     ):
-        rewards = [paddle(FIRST_SEED + seed, model, options) for seed in range(seeds)]
+        # Seeds 0 to 9 showed the need for restarts, so they are no longer fresh.
+        rewards = [paddle(FIRST_SEED + 10 + seed, model, options) for seed in range(seeds)]
         row(f"{model} {options}", f"{np.mean(rewards):.3f}", listed(rewards, ".2f"))
 
 
