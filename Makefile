@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup test lint demo
+.PHONY: setup test lint docs demo combinations installs oldest
 
 setup: .venv/installed
 
@@ -18,5 +18,17 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+docs: setup
+	$(BIN)/mkdocs build --strict
+
 demo: setup
 	$(BIN)/python examples/demo.py
+
+combinations: setup
+	FULL_PRODUCT=1 $(BIN)/python -m pytest -n 2 tests/test_combinations.py
+
+installs: setup
+	$(BIN)/python .ci/installs.py
+
+oldest:
+	PYTHON=$(PYTHON) .ci/oldest

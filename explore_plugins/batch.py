@@ -66,13 +66,13 @@ class Batch:
     def __getitem__(self, index: Any) -> "Batch":
         return Batch(self.context, self.features[index], self.raw[index], self._source and self._source[index])
 
-    def column(self) -> "Batch":
+    def _column(self) -> "Batch":
         """The valid transitions alone, step by step and env by env, shaped ``(n, 1)``."""
         steps, envs = np.nonzero(self.raw.valid)
         return self[steps[:, None], envs[:, None]]
 
     @staticmethod
-    def concatenate(parts: Sequence["Batch"]) -> "Batch":
+    def _concatenate(parts: Sequence["Batch"]) -> "Batch":
         features = np.concatenate([part.features for part in parts])
         return Batch(parts[0].context, features, Transitions.concatenate([part.raw for part in parts]))
 

@@ -60,7 +60,7 @@ class Block:
         columns = []
         for _, run in groupby(self.parts, key=lambda part: part[1].shape[1]):  # the envs may change in number
             batch, scores, bonuses = _join(list(run))
-            columns.append((batch.column(), scores[batch.raw.valid, None], bonuses[batch.raw.valid, None]))
+            columns.append((batch._column(), scores[batch.raw.valid, None], bonuses[batch.raw.valid, None]))
         return _join(columns)
 
     def state_dict(self) -> dict[str, Any]:
@@ -80,4 +80,4 @@ class Block:
 
 def _join(parts: list[tuple[Batch, np.ndarray, np.ndarray]]) -> tuple[Batch, np.ndarray, np.ndarray]:
     batches, scores, bonuses = zip(*parts, strict=True)
-    return Batch.concatenate(batches), np.concatenate(scores), np.concatenate(bonuses)
+    return Batch._concatenate(batches), np.concatenate(scores), np.concatenate(bonuses)

@@ -3,6 +3,7 @@
 import copy
 import os
 import uuid
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -39,11 +40,23 @@ def write(path: PathLike, kind: str, version: int, content: dict[str, Any]) -> N
 def read(path: PathLike, kind: str, version: int) -> dict[str, Any]:
     with open(path, "rb") as file:
         try:
+            if zipfile.ZipFile(file).testzip():  # torch reads past a wrong checksum
+                raise zipfile.BadZipFile("a checksum is wrong")
+            file.seek(0)
             packed = torch.load(file, map_location="cpu", weights_only=True)
         except Exception as error:  # torch has no one error for a file that it cannot parse
             raise ValueError(f"{path} is damaged, or is not an explore-plugins {kind} file") from error
     check_header(path, packed, kind, version)
     return _unpack(packed["content"])
+
+
+@contextmanager
+def fitting(path: PathLike, plugin: str) -> Iterator[None]:
+    """Name the cause when a plugin refuses the state that was saved for it, as after its class has changed."""
+    try:
+        yield
+    except (RuntimeError, KeyError) as error:
+        raise ValueError(f"the state in {path} does not fit {plugin}: {error}") from error
 
 
 def header(kind: str, version: int) -> dict[str, Any]:

@@ -192,10 +192,8 @@ class Explorer:
             obs_keys=saved["obs_keys"],
             **saved["features"] or {"encoder": encoder},
         )
-        try:
+        with checkpoint.fitting(path, f"bonus {scorer.name!r}"):
             explorer._load(saved["encoder"], saved["state"], saved["block"])
-        except (RuntimeError, KeyError) as error:
-            raise ValueError(f"the state in {path} does not fit bonus {scorer.name!r}: {error}") from error
         return explorer
 
     def _adopt(self, seed: int | None = None, device: torch.device | None = None) -> None:

@@ -53,8 +53,8 @@ class WorldModel:
         if not isinstance(observation_space, gym.spaces.Box) or is_image(observation_space):
             raise TypeError(f"a model needs Box observations that are not images, not {observation_space}")
         self.observation_space, self.action_space, self.device = observation_space, action_space, device
-        self.version = 0  # rises whenever the model learns
-        self._recipe, self._reward, self._termination, self.holdout = recipe, reward, termination, holdout
+        self._version = 0  # rises whenever the model learns
+        self._recipe, self._reward, self._termination, self._holdout = recipe, reward, termination, holdout
         with private_randomness(seed) as generator:
             self._encoder = Encoder(observation_space, action_space, device, generator)
             self.context = self._encoder.context
@@ -131,13 +131,13 @@ class WorldModel:
         obs, action, _ = self._held_out_parts()
         return self._uncertainty(obs, action) if len(obs) else obs.new_zeros(0)
 
-    def real_observations(self, n: int) -> torch.Tensor:
+    def _real_observations(self, n: int) -> torch.Tensor:
         """n observations, drawn from the training data."""
         self._require_fitted()
         rows = self.dynamics.pool.rows[self.dynamics.random_rows(n)]
         return rows[:, : self.context.obs_dim].reshape(n, *self.observation_space.shape)
 
-    def reseed(self, seed: int) -> None:
+    def _reseed(self, seed: int) -> None:
         """Restart the random numbers behind training and sampling."""
         self.context.generator.manual_seed(hashed_seeds(seed)[0])
 
@@ -148,7 +148,7 @@ class WorldModel:
             "observation_space": space_to_plain(self.observation_space),
             "action_space": space_to_plain(self.action_space),
             "functions": {"reward": bool(self._reward), "termination": bool(self._termination)},
-            "holdout": self.holdout,
+            "holdout": self._holdout,
             "state": self._state(),
         }
         checkpoint.write(path, "model", FORMAT_VERSION, content)
@@ -172,12 +172,13 @@ class WorldModel:
         recipe = Recipe.from_plain("model", saved["model"], model, options)
         spaces = space_from_plain(saved["observation_space"]), space_from_plain(saved["action_space"])
         world = cls(recipe, *spaces, reward, termination, saved["holdout"], 0, usable_device(device))
-        world._restore(saved["state"])
+        with checkpoint.fitting(path, f"model {recipe.name!r}"):
+            world._restore(saved["state"])
         return world
 
     def _learn(self, transitions: Transitions, steps: int, forget: bool) -> dict[str, float]:
         steps = checked("steps", TrainSteps, steps)
-        batch = self._encoder(transitions).column()
+        batch = self._encoder(transitions)._column()
         if not len(batch.features) and (forget or not self.dynamics.fitted):
             raise ValueError("there are no valid transitions to learn from")
         before = checkpoint.snapshot(self._state())
@@ -202,14 +203,14 @@ class WorldModel:
             raise
         finally:
             self.dynamics.eval()
-        self.version += 1
+        self._version += 1
         return metrics | self._held_out_error()
 
     def _hold_out(self, batch: Batch) -> Batch:
         """Set a random share aside, and return the rest."""
         luck = torch.rand(len(batch.features), generator=self.context.generator).numpy()
-        held = luck < self.holdout
-        if self.holdout and not self._held_out.added and len(held):
+        held = luck < self._holdout
+        if self._holdout and not self._held_out.added and len(held):
             held[luck.argmin()] = True  # there should be something to measure by,
         if not self.dynamics.fitted:
             held[luck.argmax()] = False  # and there must be something to train on
@@ -256,13 +257,13 @@ class WorldModel:
         return {
             "modules": checkpoint.module_state(self._modules),
             "generator": self.context.generator.get_state(),
-            "version": self.version,
+            "version": self._version,
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
         checkpoint.load_module_state(self._modules, state["modules"])
         self.context.generator.set_state(state["generator"])
-        self.version = state["version"]
+        self._version = state["version"]
 
 
 def make_model(

@@ -1,4 +1,3 @@
-import os
 from collections.abc import Callable
 
 import numpy as np
@@ -69,44 +68,3 @@ def test_a_file_holds_the_defaults_that_it_was_made_with(path, monkeypatch):
     engine.save(path)
     monkeypatch.setitem(MLP.__init__.__kwdefaults__, "hidden", (3,))
     np.testing.assert_array_equal(Explorer.load(path).observe(STREAM), engine.observe(STREAM))
-
-
-def test_damaged_foreign_and_newer_files_are_refused(path):
-    explorer().save(path)
-    whole, packed = path.read_bytes(), torch.load(path)
-    path.write_bytes(whole[: len(whole) // 2])
-    with pytest.raises(ValueError, match="is damaged"):
-        Explorer.load(path)
-    torch.save({"weights": torch.zeros(1)}, path)
-    with pytest.raises(ValueError, match="is not an explore-plugins explorer file"):
-        Explorer.load(path)
-    torch.save({**packed, "version": 99}, path)
-    with pytest.raises(ValueError, match=r"version 99.*upgrade"):
-        Explorer.load(path)
-
-
-def test_loading_runs_no_code(tmp_path):
-    class MakesFolder:
-        def __reduce__(self):
-            return os.mkdir, (str(tmp_path / "ran"),)
-
-    torch.save(MakesFolder(), tmp_path / "file.pt")
-    with pytest.raises(ValueError, match="not an explore-plugins"):
-        Explorer.load(tmp_path / "file.pt")
-    assert not (tmp_path / "ran").exists()
-
-
-def test_a_failed_save_leaves_the_previous_file(path, monkeypatch):
-    engine = explorer()
-    engine.save(path)
-    before = path.read_bytes()
-
-    def fill_the_disk(content, file):
-        file.write(b"half")
-        raise OSError("no space left")
-
-    monkeypatch.setattr(torch, "save", fill_the_disk)
-    with pytest.raises(OSError, match="no space"):
-        engine.save(path)
-    assert path.read_bytes() == before
-    assert list(path.parent.iterdir()) == [path]

@@ -14,7 +14,7 @@ from explore_plugins.rollouts.pathwise import Pathwise
 
 from .helpers import ROOT, modules
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
 pytestmark = pytest.mark.usefixtures("clean_registry")
 

@@ -12,7 +12,8 @@ from torch import nn
 from .stats import Standardizer
 
 AngleColumns = Annotated[
-    tuple[Annotated[int, Field(ge=0)], ...], Field(description="the observation's features that are angles, in radians")
+    tuple[Annotated[int, Field(ge=0, le=100_000)], ...],
+    Field(description="the observation's features that are angles, in radians"),
 ]
 
 

@@ -10,10 +10,12 @@ from torch import nn
 from torch.nn.functional import softplus
 
 from ..options import Positive, Share, about
+from .layers import require_bounded
 
 MixtureShare = Annotated[Share, about("the share of the prior's narrow part; 0 for a plain Gaussian")]
 NarrowSd = Annotated[Positive, about("spread of the prior's narrow part")]
 Layers = list[tuple[torch.Tensor, torch.Tensor]]
+_DRAWS_AT_ONCE = 16  # about; each is as large as the network
 
 
 class BayesianMLP(nn.Module):
@@ -24,6 +26,7 @@ class BayesianMLP(nn.Module):
 
     def __init__(self, sizes: Sequence[int], initial_sd: float, activation: type[nn.Module] = nn.ReLU) -> None:
         super().__init__()
+        require_bounded(sizes, _DRAWS_AT_ONCE)
         self.activation = activation()
         self.shapes = list(pairwise(sizes))
         self.counts = [count for m, n in self.shapes for count in (m * n, n)]

@@ -8,10 +8,21 @@ import torch
 from torch import nn
 
 _WIDE = 256  # inputs from which it pays to look for zeros
+_MAX_WEIGHTS = 2**27  # with gradients and Adam's moments, 2 GiB
+
+
+def require_bounded(sizes: Sequence[int], copies: int = 1) -> None:
+    """Options that are each within their bounds can still multiply into a network that exhausts memory."""
+    if (weights := copies * sum(m * n for m, n in pairwise(sizes))) > _MAX_WEIGHTS:
+        raise ValueError(
+            f"{copies} network(s) of sizes {list(sizes)} would have {weights:,} weights, and the limit is "
+            f"{_MAX_WEIGHTS:,}: use fewer or narrower layers, or fewer members"
+        )
 
 
 def mlp(sizes: Sequence[int], activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
     """Linear layers through ``sizes``, with an activation after all but the last."""
+    require_bounded(sizes)
     layers = [layer for m, n in pairwise(sizes) for layer in (nn.Linear(m, n), activation())]
     return nn.Sequential(*layers[:-1])
 
@@ -30,6 +41,7 @@ class EnsembleMLP(nn.Module):
 
     def __init__(self, members: int, sizes: Sequence[int], activation: type[nn.Module] = nn.ReLU) -> None:
         super().__init__()
+        require_bounded(sizes, members)
         (inputs, width), *later = pairwise(sizes)
         # The first layer's members lie side by side, so that a shared input takes one plain matmul.
         self.first_weight = nn.Parameter(torch.randn(inputs, members * width) / math.sqrt(inputs))

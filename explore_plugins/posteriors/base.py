@@ -13,7 +13,7 @@ from ..nn.layers import mlp
 from ..options import Fraction, SmallCount, about, checked
 
 MaskProb = Annotated[Fraction, Field(gt=0), about("the chance that a member learns from a transition")]
-SharedLayers = Annotated[int, Field(ge=0), about("how many of net_arch's layers belong to the shared trunk")]
+SharedLayers = Annotated[int, Field(ge=0, le=32), about("how many of net_arch's layers belong to the shared trunk")]
 
 
 @dataclass(frozen=True)

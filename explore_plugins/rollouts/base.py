@@ -62,9 +62,9 @@ class Rollout(nn.Module):
     def advance(self, obs: np.ndarray, action: Any, draws: torch.Tensor) -> tuple[np.ndarray, ...]:
         """``step`` on arrays, for adapters. A step that is not finite is cut, and goes nowhere."""
         model = self.context.model
-        if self._calibrated != model.version:
+        if self._calibrated != model._version:
             self.calibrate()
-            self._calibrated = model.version
+            self._calibrated = model._version
         inputs = map_arrays(lambda array: torch.as_tensor(array, device=model.device), (obs.astype(np.float32), action))
         step = self.step(inputs[0], inputs[1], draws)
         next_obs, reward, terminated, cut = (part.numpy(force=True).copy() for part in step)

@@ -32,7 +32,7 @@ class Particles(Pathwise):
     ) -> None:
         super().__init__(context, **keywords)
         self.cut = cut and context.model.dynamics.has_epistemic and context.problem is None
-        if self.cut and not context.model.holdout:
+        if self.cut and not context.model._holdout:
             raise ValueError(_NO_HELD_OUT)
         self.whole_numbers = context.model.observation_space.dtype.kind != "f"
         self.quantile, self.tolerance, self.threshold = quantile, tolerance, torch.inf

@@ -182,7 +182,8 @@ class PolicySearch:
             Recipe.from_plain("rollout", saved["rollout"], rollout, None),
         )
         agent._build(task, *recipes, saved["settings"], 0, device)
-        agent._restore(saved["state"])
+        with checkpoint.fitting(path, f"model {recipes[0].name!r} or rollout {recipes[1].name!r}"):
+            agent._restore(saved["state"])
         return agent
 
     def __repr__(self) -> str:

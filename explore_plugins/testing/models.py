@@ -30,7 +30,7 @@ class ModelChecks(Checks):
 
     def taught(self, model: DynamicsModel | None = None) -> DynamicsModel:
         model = self.fresh() if model is None else model
-        model.train().update(self.encoder(random_stream(steps=20)).column())
+        model.train().update(self.encoder(random_stream(steps=20))._column())
         return model.eval()
 
     def moments(self, model: DynamicsModel, rows: slice = slice(None)) -> tuple[torch.Tensor, ...]:
@@ -52,7 +52,7 @@ class ModelChecks(Checks):
 
     def check_metrics_and_claims(self) -> None:
         model = self.fresh()
-        metrics = model.train().update(self.encoder(random_stream(steps=20)).column()) or {}
+        metrics = model.train().update(self.encoder(random_stream(steps=20))._column()) or {}
         require(
             isinstance(metrics, dict) and all(torch.as_tensor(value).isfinite() for value in metrics.values()),
             "learn() must return a dict of finite numbers.",

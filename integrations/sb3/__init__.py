@@ -5,6 +5,7 @@ from .companions import BonusLogger, ExplorerCheckpointCallback
 from .model_env import ModelVecEnv
 from .model_loop import learn_in_model
 from .rollout_callback import RolloutCallback
+from .thompson_buffer import ThompsonBuffer
 from .thompson_factory import thompson
 from .thompson_policy import ThompsonPolicy
 from .vec_bonus import VecExplorationBonus
@@ -15,6 +16,7 @@ __all__ = [
     "ExplorerCheckpointCallback",
     "ModelVecEnv",
     "RolloutCallback",
+    "ThompsonBuffer",
     "ThompsonPolicy",
     "VecExplorationBonus",
     "learn_in_model",

@@ -52,10 +52,10 @@ class ModelVecEnv(VecEnv):
 
     def reset(self) -> np.ndarray:
         if self._seeds[0] is not None:
-            self.model.reseed(self._seeds[0])
+            self.model._reseed(self._seeds[0])
             self._reset_seeds()
         self._obs, self._ages = self._new_starts(self.num_envs), np.zeros(self.num_envs, int)
-        self._draws, self._drawn_for = self.model.draw(self.num_envs), self.model.version
+        self._draws, self._drawn_for = self.model.draw(self.num_envs), self.model._version
         return self._obs.copy()
 
     def step_async(self, actions: np.ndarray) -> None:
@@ -64,8 +64,8 @@ class ModelVecEnv(VecEnv):
         self._actions = copied(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
-        if self._drawn_for != self.model.version:
-            self._draws, self._drawn_for = self.model.draw(self.num_envs), self.model.version
+        if self._drawn_for != self.model._version:
+            self._draws, self._drawn_for = self.model.draw(self.num_envs), self.model._version
         next_obs, reward, terminated, cut = self.rollout.advance(self._obs, self._actions, self._draws)
         self._obs = next_obs.astype(self._obs.dtype)
         self._ages += 1
@@ -84,7 +84,7 @@ class ModelVecEnv(VecEnv):
 
     def _new_starts(self, n: int) -> np.ndarray:
         if self.starts is None:
-            return self.model.real_observations(n).numpy(force=True).astype(self.observation_space.dtype)
+            return self.model._real_observations(n).numpy(force=True).astype(self.observation_space.dtype)
         return self.starts[self.model.context.randint(len(self.starts), n).numpy(force=True)]
 
     def close(self) -> None:

@@ -129,7 +129,7 @@ class RolloutCallback(RecordingCallback):
         assert isinstance(algorithm, OffPolicyAlgorithm)
         if len(self._recorder) * algorithm.n_envs >= self.update_every:
             self._update_model()
-        if self._imagined_for != world.version and self.ratio and algorithm.num_timesteps > algorithm.learning_starts:
+        if self._imagined_for != world._version and self.ratio and algorithm.num_timesteps > algorithm.learning_starts:
             self._imagine(algorithm)
         if self._imagined is not None:
             MixedBuffer(algorithm, self._imagined, self.ratio)
@@ -150,13 +150,13 @@ class RolloutCallback(RecordingCallback):
 
     def _imagine(self, algorithm: OffPolicyAlgorithm) -> None:
         world = self.world_model
-        starts = world.real_observations(self.n_rollouts).numpy(force=True)
+        starts = world._real_observations(self.n_rollouts).numpy(force=True)
         transitions = self._rollout.run(starts, self._policy, self.horizon)
         count = len(transitions.reward)
         if not count:
             warnings.warn("every imagined step was cut, so the agent learns from real ones alone", stacklevel=2)
         self._imagined = as_replay_buffer(algorithm, transitions) if count else None
-        self._imagined_for = world.version
+        self._imagined_for = world._version
         self._metrics["rollout_length"] = count / self.n_rollouts
 
     def _policy(self, obs: np.ndarray) -> np.ndarray:

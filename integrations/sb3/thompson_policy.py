@@ -42,8 +42,8 @@ class ThompsonPolicy(BasePolicy):
         action_space: spaces.Space,
         lr_schedule: Schedule,
         *,
-        posterior: str | type[Posterior],
-        posterior_options: dict[str, Any],
+        posterior: str | type[Posterior] = "bootstrap",
+        posterior_options: dict[str, Any] | None = None,
         net_arch: list[int] | None = None,
         activation_fn: type[nn.Module] = nn.ReLU,
         features_extractor_class: type[BaseFeaturesExtractor] | None = None,
@@ -100,6 +100,9 @@ class ThompsonPolicy(BasePolicy):
         self._training_draws, self._other_draws = EpisodeDraws(seeds[0]), EpisodeDraws(seeds[1])
         self._episodes, self._step = np.zeros(1, int), 0  # as of the last training action
         if algorithm:
+            # Named in a config file, the policy may lack defaults that its saved form must keep.
+            complete = {"posterior": self._recipe.plugin, "posterior_options": self._recipe.options}
+            algorithm.policy_kwargs = algorithm.policy_kwargs | complete
             if algorithm.n_steps > 1:
                 raise ValueError("DQN ignores its n_steps here: write thompson(..., n_steps=n) instead")
             _thompson_buffer(algorithm).prepare(posterior.n_members, posterior.mask_prob, algorithm.gamma, seeds[2])

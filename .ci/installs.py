@@ -1,0 +1,42 @@
+"""Install the last commit from a wheel, an sdist and a git URL, each in a fresh environment, and use it as a user."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+ENVIRONMENT = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+
+
+def run(folder: Path, *command: object) -> None:
+    subprocess.run(list(map(str, command)), cwd=folder, env=ENVIRONMENT, check=True, stdout=subprocess.DEVNULL)
+
+
+def use(source: object, readme: str) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        project, programs = Path(name), Path(name) / "venv" / "bin"
+        run(project, sys.executable, "-m", "venv", "venv")
+        run(project, programs / "pip", "install", "--no-compile", "--constraint", ROOT / "constraints.txt", source)
+        (project / "wrappers.py").write_text("MINE = True\n")
+        snippets = re.sub(r"\b\d+_000\b", "300", "\n".join(re.findall(r"```python\n(.*?)```", readme, re.DOTALL)))
+        checks = "from wrappers import MINE\nimport explore_plugins\nassert 'site-packages' in explore_plugins.__file__"
+        (project / "main.py").write_text(f"{snippets}\n{checks}\n")
+        run(project, programs / "python", "main.py")
+        run(
+            project,
+            programs / "explore-plugins",
+            *["train", "MountainCar-v0", "--steps", "300", "--out", "a", "--no-progress"],
+        )
+        assert (project / "a" / "explorer.pt").exists()
+    print("works from", source, flush=True)
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    clone = Path(scratch) / "clone"
+    run(ROOT, "git", "clone", "--quiet", ROOT, clone)
+    run(clone, sys.executable, "-m", "build")
+    for source in (*sorted((clone / "dist").iterdir()), f"git+{clone.as_uri()}"):
+        use(source, (clone / "README.md").read_text(encoding="utf-8"))

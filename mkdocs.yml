@@ -1,0 +1,29 @@
+site_name: explore-plugins
+theme: readthedocs
+nav:
+  - index.md
+  - Attaching a strategy: [adapters.md, bonuses.md, encoders.md, thompson.md, rollouts.md, search.md]
+  - Building on it: [explorer.md, models.md, other-tools.md, plugins.md]
+  - Running experiments: [cli.md, studies.md, tasks.md]
+  - Reference: [api.md, compatibility.md, benchmarks.md, architecture.md]
+validation:
+  anchors: warn
+  omitted_files: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            force_inspection: true  # two subpackages lie outside the package's folder
+            docstring_style: sphinx
+            docstring_options: {warnings: false}
+            filters: ["!^_"]
+            heading_level: 3
+            members_order: source
+            merge_init_into_class: true
+            show_bases: false
+            show_if_no_docstring: true
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false

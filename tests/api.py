@@ -1,0 +1,52 @@
+"""The public API as text. After adding to it, run ``python -m tests.api``."""
+
+import inspect
+import re
+from importlib import import_module
+
+import gymnasium as gym
+import typer
+
+from explore_plugins import available, registry
+from explore_plugins.bonuses.assembly import ENCODERS
+from explore_plugins.integrations.studies import cli
+from explore_plugins.options import options_of
+from explore_plugins.rollouts.controllers import CONTROLLERS
+
+from .helpers import ROOT
+
+LISTING = ROOT / "tests" / "api.txt"
+PAGE = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+MODULES = re.findall(r"^## (.*)", PAGE, re.MULTILINE)
+MEMBERS = dict(re.findall(r"^::: (\S+)(?:\n +options: \{members: \[(.*)\]\})?", PAGE, re.MULTILINE))
+BUILT_BY_US = ("Batch", "Context", "WorldModel", "ThompsonBuffer", "ConformanceError")
+
+
+def exported():
+    return [f"{module}.{name}" for module in MODULES for name in import_module(module).__all__]
+
+
+def call(thing):
+    if not callable(thing):
+        return ""
+    parameters = [p.replace(annotation=p.empty) for p in inspect.signature(thing).parameters.values()]
+    return re.sub(r"<class '[\w.]*\.(\w+)'>", r"\1", str(inspect.Signature(parameters)))
+
+
+def lines():
+    for path in exported():
+        module, _, name = path.rpartition(".")
+        thing = getattr(import_module(module), name)
+        yield path + (call(thing) if path in MEMBERS and name not in BUILT_BY_US else "")
+        for member in MEMBERS.get(path, "").replace(",", "").split():
+            yield f"    .{member}{call(getattr(thing, member))}"
+    plugins = {f"{kind}:{name}": registry.resolve(kind, name) for kind in registry.KINDS for name in available(kind)}
+    for name, cls in (plugins | ENCODERS | CONTROLLERS).items():
+        yield f"{name}({', '.join(options_of(cls))})"
+    for name, command in typer.main.get_command(cli.app).commands.items():
+        yield " ".join(["explore-plugins", name, *(flag for p in command.params for flag in p.opts + p.secondary_opts)])
+    yield from (name for name in gym.registry if name.startswith("Explore/"))
+
+
+if __name__ == "__main__":
+    LISTING.write_text("\n".join(lines()) + "\n", encoding="utf-8")
