@@ -18,7 +18,10 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# mkdocstrings reads the package as it is laid out once installed.
 docs: setup
+	rm -rf build/api && mkdir -p build/api
+	cp -r explore_plugins build/api && cp -r wrappers integrations build/api/explore_plugins
 	$(BIN)/mkdocs build --strict
 
 demo: setup

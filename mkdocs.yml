@@ -14,8 +14,8 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
+          paths: [build/api]  # which make docs assembles
           options:
-            force_inspection: true  # two subpackages lie outside the package's folder
             docstring_style: sphinx
             docstring_options: {warnings: false}
             filters: ["!^_"]

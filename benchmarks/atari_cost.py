@@ -1,11 +1,10 @@
 """What does a bonus cost on pixels? It needs ``pip install ale-py opencv-python-headless``."""
 
 import multiprocessing
-import resource
 from concurrent.futures import ProcessPoolExecutor
 
 import torch
-from common import cpu_seconds, main, row
+from common import cpu_seconds, main, peak_mib, row
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_atari_env
 from stable_baselines3.common.vec_env import VecFrameStack
@@ -27,7 +26,7 @@ def turn() -> tuple[float, float]:
     """The CPU seconds of one rollout and update, and the process's peak MiB so far."""
     model, callback = _learner
     seconds = cpu_seconds(lambda: model.learn(ENVS * STEPS, callback, reset_num_timesteps=False))
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return seconds, peak_mib()
 
 
 def montezuma() -> None:

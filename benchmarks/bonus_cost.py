@@ -1,13 +1,12 @@
 """What does VIME cost? Usage: python benchmarks/bonus_cost.py [part ...]"""
 
-import resource
 from collections.abc import Callable
 from functools import partial
 
 import gymnasium as gym
 import numpy as np
 import torch
-from common import cpu_seconds, main, row
+from common import cpu_seconds, main, peak_mib, row
 from stable_baselines3 import PPO
 
 from explore_plugins import Explorer
@@ -93,7 +92,7 @@ def growth() -> None:
     ages, explorers, peaks = (100_000, 1_000_000), [], []
     for steps in ages:
         explorers.append(aged(steps))
-        peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+        peaks.append(peak_mib())
     turns = [[cpu_seconds(partial(explorer.observe, stream)) for explorer in explorers] for _ in range(20)]
     for steps, peak, seconds in zip(ages, peaks, np.median(turns, 0), strict=True):
         row(f"{steps:,}", f"{peak:.1f}", f"{seconds / ROLLOUT * 1e6:.1f}")

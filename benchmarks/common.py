@@ -1,6 +1,7 @@
 """What the benchmarks share: the agents' settings, the seeds, and the summaries."""
 
 import os
+import resource
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -94,6 +95,11 @@ def cpu_seconds(work: Callable[[], object]) -> float:
     start = time.process_time()
     work()
     return time.process_time() - start
+
+
+def peak_mib() -> float:
+    """The most memory that this process has held, on Linux."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def row(*cells: object) -> None:

@@ -7,23 +7,36 @@ from pathlib import Path
 
 import numpy as np
 from common import listed, main, row
+from matplotlib.figure import Figure
+
+ROOT = Path(__file__).parent.parent
 
 
-def final_return(source: str, seed: int) -> float:
+def episodes(source: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The step at which each training episode ended, and its return."""
     names: dict = {}
     with contextlib.redirect_stdout(io.StringIO()):
         exec(source.replace("seed=0", f"seed={seed}"), names)
-    return float(np.mean([episode["r"] for episode in names["model"].ep_info_buffer][-10:]))
+    ask = names["model"].get_env().env_method
+    return np.cumsum(ask("get_episode_lengths")[0]), np.array(ask("get_episode_rewards")[0])
 
 
 def snippet() -> None:
-    """snippet | mean return of the last 10 episodes | by seed; seed 0 is the snippet as printed"""
-    readme = (Path(__file__).parent.parent / "README.md").read_text(encoding="utf-8")
-    printed = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)[0]
+    """snippet | mean return of the last 10 episodes | by seed, of which 0 is as printed; draws docs/readme.png"""
+    printed = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)[0]
     without = "\n".join(line for line in printed.splitlines() if "ExplorationBonus" not in line)
-    for label, source in (("as printed", printed), ("without its two lines", without)):
-        returns = [final_return(source, seed) for seed in range(3)]
-        row(label, f"{np.mean(returns):.1f}", listed(returns, ".1f"))
+    figure = Figure(figsize=(7, 2.4), layout="constrained")
+    axes = figure.add_subplot(xlabel="steps of PPO on MountainCar-v0, 3 seeds", ylabel="return, over 10 episodes")
+    for label, source, colour in (("with the two lines", printed, "C0"), ("without", without, "C3")):
+        finals = []
+        for seed in range(3):
+            steps, returns = episodes(source, seed)
+            smooth = np.convolve(returns, np.full(10, 0.1), "valid")
+            axes.plot(steps[9:], smooth, color=colour, label=None if seed else label)
+            finals.append(smooth[-1])
+        row(label, f"{np.mean(finals):.1f}", listed(finals, ".1f"))
+    axes.legend(frameon=False)
+    figure.savefig(ROOT / "docs" / "readme.png", dpi=100)
 
 
 if __name__ == "__main__":

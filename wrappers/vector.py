@@ -18,7 +18,8 @@ class VectorExplorationBonus(VectorWrapper):
 
     >>> envs = VectorExplorationBonus(gym.make_vec("MountainCar-v0", 2), "vime")
     >>> _ = envs.reset(seed=0)
-    >>> envs.step(np.array([0, 2]))[-1]["extrinsic_reward"].tolist()
+    >>> *_, info = envs.step(np.array([0, 2]))
+    >>> info["extrinsic_reward"].tolist()
     [-1.0, -1.0]
 
     :param bonus: a bonus's name or class, or a ready ``Explorer``
