@@ -275,7 +275,7 @@ def test_a_new_callback_learns_from_a_filled_buffer_and_a_copy_keeps_its_model()
         (lambda: RolloutCallback(ratio=2), "ratio cannot be 2"),
         (lambda: RolloutCallback(member=2), "its options are members.*holdout.*horizon"),
         (lambda: RolloutCallback(drift(), holdout=0.5), "has its own settings"),
-        (lambda: ModelVecEnv(drift(), np.zeros((4, 3))), "starts must be"),
+        (lambda: ModelVecEnv(drift(), np.zeros((4, 3))), "starts has shape"),
         (lambda: learn_in_model(tiny(PPO, Clock()), Clock(), 10), "must be a ModelVecEnv"),
     ],
 )
