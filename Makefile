@@ -30,8 +30,8 @@ demo: setup
 combinations: setup
 	FULL_PRODUCT=1 $(BIN)/python -m pytest -n 2 tests/test_combinations.py
 
-installs: setup
-	$(BIN)/python .ci/installs.py
+installs:
+	$(PYTHON) .ci/installs.py
 
 oldest:
 	PYTHON=$(PYTHON) .ci/oldest

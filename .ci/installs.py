@@ -37,6 +37,9 @@ def use(source: object, readme: str) -> None:
 with tempfile.TemporaryDirectory() as scratch:
     clone = Path(scratch) / "clone"
     run(ROOT, "git", "clone", "--quiet", ROOT, clone)
-    run(clone, sys.executable, "-m", "build")
+    builder = Path(scratch) / "builder"  # not .venv, since CI has room for only one torch at a time
+    run(clone, sys.executable, "-m", "venv", builder)
+    run(clone, builder / "bin" / "pip", "install", "--constraint", "constraints.txt", "build")
+    run(clone, builder / "bin" / "python", "-m", "build")
     for source in (*sorted((clone / "dist").iterdir()), f"git+{clone.as_uri()}"):
         use(source, (clone / "README.md").read_text(encoding="utf-8"))

@@ -39,7 +39,7 @@ def wet_chicken() -> None:
         ("mlp", {"hidden": (64, 64), "fit_steps": 5_000}, 5),
         ("gp", {}, 5),
     ):
-        # Seeds 0 to 9 showed the need for restarts, so they are no longer fresh.
+        # Seeds 0 to 9 count as tuning seeds here: restarts was chosen on them.
         rewards = [paddle(FIRST_SEED + 10 + seed, model, options) for seed in range(seeds)]
         row(f"{model} {options}", f"{np.mean(rewards):.3f}", listed(rewards, ".2f"))
 

@@ -9,10 +9,9 @@ import numpy as np
 
 from .bonuses.assembly import Assembly
 from .bonuses.base import Bonus
-from .explorer import Explorer, ObsKeys
+from .explorer import Explorer, checked_settings
 from .options import NonNegative, checked
 from .recipe import other_keywords
-from .schedules import checked_weight
 from .spaces import picked, same_layout
 from .transitions import join_arrays, map_arrays
 
@@ -48,8 +47,7 @@ def check_settings(bonus: BonusLike, keywords: dict[str, Any]) -> None:
         call.apply_defaults()
         with other_keywords(Explorer):
             Assembly.of(**{key: call.arguments[key] for key in inspect.signature(Assembly.of).parameters})
-        checked("obs_keys", ObsKeys, call.arguments["obs_keys"])
-        checked_weight(call.arguments["weight"])
+        checked_settings(**call.arguments)
     else:
         refuse_keywords("Explorer", keywords)
 

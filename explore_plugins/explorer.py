@@ -28,6 +28,16 @@ FORMAT_VERSION = 1
 ObsKeys = Annotated[
     tuple[str, ...] | None, Field(min_length=1), BeforeValidator(lambda keys: [keys] if isinstance(keys, str) else keys)
 ]
+_SETTINGS = {"obs_keys": ObsKeys, "frozen": bool, "update_every": Count, "seed": Seed | None}
+
+
+def checked_settings(*, weight: Weight, device: str | torch.device | None, **others: Any) -> dict[str, Any]:
+    """Those of an explorer's keywords that reach no plugin, as it keeps them."""
+    plain = {name: checked(name, annotation, others[name]) for name, annotation in _SETTINGS.items()}
+    return plain | {
+        "weight": checked_weight(weight),
+        "device": None if device in (None, "auto") else usable_device(device),
+    }
 
 
 class Explorer:
@@ -74,21 +84,25 @@ class Explorer:
             self._assembly = Assembly.of(
                 bonus, normalizer, encoder, options, normalizer_options, encoder_options, loose_options
             )
-        self._obs_keys: tuple[str, ...] | None = checked("obs_keys", ObsKeys, obs_keys)
+        settings = checked_settings(
+            weight=weight, device=device, obs_keys=obs_keys, frozen=frozen, update_every=update_every, seed=seed
+        )
+        self._obs_keys: tuple[str, ...] | None = settings["obs_keys"]
         self.observation_space = picked(observation_space, self._obs_keys)
         self.action_space = action_space
-        self.weight = weight
-        self.frozen: bool = checked("frozen", bool, frozen)
+        self.weight = settings["weight"]
+        self.frozen: bool = settings["frozen"]
         self.steps = 0  # valid transitions observed
         self.metrics: dict[str, float] = {}  # of the latest update
         self._rows = 0  # steps of the envs, by which errors say where they arose
-        self._block = Block(checked("update_every", Count, update_every))
-        self._seed: int | None = checked("seed", Seed | None, seed)
-        self._device = None if device in (None, "auto") else usable_device(device)
+        self._block = Block(settings["update_every"])
+        self._seed: int | None = settings["seed"]
+        self._device: torch.device | None = settings["device"]
         self._build()
 
     @property
     def weight(self) -> Weight:
+        """A number, or a function of the transitions seen. It may be set at any time."""
         return self._weight
 
     @weight.setter

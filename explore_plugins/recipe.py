@@ -101,6 +101,9 @@ class Recipe:
             raise ValueError(f"the file's {kind} is the unregistered class {plain['name']}: pass {kind}= again")
         given = _merged(f"{kind} {plain['name']!r}", options, loose)
         target: Any = registry.resolve(kind, plugin or plain["name"])
+        installed = plain["registered"] and plain["name"] in registry.available(kind)
+        if installed and target is not registry.resolve(kind, plain["name"]):
+            raise ValueError(f"the file holds the {kind} {plain['name']!r}, and no other fits its state: drop {kind}=")
         if given and hasattr(target, "complete_options"):  # so that code lies where the file has its gaps
             given = {key: value for key, value in cls.of(kind, target, given).options.items() if key in given}
         restored = _with_code(plain["options"], given)

@@ -37,7 +37,7 @@ class Prediction(NamedTuple):
 
 
 class WorldModel:
-    """What ``make_model`` returns. Queries take arrays or tensors with any leading axes, and answer in kind."""
+    """What ``make_model`` returns. ``predict`` and ``sample`` take arrays or tensors, with any leading axes."""
 
     def __init__(
         self,
@@ -74,6 +74,7 @@ class WorldModel:
         return self._learn(transitions, self.dynamics.train_steps if steps is None else steps, forget=False)
 
     def predict(self, obs: Any, action: Any) -> Prediction:
+        """The next observation's ``mean``, and its ``epistemic`` and ``aleatoric`` variances."""
         with torch.set_grad_enabled(torch.is_grad_enabled() and torch.is_tensor(obs)):
             flat_obs, flat_action = self._flat(obs, action)
             mean, epistemic, aleatoric = self.dynamics.moments(self.dynamics.inputs(flat_obs, flat_action))

@@ -6,20 +6,31 @@ from importlib import import_module
 
 import gymnasium as gym
 import typer
+from gymnasium.envs.registration import load_env_creator
 
-from explore_plugins import available, registry
+from explore_plugins import Context, available, hookspecs, registry
 from explore_plugins.bonuses.assembly import ENCODERS
+from explore_plugins.integrations.sb3.model_loop import Round
 from explore_plugins.integrations.studies import cli
+from explore_plugins.integrations.studies.reporting import Report
+from explore_plugins.integrations.studies.summary import Summary
 from explore_plugins.options import options_of
+from explore_plugins.posteriors.base import QContext
+from explore_plugins.rollouts.base import RolloutContext, Step
 from explore_plugins.rollouts.controllers import CONTROLLERS
+from explore_plugins.rollouts.problem import Forecast, Problem
+from explore_plugins.rollouts.search import Trial
+from explore_plugins.world import Prediction
 
 from .helpers import ROOT
 
 LISTING = ROOT / "tests" / "api.txt"
 PAGE = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
 MODULES = re.findall(r"^## (.*)", PAGE, re.MULTILINE)
-MEMBERS = dict(re.findall(r"^::: (\S+)(?:\n +options: \{members: \[(.*)\]\})?", PAGE, re.MULTILINE))
+MEMBERS = dict(re.findall(r"^::: (\S+)(?:\n +options: \{members: \[(.*)\])?", PAGE, re.MULTILINE))
 BUILT_BY_US = ("Batch", "Context", "WorldModel", "ThompsonBuffer", "ConformanceError")
+# Users and plugins are handed these, and never import them.
+RECORDS = Context, QContext, RolloutContext, Prediction, Step, Problem, Forecast, Trial, Round, Report, Summary
 
 
 def exported():
@@ -43,9 +54,15 @@ def lines():
     plugins = {f"{kind}:{name}": registry.resolve(kind, name) for kind in registry.KINDS for name in available(kind)}
     for name, cls in (plugins | ENCODERS | CONTROLLERS).items():
         yield f"{name}({', '.join(options_of(cls))})"
-    for name, command in typer.main.get_command(cli.app).commands.items():
-        yield " ".join(["explore-plugins", name, *(flag for p in command.params for flag in p.opts + p.secondary_opts)])
-    yield from (name for name in gym.registry if name.startswith("Explore/"))
+    yield from (f"hook {name}" for name in vars(hookspecs) if name.startswith("explore_"))
+    for record in RECORDS:
+        yield f"{record.__name__} has {', '.join(inspect.signature(record).parameters)}"
+    program = typer.main.get_command(cli.app)
+    for name, command in {"explore-plugins": program, **program.commands}.items():
+        yield " ".join(["command", name, *(flag for p in command.params for flag in p.opts + p.secondary_opts)])
+    for name, spec in gym.registry.items():
+        if name.startswith("Explore/"):
+            yield name + call(load_env_creator(spec.entry_point))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,14 @@ from stable_baselines3 import DQN
 
 from explore_plugins import Explorer, PolicySearch, available, make_model, registry
 from explore_plugins.bonuses.assembly import ENCODERS
-from explore_plugins.integrations.sb3 import ModelVecEnv, RolloutCallback, thompson
+from explore_plugins.integrations.sb3 import (
+    BonusCallback,
+    BonusLogger,
+    ExplorerCheckpointCallback,
+    ModelVecEnv,
+    RolloutCallback,
+    thompson,
+)
 from explore_plugins.options import all_options, options_of
 from explore_plugins.recipe import Recipe
 from explore_plugins.rollouts.controllers import CONTROLLERS
@@ -62,4 +69,20 @@ def test_an_absurd_number_is_refused_by_name(take, defaults):
 )
 def test_sizes_that_multiply_into_too_much_are_refused_before_they_are_allocated(build):
     with pytest.raises(ValueError, match="weights, and the limit is"):
+        build()
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: BonusCallback(update_every=-1), "update_every cannot be"),
+        (lambda: BonusCallback(seed=-1), "seed cannot be"),
+        (lambda: BonusCallback(device="nope"), "device 'nope'"),
+        (lambda: ExplorerCheckpointCallback(BonusCallback(), 0, "unused"), "save_freq cannot be"),
+        (lambda: ExplorerCheckpointCallback(Explorer("l2", VECTOR, CONTROL), 1, "unused"), "adapter must be"),
+        (lambda: BonusLogger(gym.make("CartPole-v1")), "adapter must be"),
+    ],
+)
+def test_a_callback_refuses_bad_settings_before_training(build, message):
+    with pytest.raises((TypeError, ValueError), match=message):
         build()

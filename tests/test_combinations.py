@@ -1,12 +1,13 @@
 import copy
 import os
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import sb3_contrib
 import stable_baselines3
-from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 from explore_plugins import PolicySearch, make_model
 from explore_plugins.integrations.sb3 import BonusCallback, ModelVecEnv, RolloutCallback, VecExplorationBonus, thompson
@@ -26,6 +27,10 @@ class Task(Noise):
         space = self.action_space
         binary = isinstance(space, gym.spaces.MultiBinary)
         return np.ones(gym.spaces.flatdim(space) * (2 if binary else 1), bool)
+
+
+def task_of(cell):
+    return Task(*(copy.deepcopy(SPACES[name]) for name in (cell.observations, cell.actions)))
 
 
 def agent_for(cell, env, **keywords):
@@ -54,18 +59,21 @@ def train(cell, env, callback=None, **keywords):
     return agent
 
 
-def run_bonus(cell, task):
-    options = {"update_every": 8} | ({"train_steps": 1} if cell.strategy in ON_A_MODEL else {})
+def with_bonus(cell, task, **options):
+    """The adapter, and the agent that it trained."""
     if cell.adapter == "BonusCallback":
-        train(cell, task(), adapter := BonusCallback(cell.strategy, **options))
-    else:
-        wrapper, env = {
-            "ExplorationBonus": (ExplorationBonus, task),
-            "VecExplorationBonus": (VecExplorationBonus, lambda: make_vec_env(task)),
-            "VectorExplorationBonus": (VectorExplorationBonus, lambda: gym.vector.SyncVectorEnv([task] * 2)),
-        }[cell.adapter]
-        adapter = wrapper(env(), cell.strategy, **options)
-        (act_at_random if cell.algorithm == OWN_LOOP else lambda env: train(cell, env))(adapter)
+        return (adapter := BonusCallback(cell.strategy, **options)), train(cell, task(), adapter)
+    wrapper, env = {
+        "ExplorationBonus": (ExplorationBonus, task),
+        "VecExplorationBonus": (VecExplorationBonus, lambda: DummyVecEnv([task])),
+        "VectorExplorationBonus": (VectorExplorationBonus, lambda: gym.vector.SyncVectorEnv([task] * 2)),
+    }[cell.adapter]
+    adapter = wrapper(env(), cell.strategy, **options, **({"monitor": False} if cell.algorithm == "ARS" else {}))
+    return adapter, act_at_random(adapter) if cell.algorithm == OWN_LOOP else train(cell, adapter)
+
+
+def run_bonus(cell, task):
+    adapter, _ = with_bonus(cell, task, update_every=8, **({"train_steps": 1} if cell.strategy in ON_A_MODEL else {}))
     assert adapter.explorer.steps >= STEPS
     assert adapter.explorer.bonus(random_stream(SPACES[cell.observations], SPACES[cell.actions], 4, 2)).any()
 
@@ -109,16 +117,29 @@ RUNNERS = {"bonus": run_bonus, "posterior": run_posterior, "model": run_model}
 
 @pytest.mark.parametrize("cell", CELLS, ids="-".join)
 def test_a_cell_trains_or_is_refused_by_name(cell):
-    run = RUNNERS[ADAPTERS[cell.adapter][0]]
-
-    def task():
-        return Task(*(copy.deepcopy(SPACES[name]) for name in (cell.observations, cell.actions)))
-
+    run, task = RUNNERS[ADAPTERS[cell.adapter][0]], partial(task_of, cell)
     if cell.refusal:
         with pytest.raises((TypeError, ValueError), match=cell.refusal):
             run(cell, task)
     else:
         run(cell, task)
+
+
+ROUTES = {
+    (cell.adapter, cell.algorithm): cell
+    for cell in EVERY_CELL
+    if cell.strategy == "rnd" and cell.observations == "Box" and cell.algorithm != OWN_LOOP and not cell.refusal
+}
+
+
+@pytest.mark.parametrize("cell", ROUTES.values(), ids="-".join)
+def test_the_bonus_reaches_each_learner_through_each_adapter(cell):
+    def parameters(weight):
+        _, agent = with_bonus(cell, partial(task_of, cell), update_every=4, weight=weight)
+        return agent.policy.parameters_to_vector()
+
+    assert (parameters(0) == parameters(0)).all()
+    assert (parameters(0) != parameters(100)).any()
 
 
 def test_the_cells_hold_every_pair():

@@ -14,6 +14,7 @@ from stable_baselines3 import A2C
 
 from explore_plugins import Explorer, PolicySearch, WorldModel, make_model
 from explore_plugins.integrations.sb3 import BonusCallback, RolloutCallback
+from explore_plugins.models.mlp import MLP
 from explore_plugins.testing.harness import CONTROL, VECTOR, random_stream, same
 from explore_plugins.wrappers import ExplorationBonus
 
@@ -146,3 +147,24 @@ explorer.save({str(path)!r})
     assert subprocess.run([sys.executable, "-c", code]).returncode == -signal.SIGXFSZ
     assert sorted(file.stat().st_size for file in tmp_path.iterdir()) == [len(before) // 2, len(before)]
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("swap", [{"bonus": "l2"}, {"normalizer": "std"}])
+def test_a_file_is_not_loaded_as_another_plugin(things, tmp_path, swap):
+    things[Explorer].save(tmp_path / "saved.pt")
+    with pytest.raises(ValueError, match=f"drop {next(iter(swap))}="):
+        Explorer.load(tmp_path / "saved.pt", **swap)
+
+
+def test_a_search_takes_again_the_options_that_were_code(tmp_path):
+    class Mine(MLP):
+        def __init__(self, context, *, squash=None, **keywords):
+            super().__init__(context, **keywords)
+
+    quick = {"model_options": {"fit_steps": 1, "squash": torch.tanh}, "rollout_options": {"updates": 1}, "horizon": 1}
+    agent = PolicySearch((VECTOR, CONTROL), model=Mine, seed=0, **quick).fit(stream := random_stream(steps=8))
+    agent.save(tmp_path / "saved.pt")
+    with pytest.raises(ValueError, match="'squash' was code"):
+        PolicySearch.load(tmp_path / "saved.pt", model=Mine)
+    loaded = PolicySearch.load(tmp_path / "saved.pt", model=Mine, model_options={"squash": torch.tanh})
+    assert same(loaded.predict(stream.obs[0]), agent.predict(stream.obs[0]))

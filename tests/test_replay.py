@@ -2,16 +2,17 @@
 
 import pickle
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from stable_baselines3 import DQN, SAC, HerReplayBuffer
+from stable_baselines3 import DQN, SAC, TD3, HerReplayBuffer
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.vec_env import VecNormalize
 
-from explore_plugins.integrations.sb3 import BonusCallback, VecExplorationBonus
+from explore_plugins.integrations.sb3 import BonusCallback, RolloutCallback, VecExplorationBonus
 
 from .helpers import OFF_POLICY, RAW, Formula, One, PaysFormula, Spy, clocks, same_policy, tiny
 
@@ -120,3 +121,15 @@ def test_buffers_that_would_drop_the_bonus_are_refused():
     her = tiny(DQN, BitFlippingEnv(3), "MultiInputPolicy", replay_buffer_class=HerReplayBuffer)
     with pytest.raises(ValueError, match="HerReplayBuffer recomputes rewards"):
         her.learn(10, callback=BonusCallback(One))
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+@pytest.mark.parametrize("make", [BonusCallback, RolloutCallback])
+def test_a_nan_reward_never_reaches_the_buffer(make, normalize):
+    rewards = iter([1.0] * 13 + [np.nan] + [1.0] * 50)
+    envs = clocks(TD3, 1, wrapper=lambda env: gym.wrappers.TransformReward(env, lambda _: next(rewards)))
+    model = tiny(TD3, VecNormalize(envs) if normalize else envs)
+    with pytest.raises(ValueError, match="reward of env 0 at step 13"):
+        model.learn(40, callback=make())
+    assert model.replay_buffer.size() == 13
+    assert np.isfinite(model.policy.parameters_to_vector()).all()

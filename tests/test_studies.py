@@ -58,7 +58,8 @@ def test_workers_give_what_single_runs_give_on_an_env_that_only_the_caller_regis
         **SMALL,
     )
     assert [row.strategy for row in found.rows] == ["none", "vime weight=0.1", "vime weight=3"]
-    assert len(stored := results(tmp_path)) == 6
+    stored = results(tmp_path)
+    assert len(stored) == 6
     assert [result.log for result in stored] == [run_one(result.settings).log for result in stored]
     light, heavy = (next(size for _, size in result.log.bonuses if size) for result in stored[2::2])  # of seed 0
     assert heavy == pytest.approx(30 * light, rel=1e-4)

@@ -49,7 +49,7 @@ class PolicySearch:
     :param model: a dynamics model's name or class
     :param rollout: ``"particles"``, ``"moments"``, or another rollout's name or class
     :param controller: ``"rbf"``, ``"linear"`` or ``"mlp"``
-    :param horizon: steps to plan for; by default 40, or the whole episode of a task that has its own cost
+    :param horizon: steps to plan for; by default 40, or the episode's length up to 100 if the task has its own cost
     :param cost: a differentiable ``cost(obs, action, next_obs)`` from n rows to n values, or ``"learned"`` for minus
         the learned reward; by default the task's own cost if it has one, or else the learned
     :param starts: where plans start: observations, ``"episodes"``, ``"data"``, ``"space"`` or ``"auto"``
@@ -171,6 +171,8 @@ class PolicySearch:
         model: type[DynamicsModel] | None = None,
         rollout: type[Rollout] | None = None,
         device: str | torch.device = "cpu",
+        model_options: Mapping[str, Any] | None = None,
+        rollout_options: Mapping[str, Any] | None = None,
     ) -> "PolicySearch":
         """Read a saved search. ``env`` is needed only to learn on. Pass again what was code."""
         saved = checkpoint.read(path, "policy-search", FORMAT_VERSION)
@@ -178,8 +180,8 @@ class PolicySearch:
         agent.env = None if env is None else one_env(env)
         task = Task.from_plain(saved["task"], cost, agent.env)
         recipes = (
-            Recipe.from_plain("model", saved["model"], model, None),
-            Recipe.from_plain("rollout", saved["rollout"], rollout, None),
+            Recipe.from_plain("model", saved["model"], model, model_options),
+            Recipe.from_plain("rollout", saved["rollout"], rollout, rollout_options),
         )
         agent._build(task, *recipes, saved["settings"], 0, device)
         with checkpoint.fitting(path, f"model {recipes[0].name!r} or rollout {recipes[1].name!r}"):

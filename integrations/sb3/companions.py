@@ -8,11 +8,18 @@ from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback
 from stable_baselines3.common.logger import Logger
 
 from explore_plugins.explorer import Explorer
+from explore_plugins.options import Count, checked
 
 
 class Adapter(Protocol):
     @property
     def explorer(self) -> Explorer: ...
+
+
+def _checked_adapter(adapter: Adapter) -> Adapter:
+    if not (hasattr(type(adapter), "explorer") or hasattr(adapter, "explorer")):  # a callback builds its own later
+        raise TypeError(f"adapter must be a BonusCallback or a bonus's wrapper, not a {type(adapter).__name__}")
+    return adapter
 
 
 def log_bonus(logger: Logger, bonuses: np.ndarray, metrics: dict[str, float]) -> None:
@@ -29,10 +36,11 @@ class BonusLogger(BaseCallback):
 
     def __init__(self, adapter: Adapter | None = None) -> None:
         super().__init__()
-        self.adapter = adapter
+        self.adapter = None if adapter is None else _checked_adapter(adapter)
 
     def _on_step(self) -> bool:
-        infos = self.locals["infos"]
+        if (infos := self.locals.get("infos")) is None:
+            raise TypeError(f"{type(self.model).__name__} shows callbacks no transitions: drop BonusLogger")
         if "intrinsic_reward" not in infos[0]:
             raise ValueError("BonusLogger needs an env wrapped in ExplorationBonus or VecExplorationBonus")
         bonuses = np.array([info["intrinsic_reward"] for info in infos])
@@ -48,8 +56,8 @@ class ExplorerCheckpointCallback(CheckpointCallback):
     """
 
     def __init__(self, adapter: Adapter, save_freq: int, save_path: str, **keywords: Any) -> None:
-        super().__init__(save_freq, save_path, **keywords)
-        self.adapter = adapter
+        super().__init__(checked("save_freq", Count, save_freq), save_path, **keywords)
+        self.adapter = _checked_adapter(adapter)
 
     def _on_step(self) -> bool:
         if self.n_calls % self.save_freq == 0:  # first, so that no model lies there without its explorer

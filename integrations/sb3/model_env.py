@@ -1,10 +1,11 @@
 """A learned model as an SB3 ``VecEnv``."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import gymnasium as gym
 import numpy as np
+from pydantic import Field
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
@@ -46,7 +47,7 @@ class ModelVecEnv(VecEnv):
         self.starts = None if starts is None else checked_observations("starts", starts, model.observation_space)
         self.horizon = checked("horizon", Count, horizon)
         self.rollout = make_rollout(rollout_recipe(rollout, rollout_options), model)
-        self.num_envs = checked("n_envs", Count, n_envs)
+        self.num_envs = checked("n_envs", Annotated[int, Field(gt=0, le=100_000)], n_envs)
         super().__init__(self.num_envs, model.observation_space, model.action_space)
         self._drawn_for: int | None = None  # the model's version
 

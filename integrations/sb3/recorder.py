@@ -91,12 +91,15 @@ class LearnerRecorder(Recorder):
             _Tap.remove(self._normalizer)
 
     def record(self, step: dict[str, Any]) -> bool:
-        """Record the step in a callback's ``locals``, and return whether its successors are finite."""
+        """Record the step in a callback's ``locals``, and return whether it is finite as far as a learner reads it."""
         if self._normalizer:
             successors = self.add(*self._normalizer.venv.last_step)  # type: ignore[attr-defined]
         else:
             action = step.get("clipped_actions", step["actions"])
             successors = self.add(action, step["new_obs"], step["rewards"], step["dones"], step["infos"])
+        # An on-policy learner reads no reward until the whole rollout has been checked.
+        if "replay_buffer" in step and not all_finite(self._rows[-1][2]):
+            return False
         return all(map(all_finite, successors.values())) if isinstance(successors, dict) else all_finite(successors)
 
 
