@@ -22,8 +22,8 @@ def paddle(seed: int, model: str, options: dict[str, Any]) -> float:
         cost=lambda obs, action, next_obs: 5 - next_obs[:, 1],
         horizon=10,
         starts="space",
-        restarts=3,  # a controller can saturate early, and the model knows when it has
-        rollout_options={"n_particles": 250, "updates": 250, "learning_rate": 0.005, "support_weight": 1.5},
+        restarts=1,  # a controller can saturate early, and the model knows when it has
+        rollout_options={"n_particles": 250, "updates": 250, "learning_rate": 0.005, "support_weight": 4},
         seed=seed,
     )
     return evaluate(agent.fit(random_steps(gym.make(RIVER), 2_500, seed)), RIVER, episodes=100) / 1_000
@@ -32,15 +32,16 @@ def paddle(seed: int, model: str, options: dict[str, Any]) -> float:
 def wet_chicken() -> None:
     """model | mean reward a step, over 100,000 steps, after 2,500 random transitions | by seed"""
     noise = {"censored": True, "min_sd": 0.15, "fit_steps": 5_000}
+    small = {"hidden": (20, 20), "fit_steps": 400}  # latent-bnn's size; with no prior, a longer fit learns the noise
     for model, options, seeds in (
         ("latent-bnn", noise | {"alpha": 0.5}, 10),
         ("latent-bnn", noise | {"alpha": 0.0}, 5),
-        ("ensemble", noise, 5),
-        ("mlp", {"hidden": (64, 64), "fit_steps": 5_000}, 5),
+        ("ensemble", noise | small, 5),
+        ("mlp", small, 5),
         ("gp", {}, 5),
     ):
-        # Seeds 0 to 9 count as tuning seeds here: restarts was chosen on them.
-        rewards = [paddle(FIRST_SEED + 10 + seed, model, options) for seed in range(seeds)]
+        # Seeds 0 to 19 count as tuning seeds here: restarts and support_weight were chosen on them.
+        rewards = [paddle(FIRST_SEED + 20 + seed, model, options) for seed in range(seeds)]
         row(f"{model} {options}", f"{np.mean(rewards):.3f}", listed(rewards, ".2f"))
 
 
@@ -51,7 +52,7 @@ class RandomActions:
         return self.rng.uniform(-1, 1, (len(obs), 3)), None
 
 
-def industrial(effort: int = 50) -> None:
+def industrial(effort: int = 18) -> None:
     """policy | mean reward a step, over 100 steps, after 70,000 random transitions | by set point | CPU seconds"""
     envs, start = [gym.make(f"Industrial{point}-v0") for point in SET_POINTS], time.process_time()
     log = Transitions.concatenate([random_steps(env, 1_000, 70 * FIRST_SEED + i) for i, env in enumerate(envs * 7)])

@@ -17,8 +17,8 @@ agent = PolicySearch(
     cost=lambda obs, action, next_obs: 5 - next_obs[:, 1],
     horizon=10,
     starts="space",
-    restarts=3,
-    rollout_options={"n_particles": 250, "updates": 250, "learning_rate": 0.005, "support_weight": 1.5},
+    restarts=1,
+    rollout_options={"n_particles": 250, "updates": 250, "learning_rate": 0.005, "support_weight": 4},
     seed=0,
 ).fit(logger.replay_buffer)
 print("reward a step, where random paddling earns -3.9:", evaluate_policy(agent, logger.get_env())[0] / 1000)
