@@ -15,6 +15,7 @@ from stable_baselines3.common.monitor import Monitor
 
 from explore_plugins import PolicySearch, SaturatingCost, Transitions, available
 from explore_plugins.integrations.sb3 import RolloutCallback
+from explore_plugins.rollouts.moments import Moments
 from explore_plugins.testing.harness import require_private_randomness
 
 from .helpers import Clock, column, tiny
@@ -35,6 +36,10 @@ def linear_log(n=100):
     return column(obs, action, obs @ A.T + action @ B.T)
 
 
+def regulator(**keywords):
+    return PolicySearch((PLANE, PUSH), controller="linear", horizon=15, starts="data", restarts=0, seed=0, **keywords)
+
+
 def gain(agent):
     return (agent.predict(np.zeros(2))[0] - agent.predict(np.eye(2) / 10)[0])[:, 0] * 10
 
@@ -47,17 +52,12 @@ def optimal_gain(action_weight):
 @pytest.mark.parametrize("model", ["gp", "ensemble"])
 def test_particles_find_the_linear_quadratic_regulator(model):
     options = {"rollout_options": {"learning_rate": 0.01, "updates": 150}, "model_options": {"fit_steps": 200}}
-    agent = PolicySearch(
-        (PLANE, PUSH), model=model, controller="linear", cost=quadratic, horizon=15, starts="data", seed=0, **options
-    )
+    agent = regulator(model=model, cost=quadratic, **options)
     np.testing.assert_allclose(gain(agent.fit(linear_log())), optimal_gain(1), rtol=0.08)
 
 
 def test_moments_find_it_too_where_the_saturating_cost_is_nearly_quadratic():
-    cost = SaturatingCost(np.eye(2), [0, 0], width=5)
-    agent = PolicySearch(
-        (PLANE, PUSH), rollout="moments", controller="linear", cost=cost, horizon=15, starts="data", seed=0
-    )
+    agent = regulator(rollout="moments", cost=SaturatingCost(np.eye(2), [0, 0], width=5))
     np.testing.assert_allclose(gain(agent.fit(linear_log())), optimal_gain(1e-9), rtol=0.08)
     forecast, obs = agent.forecast([1.0, 0.0], horizon=4), np.array([1.0, 0.0])
     for mean, sd in zip(forecast.mean, forecast.sd, strict=True):
@@ -66,11 +66,21 @@ def test_moments_find_it_too_where_the_saturating_cost_is_nearly_quadratic():
         obs = A @ obs + B @ agent.predict(obs)[0]
 
 
+def test_moments_go_on_after_a_step_that_overflows():
+    def propagate(problem, transition):
+        forecast = Moments.propagate(problem, transition)
+        return forecast._replace(cost=forecast.cost * next(factors, 1))
+
+    agent = regulator(rollout="moments", cost=SaturatingCost(np.eye(2), [0, 0], width=5))
+    factors, agent._rollout.propagate = iter([1, np.nan]), propagate
+    np.testing.assert_allclose(gain(agent.fit(linear_log())), optimal_gain(1e-9), rtol=0.08)
+
+
 def test_a_learned_reward_leads_to_the_same_regulator():
     log = linear_log(300)
     log.reward = -(log.next_obs**2).sum(-1) - (log.action**2).sum(-1)
     options = {"rollout_options": {"learning_rate": 0.01, "updates": 150}, "model_options": {"max_points": 50}}
-    agent = PolicySearch((PLANE, PUSH), controller="linear", horizon=15, starts="data", seed=0, **options)
+    agent = regulator(**options)
     np.testing.assert_allclose(gain(agent.fit(log)), optimal_gain(1), rtol=0.25)
 
 
@@ -168,6 +178,22 @@ def test_the_restart_that_the_model_prefers_wins():
     agent = quick(controller="linear", restarts=3, cost=lambda obs, action, next_obs: (action[:, 0] - 5) ** 2)
     biases, agent._rollout.improve = iter([-1, 2, 0.5, 0.1]), improve
     np.testing.assert_allclose(agent.learn(1, progress=False).predict(OBS)[0], 10 * np.tanh(0.5), rtol=1e-5)
+
+
+@pytest.mark.parametrize(("starts", "searches"), [("auto", 1), (OBS, 1), ("data", 2)])
+def test_by_default_only_starts_that_follow_a_rule_get_a_restart(starts, searches):
+    agent, problems = quick(starts=starts), []
+    agent._rollout.improve = problems.append
+    agent.learn(1, progress=False)
+    assert len(problems) == searches
+
+
+def test_a_restart_is_spread_over_all_the_data_so_far():
+    agent, problems = quick(restarts=1), []
+    agent._rollout.improve = problems.append
+    states = agent.learn(2, progress=False).model.dynamics.pool.rows[:, :4]
+    torch.testing.assert_close(problems[-2].controller.units.mean, states[:25].mean(0))
+    torch.testing.assert_close(problems[-1].controller.units.mean, states.mean(0))
 
 
 def test_an_interrupted_search_keeps_the_episode_and_the_old_controller():

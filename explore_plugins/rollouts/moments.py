@@ -59,20 +59,20 @@ class Moments(Rollout):
         )
         lowest = math.inf
 
-        def evaluate() -> torch.Tensor:
+        def evaluate() -> float:
             nonlocal lowest
             optimizer.zero_grad()
-            cost = self.propagate(precise, transition).cost.sum()
-            if not cost.isfinite():
-                raise FloatingPointError
-            if cost < lowest:
-                lowest = cost.item()
-                problem.controller.load_state_dict(precise.controller.state_dict())
-            cost.backward()
-            return cost
+            with contextlib.suppress(torch.linalg.LinAlgError):
+                cost = self.propagate(precise, transition).cost.sum()
+                if cost.isfinite():
+                    if cost < lowest:
+                        lowest = cost.item()
+                        problem.controller.load_state_dict(precise.controller.state_dict())
+                    cost.backward()
+                    return cost.item()
+            return lowest + problem.horizon  # a wild trial step looks high and flat, so the line search backs off
 
-        with contextlib.suppress(FloatingPointError, torch.linalg.LinAlgError):  # a wild trial step ends the search
-            optimizer.step(evaluate)
+        optimizer.step(evaluate)
 
     @torch.no_grad()
     def transition(self) -> Callable[[Gaussian], Gaussian]:
