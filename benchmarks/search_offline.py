@@ -65,7 +65,6 @@ def industrial(effort: int = 18) -> None:
         cost=lambda obs, action, next_obs: 3 * next_obs[:, 4] + next_obs[:, 5],
         horizon=75,
         starts="data",
-        restarts=0,
         rollout_options={"n_particles": 50, "updates": 100 * effort, "learning_rate": 0.002, "support_weight": 0.1},
         seed=FIRST_SEED,
     ).fit(log)

@@ -37,7 +37,7 @@ def linear_log(n=100):
 
 
 def regulator(**keywords):
-    return PolicySearch((PLANE, PUSH), controller="linear", horizon=15, starts="data", restarts=0, seed=0, **keywords)
+    return PolicySearch((PLANE, PUSH), controller="linear", horizon=15, starts="data", seed=0, **keywords)
 
 
 def gain(agent):
@@ -178,14 +178,6 @@ def test_the_restart_that_the_model_prefers_wins():
     agent = quick(controller="linear", restarts=3, cost=lambda obs, action, next_obs: (action[:, 0] - 5) ** 2)
     biases, agent._rollout.improve = iter([-1, 2, 0.5, 0.1]), improve
     np.testing.assert_allclose(agent.learn(1, progress=False).predict(OBS)[0], 10 * np.tanh(0.5), rtol=1e-5)
-
-
-@pytest.mark.parametrize(("starts", "searches"), [("auto", 1), (OBS, 1), ("data", 2)])
-def test_by_default_only_starts_that_follow_a_rule_get_a_restart(starts, searches):
-    agent, problems = quick(starts=starts), []
-    agent._rollout.improve = problems.append
-    agent.learn(1, progress=False)
-    assert len(problems) == searches
 
 
 def test_a_restart_is_spread_over_all_the_data_so_far():

@@ -54,8 +54,7 @@ class PolicySearch:
         the learned reward; by default the task's own cost if it has one, or else the learned
     :param starts: where plans start: observations, ``"episodes"``, ``"data"``, ``"space"`` or ``"auto"``
     :param angles: the observation's features that are angles; by default those that the task names
-    :param restarts: new controllers that each search trains beside the present one; by default 1, or 0 if the starts
-        are observations that you or the task gave
+    :param restarts: new controllers that each search trains beside the present one
     :param trial_steps: the most steps in a real episode; by default the env's time limit, or else 1,000
     :param random_trials: episodes of random actions before the first search, unless ``fit`` came first
     :param random_scale: the share of the action range that those use
@@ -72,7 +71,7 @@ class PolicySearch:
         cost: Cost | str | None = None,
         starts: Any = "auto",
         angles: tuple[int, ...] | None = None,
-        restarts: int | None = None,
+        restarts: int = 0,
         trial_steps: int | None = None,
         random_trials: int = 1,
         random_scale: float = 1.0,
@@ -85,8 +84,6 @@ class PolicySearch:
         self.env = None if isinstance(env, tuple) else one_env(env)
         task = Task.of(self.env or env, cost, angles, starts, horizon)  # type: ignore[arg-type]
         recipe = Recipe.of("model", model, model_options, **({"angles": task.angles} if task.angles else {}))
-        if restarts is None:  # starts that are spread widely leave many local optima
-            restarts = int(isinstance(task.starts, str))
         settings = {
             "controller": controller,
             "controller_options": controller_options_of(controller, controller_options),
