@@ -16,3 +16,6 @@ register(
 register("Explore/SparseDoublePendulum-v0", f"{__name__}.sparse_pendulums:SparseDoublePendulum", max_episode_steps=500)
 register("Explore/SparseHalfCheetah-v0", f"{__name__}.locomotion:SparseHalfCheetah", max_episode_steps=500)
 register("Explore/SwimmerGather-v0", f"{__name__}.locomotion:SwimmerGather", max_episode_steps=500)
+register("Explore/DeadlyHall-v0", f"{__name__}.deadly_hall:DeadlyHall", max_episode_steps=200)
+register("Explore/SparsePendulum-v0", f"{__name__}.hanging_pendulum:SparsePendulum", max_episode_steps=200)
+register("Explore/MiniGridView-v0", f"{__name__}.minigrid_view:one_hot_view")
