@@ -9,6 +9,6 @@ from explore_plugins.integrations.sb3 import BonusCallback
 envs = VecNormalize(make_vec_env("MountainCar-v0", n_envs=16), norm_reward=False)
 model = TRPO("MlpPolicy", envs, n_steps=128, batch_size=512, seed=0, verbose=1)
 
-bonus = BonusCallback("vime")
+bonus = BonusCallback("auto")
 model.learn(150_000, callback=bonus)
 print(bonus.explorer.metrics)

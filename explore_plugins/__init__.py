@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from .rollouts.search import PolicySearch as PolicySearch
     from .schedules import LinearWeight as LinearWeight
     from .transitions import Transitions as Transitions
+    from .weights.base import Weight as Weight
     from .world import WorldModel as WorldModel
     from .world import make_model as make_model
 
@@ -44,6 +45,7 @@ _HOMES = {
     "Rollout": "rollouts.base",
     "SaturatingCost": "rollouts.costs",
     "Transitions": "transitions",
+    "Weight": "weights.base",
     "WorldModel": "world",
     "available": "registry",
     "hookimpl": "hookspecs",

@@ -9,11 +9,13 @@ import numpy as np
 
 from .bonuses.assembly import Assembly
 from .bonuses.base import Bonus
-from .explorer import Explorer, checked_settings
+from .explorer import Explorer
 from .options import NonNegative, checked
 from .recipe import other_keywords
+from .settings import Settings
 from .spaces import picked, same_layout
 from .transitions import join_arrays, map_arrays
+from .zoo import is_for_evaluation
 
 BonusLike = str | type[Bonus] | Explorer
 
@@ -25,8 +27,18 @@ def explorer_for(
     if not isinstance(bonus, Explorer):
         return Explorer(bonus, observation_space, action_space, **keywords)
     refuse_keywords("Explorer", keywords)
-    require_same_spaces("Explorer", bonus, picked(observation_space, bonus._obs_keys), action_space)
+    require_same_spaces("Explorer", bonus, picked(observation_space, bonus._settings.obs_keys), action_space)
     return bonus
+
+
+def wrapper_explorer(
+    bonus: BonusLike, observation_space: gym.Space, action_space: gym.Space, keywords: dict[str, Any]
+) -> Explorer:
+    explorer = explorer_for(bonus, observation_space, action_space, keywords)
+    refuse_critic(explorer, "a wrapper")
+    if is_for_evaluation() and explorer is not bonus:
+        explorer.frozen, explorer.weight = True, 0
+    return explorer
 
 
 def require_same_spaces(what: str, ready: Any, observation_space: gym.Space, action_space: gym.Space) -> None:
@@ -40,6 +52,14 @@ def refuse_keywords(what: str, keywords: dict[str, Any]) -> None:
         raise ValueError(f"a ready {what} has its own settings: give {', '.join(keywords)} to it instead")
 
 
+def refuse_critic(explorer: Explorer, adapter: str) -> None:
+    if explorer._settings.critic:
+        raise ValueError(
+            f"{adapter} has no advantages for the bonus's critic to correct: drop critic and critic_options, or use "
+            "BonusCallback with an on-policy algorithm"
+        )
+
+
 def check_settings(bonus: BonusLike, keywords: dict[str, Any]) -> None:
     """Raise for a wrong name or option now, for an adapter that learns its spaces later."""
     if not isinstance(bonus, Explorer):
@@ -47,7 +67,7 @@ def check_settings(bonus: BonusLike, keywords: dict[str, Any]) -> None:
         call.apply_defaults()
         with other_keywords(Explorer):
             Assembly.of(**{key: call.arguments[key] for key in inspect.signature(Assembly.of).parameters})
-        checked_settings(**call.arguments)
+        Settings.checked(call.arguments)
     else:
         refuse_keywords("Explorer", keywords)
 

@@ -23,6 +23,7 @@ class Block:
         self.size = size
         self.count = 0
         self.parts: list[tuple[Batch, np.ndarray, np.ndarray]] = []  # with their scores and bonuses
+        self.loaded_envs = np.zeros(0, np.int64)  # of a loaded part, which is one column
 
     def room(self, batch: Batch) -> int:
         """How many more transitions like these it takes to fill the block."""
@@ -48,12 +49,20 @@ class Block:
 
     def clear(self) -> None:
         self.parts, self.count = [], 0
+        self.loaded_envs = np.zeros(0, np.int64)
 
     def copy(self) -> "Block":
         """A block that later additions to this one leave alone."""
         twin = Block(self.size)
         twin.parts, twin.count = list(self.parts), self.count
+        twin.loaded_envs = self.loaded_envs
         return twin
+
+    def envs(self) -> np.ndarray:
+        """The env of each row of ``contents``."""
+        envs = np.concatenate([np.nonzero(batch.raw.valid)[1] for batch, _, _ in self.parts])
+        envs[: len(self.loaded_envs)] = self.loaded_envs
+        return envs
 
     def contents(self) -> tuple[Batch, np.ndarray, np.ndarray]:
         """The valid transitions, shaped (n, 1), with their scores and bonuses."""
@@ -68,7 +77,7 @@ class Block:
             return {"size": self.size}
         batch, scores, bonuses = self.contents()
         arrays = {"features": batch.features, "raw": vars(batch.raw), "scores": scores, "bonuses": bonuses}
-        return {"size": self.size, **arrays}
+        return {"size": self.size, "envs": self.envs(), **arrays}
 
     def load_state_dict(self, state: dict[str, Any], context: Context) -> None:
         self.clear()
@@ -76,6 +85,7 @@ class Block:
         if "features" in state:
             batch = Batch(context, state["features"], Transitions(**state["raw"]))
             self.add(batch, state["scores"], state["bonuses"], len(state["scores"]))
+            self.loaded_envs = state.get("envs", self.loaded_envs)  # which version 1 lacks
 
 
 def _join(parts: list[tuple[Batch, np.ndarray, np.ndarray]]) -> tuple[Batch, np.ndarray, np.ndarray]:

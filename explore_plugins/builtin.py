@@ -1,6 +1,7 @@
 """The built-in strategies, offered through the same hooks as anyone else's."""
 
 from . import normalizers
+from .bonuses.auto import Auto
 from .bonuses.combined import Product, Sum
 from .bonuses.complexity_gain import ComplexityGain
 from .bonuses.disagreement import Disagreement
@@ -27,11 +28,13 @@ from .posteriors.bayes import Bayes
 from .posteriors.bootstrap import Bootstrap
 from .rollouts.moments import Moments
 from .rollouts.particles import Particles
+from .weights.auto import AutoWeight
 
 
 @hookimpl
 def explore_bonuses() -> dict[str, type]:
     return {
+        "auto": Auto,
         "vime": Vime,
         "l2": L2,
         "complexity-gain": ComplexityGain,
@@ -59,6 +62,11 @@ def explore_normalizers() -> dict[str, type]:
         "std": normalizers.Std,
         "none": normalizers.Identity,
     }
+
+
+@hookimpl
+def explore_weights() -> dict[str, type]:
+    return {"auto": AutoWeight}
 
 
 @hookimpl

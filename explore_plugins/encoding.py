@@ -20,6 +20,8 @@ MAX_FEATURES = 100_000
 class Encoder:
     """Turns ``Transitions`` into a checked ``Batch`` that shares no memory with them."""
 
+    lets_nan_pass = False  # in observations, on their way to a user's module that may drop them
+
     def __init__(
         self,
         observation_space: gym.Space,
@@ -56,6 +58,9 @@ class Encoder:
         )
         if transitions.valid is not None:
             features[~raw.valid] = 0
+        if self.lets_nan_pass:
+            for observations in (features[..., :a], features[..., b:-1]):
+                np.nan_to_num(observations, copy=False, posinf=0, neginf=0)
         if not all_finite(features):
             step, env, column = np.argwhere(~np.isfinite(features))[0]
             field = ("obs", "action", "next_obs", "reward")[np.searchsorted([a, b, a + b], column, "right")]

@@ -1,43 +1,47 @@
 """The engine behind every adapter: transitions in, bonuses out."""
 
+import copy
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 import torch
-from pydantic import BeforeValidator, Field
 from torch import nn
 
 from . import checkpoint
 from .batch import Batch
 from .block import Block
-from .bonuses.assembly import Assembly, EncoderLike
+from .bonuses.assembly import Assembly, EncoderLike, describe
 from .bonuses.base import Bonus
-from .context import private_randomness, usable_device
+from .context import inherited_device, private_randomness
+from .diagnostics.monitor import Diagnostics
 from .encoding import Encoder, all_finite
 from .normalizers import Normalizer
-from .options import Count, Seed, checked
 from .recipe import Recipe, other_keywords
-from .schedules import Weight, checked_weight, weight_at
+from .schedules import Schedule
+from .settings import DEFAULT_WEIGHT, Settings
 from .spaces import picked, space_from_plain, space_to_plain
+from .torch_modes import in_default_modes
 from .transitions import Transitions
+from .weights.base import Experience
+from .weights.critic import BonusCritic
+from .weights.weighting import Weighting, WeightLike, checked_setting, setting_from_plain
 
-FORMAT_VERSION = 1
-ObsKeys = Annotated[
-    tuple[str, ...] | None, Field(min_length=1), BeforeValidator(lambda keys: [keys] if isinstance(keys, str) else keys)
-]
-_SETTINGS = {"obs_keys": ObsKeys, "frozen": bool, "update_every": Count, "seed": Seed | None}
+FORMAT_VERSION = 2
+Options = Mapping[str, Any] | None
+_NEW_IN_VERSION_2: dict[str, Any] = {"critic_wanted": None, "critic_options": {}, "critic": None, "map_features": None}
 
 
-def checked_settings(*, weight: Weight, device: str | torch.device | None, **others: Any) -> dict[str, Any]:
-    """Those of an explorer's keywords that reach no plugin, as it keeps them."""
-    plain = {name: checked(name, annotation, others[name]) for name, annotation in _SETTINGS.items()}
-    return plain | {
-        "weight": checked_weight(weight),
-        "device": None if device in (None, "auto") else usable_device(device),
-    }
+class Paid(NamedTuple):
+    """A batch's bonuses at each stage, shaped (steps, envs)."""
+
+    scores: np.ndarray
+    normalized: np.ndarray
+    bonuses: np.ndarray
 
 
 class Explorer:
@@ -47,7 +51,8 @@ class Explorer:
     only, so it does not matter how a stream is split into batches.
 
     :param bonus: a bonus's name or class
-    :param weight: a number, or a function of the transitions seen
+    :param weight: ``"auto"``, which sizes the bonus by the task's own signal; a number; a function of the transitions
+        seen; or another weight's name or class. With a ``normalizer`` or a ``fade`` of your choice, the default is 0.3
     :param normalizer: a normalizer's name or class; by default the bonus's own choice
     :param encoder: what makes the bonus's features: ``"identity"``, ``"random"``, ``"inverse-dynamics"`` or a torch
         module; by default the bonus's own choice, or else the space's
@@ -56,9 +61,14 @@ class Explorer:
     :param frozen: if true, ``observe`` pays bonuses and learns nothing; episodic memories still follow episodes
     :param seed: if None, the first adapter passes on the run's seed
     :param device: where the networks run; if None, the algorithm's device, or else the CPU
+    :param off_policy: whether transitions will be replayed, which ``"auto"`` chooses by; the callback sets it
+    :param critic: whether an on-policy callback gives the bonus a critic of its own; by default the weight's choice
+    :param map_features: the two features over which coverage is measured; by default the first two
     :param options: the bonus's options, for which loose keywords are shorthand
     :param normalizer_options: the normalizer's options
     :param encoder_options: the encoder's options
+    :param weight_options: the weight's options
+    :param critic_options: the critic's options
     """
 
     def __init__(
@@ -67,7 +77,7 @@ class Explorer:
         observation_space: gym.Space,
         action_space: gym.Space,
         *,
-        weight: Weight = 0.3,
+        weight: WeightLike = DEFAULT_WEIGHT,
         normalizer: str | type[Normalizer] | None = None,
         encoder: EncoderLike = "auto",
         obs_keys: str | Sequence[str] | None = None,
@@ -75,39 +85,75 @@ class Explorer:
         frozen: bool = False,
         seed: int | None = None,
         device: str | torch.device | None = None,
-        options: Mapping[str, Any] | None = None,
-        normalizer_options: Mapping[str, Any] | None = None,
-        encoder_options: Mapping[str, Any] | None = None,
+        off_policy: bool = False,
+        critic: bool | None = None,
+        map_features: Sequence[int] | None = None,
+        options: Options = None,
+        normalizer_options: Options = None,
+        encoder_options: Options = None,
+        weight_options: Options = None,
+        critic_options: Options = None,
         **loose_options: Any,
     ) -> None:
         with other_keywords(Explorer):
-            self._assembly = Assembly.of(
+            assembly = Assembly.of(
                 bonus, normalizer, encoder, options, normalizer_options, encoder_options, loose_options
             )
-        settings = checked_settings(
-            weight=weight, device=device, obs_keys=obs_keys, frozen=frozen, update_every=update_every, seed=seed
-        )
-        self._obs_keys: tuple[str, ...] | None = settings["obs_keys"]
-        self.observation_space = picked(observation_space, self._obs_keys)
+        keywords = {
+            "weight": weight,
+            "normalizer": normalizer,
+            "normalizer_options": normalizer_options,
+            "weight_options": weight_options,
+            "critic": critic,
+            "critic_options": critic_options,
+            "map_features": map_features,
+            "obs_keys": obs_keys,
+            "off_policy": off_policy,
+            "frozen": frozen,
+            "update_every": update_every,
+            "seed": seed,
+            "device": device,
+        }
+        self._settings = settings = Settings.checked(keywords)
+        # A copy, since VecNormalize edits a Dict in place.
+        self.observation_space = copy.deepcopy(picked(observation_space, settings.obs_keys))
         self.action_space = action_space
-        self.weight = settings["weight"]
-        self.frozen: bool = settings["frozen"]
+        self._assembly = assembly.for_space(self.observation_space, settings.off_policy)
+        self._chosen_by_space = self._assembly != assembly
+        self.frozen = settings.frozen
         self.steps = 0  # valid transitions observed
         self.metrics: dict[str, float] = {}  # of the latest update
         self._rows = 0  # steps of the envs, by which errors say where they arose
-        self._block = Block(settings["update_every"])
-        self._seed: int | None = settings["seed"]
-        self._device: torch.device | None = settings["device"]
+        self._block = Block(settings.update_every)
+        self._seed = settings.seed
+        self._device = settings.device
+        self._critic: BonusCritic | None = None
         self._build()
+        self._weighting = Weighting(settings.weight, self._normalizer)
+        self._diagnostics = Diagnostics(self.observation_space, settings.map_features)
 
     @property
-    def weight(self) -> Weight:
-        """A number, or a function of the transitions seen. It may be set at any time."""
-        return self._weight
+    def weight(self) -> Schedule:
+        """The number or schedule that was given, or the number that a weight such as ``"auto"`` has reached.
+
+        It may be set at any time, to anything that the keyword takes.
+        """
+        setting = self._weighting.setting
+        return self._weighting.value(self.steps) if isinstance(setting, Recipe) else setting
 
     @weight.setter
-    def weight(self, weight: Weight) -> None:
-        self._weight = checked_weight(weight)
+    def weight(self, weight: WeightLike) -> None:
+        self._weighting.set(checked_setting(weight))
+
+    @cached_property
+    def description(self) -> str:
+        """The bonus's name, with its terms and encoders: what ``"auto"`` has resolved to."""
+        return describe(self._assembly.keywords())
+
+    @property
+    def advice(self) -> list[str]:
+        """The warnings given so far: that the bonus is too weak, drowns the task, rewards noise, or ends episodes."""
+        return list(self._diagnostics.advice.values())
 
     @property
     def episodic(self) -> bool:
@@ -116,47 +162,26 @@ class Explorer:
 
     def observe(self, transitions: Transitions) -> np.ndarray:
         """The bonuses, shaped (steps, envs). Learns when an update is due. Bad input changes nothing."""
-        if self.frozen:
-            batch = self._encoder(transitions)
-            batch._teaches = False
-            return self._pay(batch, weight_at(self.weight, self.steps), 0, keep=True)[1]
-        batch = self._encoder(transitions, self._rows)
-        if batch.raw.valid.size < self._block.room(batch):  # the usual case, with nothing to undo
-            return self._take(batch)
-        before = checkpoint.snapshot(self._state()), self._block.copy()
-        try:
-            paid = []
-            for piece in self._block.cut(batch):
-                paid.append(self._take(piece))
-                if self._block.room(piece) <= 0:
-                    self._update()
-        except BaseException:
-            self._restore(before[0])
-            self._block = before[1]
-            raise
-        return np.concatenate(paid)
+        return self._observe(transitions)[1].bonuses
 
+    @in_default_modes
     def bonus(self, transitions: Transitions) -> np.ndarray:
         """The bonuses that transitions would earn now, changing nothing: for replay and evaluation."""
-        return self._pay(self._encoder(transitions), weight_at(self.weight, self.steps), 0, keep=False)[1]
+        return self._pay(self._encoder(transitions), 0, keep=False).bonuses
 
+    @in_default_modes
     def score(self, transitions: Transitions) -> np.ndarray:
         """The raw scores, before the normalizer and the weight, changing nothing."""
         return self._score(self._encoder(transitions), 0)
 
     def save(self, path: checkpoint.PathLike) -> None:
         """Write the whole state to one file, atomically."""
-        assembly, encoder = self._assembly, self._assembly.encoder
         content = {
-            "bonus": assembly.bonus.to_plain(),
-            "normalizer": assembly.normalizer.to_plain(),
-            "features": None
-            if isinstance(encoder, nn.Module)
-            else {"encoder": encoder, "encoder_options": assembly.encoder_options},
-            "obs_keys": self._obs_keys,
+            **self._plain_settings(),
             "observation_space": space_to_plain(self.observation_space),
             "action_space": space_to_plain(self.action_space),
-            "weight": None if callable(self.weight) else self.weight,
+            "weight": self._weighting.to_plain(),
+            "critic": self._critic_state(),
             "frozen": self.frozen,
             "encoder": dict(self._encoder.networks.state_dict()),
             "block": self._block.state_dict(),
@@ -172,17 +197,17 @@ class Explorer:
         bonus: type[Bonus] | None = None,
         normalizer: type[Normalizer] | None = None,
         encoder: nn.Module | None = None,
-        weight: Weight | None = None,
+        weight: WeightLike | None = None,
         frozen: bool | None = None,
         device: str | torch.device | None = None,
-        options: Mapping[str, Any] | None = None,
-        normalizer_options: Mapping[str, Any] | None = None,
+        options: Options = None,
+        normalizer_options: Options = None,
+        weight_options: Options = None,
         **loose_options: Any,
     ) -> "Explorer":
         """Read a saved explorer. Pass again what was code: a schedule, a class, a module, an option."""
-        saved = checkpoint.read(path, "explorer", FORMAT_VERSION)
-        if weight is None and saved["weight"] is None:
-            raise ValueError(f"{path} had a weight schedule, which a file cannot hold: pass weight= again")
+        saved = _NEW_IN_VERSION_2 | checkpoint.read(path, "explorer", FORMAT_VERSION)
+        setting = setting_from_plain(path, saved["weight"], weight, weight_options)
         if (saved["features"] is None) != (encoder is not None):
             again = f"{path} had a module as its encoder, which a file cannot hold: pass encoder= again"
             raise ValueError(
@@ -196,7 +221,10 @@ class Explorer:
             scorer.cls,
             space_from_plain(saved["observation_space"]),
             space_from_plain(saved["action_space"]),
-            weight=saved["weight"] if weight is None else weight,
+            weight=0,
+            critic=saved["critic_wanted"],
+            map_features=saved["map_features"],
+            update_every=saved.get("update_every", saved["block"]["size"]),
             normalizer=shaper.cls,
             frozen=saved["frozen"] if frozen is None else frozen,
             seed=0,
@@ -206,9 +234,99 @@ class Explorer:
             obs_keys=saved["obs_keys"],
             **saved["features"] or {"encoder": encoder},
         )
-        with checkpoint.fitting(path, f"bonus {scorer.name!r}"):
-            explorer._load(saved["encoder"], saved["state"], saved["block"])
+        explorer._settings.critic_options.update(saved["critic_options"])
+        explorer._weighting.set(setting)
+        explorer._load_file(path, saved)
         return explorer
+
+    def _plain_settings(self) -> dict[str, Any]:
+        """Those that the saved state depends on."""
+        assembly, settings = self._assembly, self._settings
+        features = {"encoder": assembly.encoder, "encoder_options": assembly.encoder_options}
+        return {
+            "bonus": assembly.bonus.to_plain(),
+            "normalizer": assembly.normalizer.to_plain(),
+            "features": None if isinstance(assembly.encoder, nn.Module) else features,
+            "obs_keys": settings.obs_keys,
+            "update_every": settings.update_every,
+            "critic_wanted": settings.critic,
+            "critic_options": settings.critic_options,
+            "map_features": settings.map_features,
+        }
+
+    def _resume_from(self, path: checkpoint.PathLike) -> None:
+        """Take the state of a saved explorer that has the same settings. The code that it needs is here."""
+        saved = checkpoint.read(path, "explorer", FORMAT_VERSION)
+        settings = self._plain_settings()
+        if self._weighting.plugin and isinstance(saved["weight"], dict):
+            settings["weight"] = self._weighting.to_plain()
+        for name, value in settings.items():
+            if saved[name] != value:
+                raise ValueError(f"the saved bonus differs from this one in its {name}: give it the same options")
+        self._load_file(path, saved)
+
+    def _load_file(self, path: checkpoint.PathLike, saved: dict[str, Any]) -> None:
+        with checkpoint.fitting(path, f"bonus {self._assembly.bonus.name!r}"):
+            self._load(saved["encoder"], saved["state"], saved["block"], saved["critic"])
+
+    def _definition(self) -> dict[str, Any]:
+        """Every setting that shapes the bonus, with the defaults filled in."""
+        weight = self._weighting.to_plain()
+        critic = self._settings.critic_options if self._has_critic else None
+        others = {"weight": weight, "critic": critic, "update_every": self._settings.update_every}
+        return self._assembly.keywords() | others
+
+    @in_default_modes
+    def _observe(self, transitions: Transitions) -> tuple[Batch, Paid]:
+        if self.frozen:
+            batch = self._encoder(transitions)
+            batch._teaches = False
+            return batch, self._pay(batch, 0, keep=True)
+        batch = self._encoder(transitions, self._rows)
+        if batch.raw.valid.size < self._block.room(batch):  # the usual case, with nothing to undo
+            return batch, self._take(batch)
+        before = checkpoint.snapshot(self._state()), self._block.copy()
+        try:
+            pieces = []
+            for piece in self._block.cut(batch):
+                pieces.append(self._take(piece))
+                if self._block.room(piece) <= 0:
+                    self._update()
+        except BaseException:
+            self._restore(before[0])
+            self._block = before[1]
+            raise
+        self._diagnostics.warn()
+        return batch, Paid(*map(np.concatenate, zip(*pieces, strict=True)))
+
+    @in_default_modes
+    def _check(self, transitions: Transitions, steps_ahead: int) -> None:
+        """Raise as ``observe`` would for steps that it has yet to be given, changing nothing."""
+        first_step = self._rows + steps_ahead
+        self._score(self._encoder(transitions, first_step), first_step)
+
+    @property
+    def _has_critic(self) -> bool:
+        plugin = self._weighting.plugin
+        return bool(plugin and plugin.uses_critic) if self._settings.critic is None else self._settings.critic
+
+    @in_default_modes
+    def _advantages(self, batch: Batch, paid: Paid, task: np.ndarray, gae_lambda: float) -> tuple[float, np.ndarray]:
+        """The factor on an observed rollout's task advantages, and the bonus's advantages to add to them."""
+        critic = self._critic or self._build_critic()
+        shaped = self._weighting.shape(paid.normalized, batch.raw)
+        bonus = critic(batch, paid.normalized, shaped, gae_lambda, learn=not self.frozen)
+        task_factor, bonus_factor = self._weighting.advantage_factors(task, bonus, batch.raw, self.steps)
+        if not np.isfinite([task_factor, bonus_factor]).all():
+            raise ValueError(f"the weight gave the factors {task_factor} and {bonus_factor}; they must be finite")
+        return task_factor, bonus_factor * bonus
+
+    def _build_critic(self) -> BonusCritic:
+        """On first use, and with a generator of its own, so that it changes none of the bonus's random numbers."""
+        context = self._encoder.context
+        with private_randomness(context.generator.initial_seed()) as generator:
+            self._critic = BonusCritic(replace(context, generator=generator), **self._settings.critic_options)
+        return self._critic.to(context.device)
 
     def _adopt(self, seed: int | None = None, device: torch.device | None = None) -> None:
         """Take the run's seed and device, where the user chose none. Adapters call this."""
@@ -223,18 +341,22 @@ class Explorer:
             else:
                 self._build()
         if self._device is None and device is not None:
-            self._device = usable_device(device)
+            self._device = inherited_device(device)
             if self._device != self._encoder.context.device:
                 held = self._encoder.networks.state_dict(), self._state(), self._block.state_dict()
+                critic = self._critic_state()
                 self._build()
-                self._load(*held)
+                self._load(*held, critic)
 
+    @in_default_modes
     def _build(self) -> None:
         device = self._device or torch.device("cpu")
         with private_randomness(self._seed) as generator:
             self._encoder = Encoder(self.observation_space, self.action_space, device, generator)
+            self._encoder.lets_nan_pass = isinstance(self._assembly.encoder, nn.Module)
             self._bonus: Bonus = self._assembly.build_bonus(self._encoder.context).to(device).eval()
             self._normalizer: Normalizer = self._assembly.normalizer.build()
+        self._critic = None
 
     def _score(self, batch: Batch, first_step: int) -> np.ndarray:
         if not batch.raw.valid.size:
@@ -251,41 +373,38 @@ class Explorer:
             )
         return _masked(scores.numpy(force=True).astype(np.float64), valid, self._assembly.bonus, first_step)
 
-    def _pay(
-        self, batch: Batch, weight: float | np.ndarray, first_step: int, keep: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The scores, and the bonuses that they earn. With ``keep``, the bonus then remembers the batch."""
+    def _pay(self, batch: Batch, first_step: int, keep: bool) -> Paid:
+        """With ``keep``, the bonus then remembers the batch."""
         valid, bonus = batch.raw.valid, self._bonus
         with torch.no_grad():
             if not (valid.size and bonus.ready):
                 if keep and valid.size:
                     bonus.remember(batch)
-                return np.zeros(valid.shape), np.zeros(valid.shape, np.float32)
+                return Paid(np.zeros(valid.shape), np.zeros(valid.shape), np.zeros(valid.shape, np.float32))
             tensor, remember = bonus._visit(batch)
             scores = self._checked_scores(tensor, valid, first_step)
-            bonuses = (self._normalizer.normalize(scores) * weight).astype(np.float32)
-            bonuses = _masked(bonuses, valid, self._assembly.normalizer, first_step)
+            normalized = _masked(self._normalizer.normalize(scores), valid, self._assembly.normalizer, first_step)
+            bonuses = self._weighting.weigh(normalized, batch.raw, self.steps, counted=keep and not self.frozen)
+            setting = self._weighting.setting
+            source = setting if isinstance(setting, Recipe) else self._assembly.normalizer
+            bonuses = _masked(bonuses.astype(np.float32), valid, source, first_step)
             if keep:
                 remember()
-        return scores, bonuses
+        return Paid(scores, normalized, bonuses)
 
-    def _take(self, batch: Batch) -> np.ndarray:
+    def _take(self, batch: Batch) -> Paid:
         """Pay for a batch that needs no update before its end, and record it."""
         valid = batch.raw.valid
-        weight: Any = self._weight
-        if callable(weight):
-            counts = valid.sum(1)
-            seen = self.steps + counts.cumsum() - counts
-            weight = np.array([weight_at(weight, n) for n in seen.tolist()])[:, None]
-        scores, bonuses = self._pay(batch, weight, self._rows, keep=True)
+        paid = self._pay(batch, self._rows, keep=True)
         count = int(np.count_nonzero(valid))
-        self._block.add(batch, scores, bonuses.copy(), count)
+        self._block.add(batch, paid.scores, paid.bonuses.copy(), count)
         self.steps += count
         self._rows += len(valid)
-        return bonuses
+        return paid
 
     def _update(self) -> None:
         batch, scores, bonuses = self._block.contents()
+        envs = self._block.envs()
         self._block.clear()
         was_ready = self._bonus.ready
         try:
@@ -297,15 +416,33 @@ class Explorer:
             raise TypeError(f"update() of bonus {self._assembly.bonus.name!r} must return a dict of metrics")
         if not was_ready and self._bonus.ready and not self.episodic:
             scores, was_ready = self._score(batch, 0), True  # so that the very next block has a scale
+        rewards = batch.raw.reward.ravel().astype(np.float64)
         if was_ready:
-            rewards = batch.raw.reward.ravel().astype(np.float64)
             self._normalizer.update(scores.ravel(), rewards, batch.raw.terminated.ravel())
+        experience = Experience(
+            env=envs,
+            action=batch.action[:, 0].numpy(force=True),
+            reward=rewards,
+            terminated=batch.raw.terminated.ravel(),
+            truncated=batch.raw.truncated.ravel(),
+            episode_start=batch.raw.episode_start.ravel(),
+            bonus=self._normalizer.normalize(scores).ravel() if was_ready else np.zeros(len(envs)),
+        )
+        self._weighting.update(experience, scaled=was_ready)
+        self._diagnostics.update(
+            experience,
+            features=batch.next_obs[:, 0].numpy(force=True),
+            scores=None if self.episodic else scores,
+            paid=bonuses,
+            weighted=self._weighting.in_force(self.steps, self._diagnostics.task.dense),
+        )
         self.metrics = {
             **{name: torch.as_tensor(value, dtype=torch.float64).item() for name, value in (metrics or {}).items()},
             **self._normalizer.metrics(),
             "score_median": float(np.median(scores)),
             "bonus_std": float(bonuses.std()),
-            "weight": weight_at(self.weight, self.steps),
+            **self._weighting.metrics(self.steps),
+            **self._diagnostics.metrics(),
         }
 
     def _state(self) -> dict[str, Any]:
@@ -313,22 +450,37 @@ class Explorer:
         return {
             "bonus": checkpoint.module_state(self._bonus),
             "normalizer": self._normalizer.state_dict(),
+            "weighting": self._weighting.state_dict(),
+            "diagnostics": self._diagnostics.state_dict(),
             "generator": self._encoder.context.generator.get_state(),
             "steps": self.steps,
             "rows": self._rows,
             "metrics": self.metrics,
         }
 
+    def _critic_state(self) -> dict[str, Any] | None:
+        return checkpoint.module_state(self._critic) if self._critic else None
+
     def _restore(self, state: dict[str, Any]) -> None:
         checkpoint.load_module_state(self._bonus, state["bonus"])
         self._normalizer.load_state_dict(state["normalizer"])
+        if "weighting" in state:
+            self._weighting.load_state_dict(state["weighting"])
+            self._diagnostics.load_state_dict(state["diagnostics"])
+        else:  # version 1
+            self._weighting.fade.take_from(self._normalizer)
         self._encoder.context.generator.set_state(state["generator"])
         self.steps, self._rows, self.metrics = state["steps"], state["rows"], state["metrics"]
 
-    def _load(self, encoder: dict[str, Any], state: dict[str, Any], block: dict[str, Any]) -> None:
+    @in_default_modes
+    def _load(
+        self, encoder: dict[str, Any], state: dict[str, Any], block: dict[str, Any], critic: dict[str, Any] | None
+    ) -> None:
         self._encoder.networks.load_state_dict(encoder)
         self._restore(state)
         self._block.load_state_dict(block, self._encoder.context)
+        if critic:
+            checkpoint.load_module_state(self._build_critic(), critic)
 
 
 def _masked(values: np.ndarray, valid: np.ndarray, source: Recipe, first_step: int) -> np.ndarray:

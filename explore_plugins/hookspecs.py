@@ -20,6 +20,12 @@ def explore_normalizers() -> dict[str, type]:
 
 
 @hookspec
+def explore_weights() -> dict[str, type]:
+    """Subclasses of ``Weight``, by name."""
+    return {}
+
+
+@hookspec
 def explore_models() -> dict[str, type]:
     """Subclasses of ``DynamicsModel``, by name."""
     return {}

@@ -56,48 +56,35 @@ class Median(Normalizer):
     def update(self, scores: np.ndarray, rewards: np.ndarray, terminated: np.ndarray) -> None:
         sizes = np.abs(scores)
         # Where most scores are 0, so is the median; the mean still gives the others a scale.
-        self.gain = _inverse(_recent_mean(self.medians, np.median(sizes) or sizes.mean(), self.window))
+        self.gain = _inverse(recent_mean(self.medians, np.median(sizes) or sizes.mean(), self.window))
 
 
 class LogMedian(Median):
-    """log(1 + median-normalised score), less its recent mean, and fading while the task pays.
+    """log(1 + median-normalised score), less its recent mean.
 
     The logarithm tames scores of a million times the median. Centring stops the bonus from paying the
-    agent to avoid a goal that ends the episode. A normalised bonus would never shrink, so it is divided
-    by 1 + fade × pay, where pay is the recent mean reward above 0. The first block's median is taken for a
-    reward for being alive, which counts only as far as episodes have since grown longer.
+    agent to avoid a goal that ends the episode. ``fade`` is for the explorer's fixed weight to read.
     """
 
     def __init__(
         self,
         *,
         window: Window = 10,
-        fade: Annotated[NonNegative, about("the bonus halves when the task pays 1/fade a step")] = 50.0,
+        fade: Annotated[
+            NonNegative | None, about("a fixed weight halves when the task pays 1/fade per step; None is 50")
+        ] = None,
     ) -> None:
         super().__init__(window=window)
         self.fade = fade
         self.means: list[float] = []
-        self.rewards: list[float] = []
-        self.endings: list[float] = []
         self.centre = 0.0
-        self.base_reward = self.base_ending = 0.0
-        self.volume = 0.0
 
     def normalize(self, scores: np.ndarray) -> np.ndarray:
-        return (self._compress(scores) - self.centre) * self.volume
+        return self._compress(scores) - self.centre
 
     def update(self, scores: np.ndarray, rewards: np.ndarray, terminated: np.ndarray) -> None:
-        if not self.medians:
-            self.base_reward, self.base_ending = max(0.0, float(np.median(rewards))), float(terminated.mean())
         super().update(scores, rewards, terminated)
-        self.centre = _recent_mean(self.means, self._compress(scores).mean(), self.window)
-        ending = _recent_mean(self.endings, terminated.mean(), self.window)
-        unearned = self.base_reward * (ending / self.base_ending if ending < self.base_ending else 1)
-        pay = max(0.0, _recent_mean(self.rewards, rewards.mean(), self.window) - unearned)
-        self.volume = 1 / (1 + self.fade * pay)
-
-    def metrics(self) -> dict[str, float]:
-        return {"fade_factor": self.volume}
+        self.centre = recent_mean(self.means, self._compress(scores).mean(), self.window)
 
     def _compress(self, scores: np.ndarray) -> np.ndarray:
         return np.copysign(np.log1p(np.abs(scores) * self.gain), scores)
@@ -133,12 +120,12 @@ class Std(Normalizer):
         return scores * self.gain
 
     def update(self, scores: np.ndarray, rewards: np.ndarray, terminated: np.ndarray) -> None:
-        mean = _recent_mean(self.means, scores.mean(), self.window)
-        sd = math.sqrt(_recent_mean(self.variances, scores.var(), self.window) + np.var(self.means))
+        mean = recent_mean(self.means, scores.mean(), self.window)
+        sd = math.sqrt(recent_mean(self.variances, scores.var(), self.window) + np.var(self.means))
         self.gain = _inverse(sd) if sd > 1e-6 * abs(mean) else 0.0  # below that, it is rounding
 
 
-def _recent_mean(history: list[float], value: Any, window: int) -> float:
+def recent_mean(history: list[float], value: Any, window: int) -> float:
     """Append a value, forget what falls out of the window, and average the rest."""
     history.append(float(value))
     del history[:-window]

@@ -1,6 +1,8 @@
 """A plugin's options are its constructor's typed keyword arguments. This module reads and checks them."""
 
 import inspect
+import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -35,7 +37,12 @@ class Option:
 
     @property
     def description(self) -> str:
-        return FieldInfo.from_annotation(self.annotation).description or ""
+        return _description(self.annotation)
+
+
+@cache
+def _description(annotation: Any) -> str:
+    return FieldInfo.from_annotation(annotation).description or ""
 
 
 def about(description: str) -> Any:
@@ -72,6 +79,10 @@ def take_options(label: str, declared: dict[str, Option], given: dict[str, Any])
             raise ValueError(f"{label} needs the option {key!r}")
         else:
             values[key] = option.default
+    for key, option in declared.items():
+        needed = re.match(r"with (\w+):", option.description)  # which marks an option that depends on another
+        if needed and not values.get(needed[1], True) and values[key] != option.default:
+            warnings.warn(f"the option {key} of {label} has no effect without {needed[1]}", stacklevel=2)
     return values
 
 

@@ -17,6 +17,7 @@ from . import hookspecs
 KINDS = {
     "bonus": ("explore_bonuses", "Bonus"),
     "normalizer": ("explore_normalizers", "Normalizer"),
+    "weight": ("explore_weights", "Weight"),
     "posterior": ("explore_posteriors", "Posterior"),
     "model": ("explore_models", "DynamicsModel"),
     "rollout": ("explore_rollouts", "Rollout"),
@@ -75,6 +76,8 @@ def locate(text: str, kinds: Iterable[str] = KINDS) -> tuple[str, str]:
     """Read ``name`` or ``kind:name`` as a kind among ``kinds``, and a name."""
     known = [(kind, name) for kind in kinds for name in available(kind)]
     found = [(kind, name) for kind, name in known if text in (name, f"{kind}:{name}")]
+    if found == [("bonus", "auto"), ("weight", "auto")]:  # the bonus is what people mean by it
+        return found[0]
     if len(found) == 1:
         return found[0]
     problem = "ambiguous" if found else "unknown"
@@ -102,11 +105,18 @@ def _add(manager: pluggy.PluginManager, plugin: object, name: str) -> None:
     """Register a plugin, and try its hooks, so that a fault is laid at the right door."""
     manager.register(plugin, name)
     hooks = {hook: kind for kind, (hook, _) in KINDS.items()}
-    callers = manager.get_hookcallers(plugin) or []
-    if not callers or any(caller.name not in hooks for caller in callers):
+    own = [
+        (caller, impl)
+        for caller in manager.get_hookcallers(plugin) or []
+        for impl in caller.get_hookimpls()
+        if impl.plugin is plugin
+    ]
+    if not own or any(caller.name not in hooks and not impl.optionalhook for caller, impl in own):
         raise ValueError(f"plugin {name} must have @hookimpl functions named among {', '.join(hooks)}")
-    for caller in callers:
-        offered = next(i.function() for i in caller.get_hookimpls() if i.plugin is plugin)
+    for caller, impl in own:
+        offered = impl.function() if caller.name in hooks else None  # an optional hook may be a later release's
+        if offered is None:
+            continue
         if not isinstance(offered, dict) or not all(isinstance(key, str) for key in offered):
             raise TypeError(f"{caller.name} of plugin {name} must return {{name: class}}, not {offered!r}")
         for cls in offered.values():
@@ -119,7 +129,7 @@ def _offers(kind: str) -> dict[str, dict[str, type]]:
         raise ValueError(f"unknown kind {kind!r}; choose from {', '.join(KINDS)}")
     offers: dict[str, dict[str, type]] = {}
     for impl in getattr(_manager().hook, KINDS[kind][0]).get_hookimpls():
-        for name, cls in impl.function().items():
+        for name, cls in (impl.function() or {}).items():
             offers.setdefault(name, {})[impl.plugin_name] = cls
     return offers
 

@@ -1,4 +1,4 @@
-"""The weight of a bonus: a number, or a function of the transitions seen."""
+"""A fixed weight: a number, or a function of the transitions seen."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from pydantic import Field
 
 from .options import NonNegative, checked
 
-Weight = float | Callable[[int], float]
+Schedule = float | Callable[[int], float]
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,11 @@ class LinearWeight:
         return (1 - share) * self.start + share * self.end
 
 
-def checked_weight(weight: Weight) -> Weight:
+def checked_weight(weight: Schedule) -> Schedule:
     return weight if callable(weight) else checked("weight", NonNegative, weight)
 
 
-def weight_at(weight: Weight, seen: int) -> float:
+def weight_at(weight: Schedule, seen: int) -> float:
     if not callable(weight):
         return weight
     value = float(weight(seen))

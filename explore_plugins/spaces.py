@@ -1,5 +1,6 @@
 """Gymnasium spaces as plain data, for files and for comparison."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -64,13 +65,17 @@ def picked(space: gym.Space, keys: Sequence[str] | None) -> gym.Space:
 
 
 def same_layout(a: gym.Space, b: gym.Space) -> bool:
-    """Whether two spaces' values are encoded alike. A Box's bounds and precision do not matter."""
+    """Whether two spaces' values are encoded alike. Precision does not matter, nor a Box's bounds."""
     if isinstance(a, spaces.Box) and isinstance(b, spaces.Box):
         return a.shape == b.shape and (a.dtype == "uint8") == (b.dtype == "uint8")
     if isinstance(a, spaces.Dict) and isinstance(b, spaces.Dict):
         return set(a) == set(b) and all(same_layout(a[key], b[key]) for key in a)
     if isinstance(a, spaces.Tuple) and isinstance(b, spaces.Tuple):
         return len(a) == len(b) and all(map(same_layout, a, b))
+    if isinstance(a, spaces.Discrete) and isinstance(b, spaces.Discrete):
+        return bool(a.n == b.n and a.start == b.start)
+    if isinstance(a, spaces.MultiDiscrete) and isinstance(b, spaces.MultiDiscrete):
+        return np.array_equal(a.nvec, b.nvec) and np.array_equal(a.start, b.start)
     return bool(a == b)
 
 
@@ -82,6 +87,11 @@ def checked_observations(name: str, values: Any, space: spaces.Box) -> np.ndarra
     if not np.isfinite(array).all():
         raise ValueError(f"{name} must be finite")
     return array.reshape(-1, *space.shape)
+
+
+def warn_if_outside(name: str, observations: np.ndarray, space: spaces.Box) -> None:
+    if (observations < space.low).any() or (observations > space.high).any():
+        warnings.warn(f"{name} lie outside the bounds of {space}, where no model has data", stacklevel=3)
 
 
 def flat_bounds(space: spaces.Box) -> torch.Tensor:

@@ -20,6 +20,7 @@ from .nn.pool import Pool
 from .options import Seed, Share, checked
 from .recipe import Recipe, other_keywords
 from .spaces import space_from_plain, space_to_plain
+from .torch_modes import in_default_modes
 from .transitions import Transitions, map_arrays
 
 FORMAT_VERSION = 1
@@ -39,6 +40,7 @@ class Prediction(NamedTuple):
 class WorldModel:
     """What ``make_model`` returns. ``predict`` and ``sample`` take arrays or tensors, with any leading axes."""
 
+    @in_default_modes
     def __init__(
         self,
         recipe: Recipe,
@@ -73,6 +75,7 @@ class WorldModel:
         """Add transitions to the earlier ones, and train a little more. Returns metrics."""
         return self._learn(transitions, self.dynamics.train_steps if steps is None else steps, forget=False)
 
+    @in_default_modes
     def predict(self, obs: Any, action: Any) -> Prediction:
         """The next observation's ``mean``, and its ``epistemic`` and ``aleatoric`` variances."""
         with torch.set_grad_enabled(torch.is_grad_enabled() and torch.is_tensor(obs)):
@@ -81,6 +84,7 @@ class WorldModel:
             variances = (variance * self.dynamics.y_spread**2 for variance in (epistemic, aleatoric))
             return Prediction(*(_like(obs, part) for part in (self.dynamics.successor(flat_obs, mean), *variances)))
 
+    @in_default_modes
     def log_likelihood(self, transitions: Transitions) -> np.ndarray:
         """The log-density of each ``next_obs``, shaped (steps, envs); 0 where an entry is not valid."""
         self._require_fitted()
@@ -89,11 +93,13 @@ class WorldModel:
             values = self.dynamics.log_prob(*self.dynamics.examples(batch)) - self.dynamics.y_scale.log().sum()
         return np.where(batch.raw.valid, values.numpy(force=True).reshape(batch.raw.valid.shape), 0)
 
+    @in_default_modes
     def draw(self, n: int) -> torch.Tensor:
         """n models from the posterior, for particles to keep. They hold until the model next learns."""
         self._require_fitted()
         return self.dynamics.draw(n)
 
+    @in_default_modes
     def sample(self, obs: Any, action: Any, draws: torch.Tensor | None = None) -> Any:
         """A next observation for each row, under its own draw and with fresh noise. Differentiable, on tensors."""
         with torch.set_grad_enabled(torch.is_grad_enabled() and torch.is_tensor(obs)):
@@ -104,6 +110,7 @@ class WorldModel:
             y = self.dynamics.sample(self.dynamics.inputs(flat_obs, flat_action), draws)
             return _like(obs, self.dynamics.successor(flat_obs, y))
 
+    @in_default_modes
     def outcome(self, obs: Any, action: Any, next_obs: Any) -> tuple[Any, Any]:
         """The reward and the termination flag, each (n,), of n transitions."""
         if not torch.is_tensor(obs):
@@ -123,10 +130,12 @@ class WorldModel:
                     raise ValueError(f"{name}= gave NaN for next_obs {next_obs[results[i].isnan()][0].tolist()}")
         return results[0].float(), results[1].bool()
 
+    @in_default_modes
     def uncertainty(self, obs: torch.Tensor, action: Any) -> torch.Tensor:
         """The epistemic standard deviation, as a root mean square over standardised features, (n,)."""
         return self._uncertainty(*self._flat(obs, action))
 
+    @in_default_modes
     def held_out_uncertainty(self) -> torch.Tensor:
         """``uncertainty`` on the real transitions that were kept out of training."""
         obs, action, _ = self._held_out_parts()
@@ -177,6 +186,7 @@ class WorldModel:
             world._restore(saved["state"])
         return world
 
+    @in_default_modes
     def _learn(self, transitions: Transitions, steps: int, forget: bool) -> dict[str, float]:
         steps = checked("steps", TrainSteps, steps)
         batch = self._encoder(transitions)._column()
@@ -261,6 +271,7 @@ class WorldModel:
             "version": self._version,
         }
 
+    @in_default_modes
     def _restore(self, state: dict[str, Any]) -> None:
         checkpoint.load_module_state(self._modules, state["modules"])
         self.context.generator.set_state(state["generator"])

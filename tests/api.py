@@ -13,6 +13,8 @@ from explore_plugins.bonuses.assembly import ENCODERS
 from explore_plugins.integrations.sb3.model_loop import Round
 from explore_plugins.integrations.studies import cli
 from explore_plugins.integrations.studies.reporting import Report
+from explore_plugins.integrations.studies.suite.reporting import SuiteReport
+from explore_plugins.integrations.studies.suite.scores import SuiteScore, TaskScore
 from explore_plugins.integrations.studies.summary import Summary
 from explore_plugins.options import options_of
 from explore_plugins.posteriors.base import QContext
@@ -20,6 +22,7 @@ from explore_plugins.rollouts.base import RolloutContext, Step
 from explore_plugins.rollouts.controllers import CONTROLLERS
 from explore_plugins.rollouts.problem import Forecast, Problem
 from explore_plugins.rollouts.search import Trial
+from explore_plugins.weights.base import Experience
 from explore_plugins.world import Prediction
 
 from .helpers import ROOT
@@ -31,6 +34,7 @@ MEMBERS = dict(re.findall(r"^::: (\S+)(?:\n +options: \{members: \[(.*)\])?", PA
 BUILT_BY_US = ("Batch", "Context", "WorldModel", "ThompsonBuffer", "ConformanceError")
 # Users and plugins are handed these, and never import them.
 RECORDS = Context, QContext, RolloutContext, Prediction, Step, Problem, Forecast, Trial, Round, Report, Summary
+RECORDS += Experience, SuiteReport, SuiteScore, TaskScore
 
 
 def exported():

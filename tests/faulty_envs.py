@@ -1,5 +1,6 @@
 """Envs for studies to run in other processes."""
 
+import ctypes
 import os
 import time
 from pathlib import Path
@@ -31,6 +32,9 @@ class Faulty(CartPoleEnv):
             if (self.folder / "stall").exists():
                 (self.folder / "stalled").write_text(str(os.getpid()))
                 time.sleep(600)
+            if (self.folder / "hang").exists():
+                (self.folder / "stalled").write_text(str(os.getpid()))
+                ctypes.PyDLL(None).sleep(600)  # which keeps the GIL
         return super().step(action)
 
 

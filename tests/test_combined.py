@@ -43,7 +43,7 @@ def test_terms_nest_and_take_classes_which_are_passed_again(tmp_path):
 def test_a_combination_is_replayed_as_earned_only_if_a_term_is_episodic(terms, episodic):
     callback = BonusCallback("sum", terms=terms, update_every=16)
     tiny(DQN, clocks(DQN)).learn(80, callback=callback)
-    assert callback._earned.bonuses.any() == episodic
+    assert callback.explorer.episodic == episodic
     assert callback.explorer.metrics["rnd/predictor_loss"] > 0
 
 

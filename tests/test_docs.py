@@ -7,7 +7,9 @@ import shlex
 import sys
 
 import pytest
+from stable_baselines3.common.base_class import BaseAlgorithm
 
+from explore_plugins import Explorer
 from explore_plugins.integrations.studies import cli
 from explore_plugins.rollouts.moments import Moments
 from explore_plugins.rollouts.pathwise import Pathwise
@@ -31,6 +33,25 @@ def short_searches(monkeypatch):
     monkeypatch.setitem(Moments.__init__.__kwdefaults__, "evaluations", 3)
 
 
+@pytest.fixture(autouse=True)
+def everything_that_trains_passes_an_update(monkeypatch):
+    def collect(cls, method):
+        def noted(self, *args, **keywords):
+            if self not in found:
+                found.append(self)
+            return original(self, *args, **keywords)
+
+        found, original = [], getattr(cls, method)
+        monkeypatch.setattr(cls, method, noted)
+        return found
+
+    monkeypatch.setitem(Explorer.__init__.__kwdefaults__, "update_every", 64)
+    agents, explorers = collect(BaseAlgorithm, "_setup_learn"), collect(Explorer, "_take")
+    yield
+    assert all(agent._n_updates for agent in agents if agent.num_timesteps >= 300)
+    assert all(explorer.metrics["score_median"] for explorer in explorers if explorer.steps >= 300)
+
+
 def blocks(page, language):
     return re.findall(f"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
@@ -45,7 +66,6 @@ def test_python_snippets(page):
     names = {"__name__": "__main__"}
     for block in blocks(page, "python"):  # a page's snippets build on each other
         exec(compile(shortened(block), str(page), "exec"), names)
-    assert len(names) > 2
 
 
 def commands():

@@ -55,12 +55,14 @@ def test_identity_gives_the_pixels():
     np.testing.assert_array_equal(batch.action, stream.action)
 
 
-def test_a_random_encoders_features_keep_their_meaning():
+def test_a_random_encoders_features_keep_their_meaning_until_their_units_are_outgrown():
     engine, stream = explorer("re3"), random_stream()
     engine.observe(stream[:6])
     before = shown(engine, stream).obs
-    engine.observe(replace(stream, next_obs=stream.next_obs * 9))
+    engine.observe(replace(stream, next_obs=stream.next_obs * 2))
     np.testing.assert_array_equal(shown(engine, stream).obs, before)
+    engine.observe(replace(stream, next_obs=stream.next_obs * 9))
+    assert not np.allclose(shown(engine, stream).obs, before)
 
 
 @pytest.mark.parametrize("actions", [spaces.Discrete(2), spaces.Box(0, 1, (1,)), spaces.MultiDiscrete([2, 3])])

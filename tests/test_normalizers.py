@@ -8,10 +8,10 @@ BLOCKS = np.random.default_rng(0).lognormal(0, 1, (5, 50)) * np.arange(1, 6)[:, 
 SCORES = np.array([[0.0, 0.5, 3.0, 1e4]])
 
 
-def fed(name, blocks=BLOCKS, rewards=None, **options):
+def fed(name, blocks=BLOCKS, **options):
     normalizer = Recipe.of("normalizer", name, options).build()
-    for block, reward in zip(blocks, np.zeros(len(blocks)) if rewards is None else rewards, strict=True):
-        normalizer.update(block, np.full(len(block), reward), np.zeros(len(block), bool))
+    for block in blocks:
+        normalizer.update(block, np.zeros(len(block)), np.zeros(len(block), bool))
     return normalizer
 
 
@@ -34,22 +34,6 @@ def test_log_median_is_centred_on_recent_blocks():
     np.testing.assert_allclose(fed("log-median", window=2).normalize(SCORES), np.log1p(SCORES / scales[4]) - centre)
 
 
-@pytest.mark.parametrize(
-    ("rewards", "volume"),
-    [
-        ([0, 0, 0, 0.5, 0.5], 1 / 6),
-        ([0, 1, 1, 0, 0], 1),
-        ([1] * 5, 1),
-        ([-1, -1, -1, -0.1, -0.1], 1),
-        ([0, 0, 0, 5, -5], 1),
-    ],
-    ids=["pays", "paid once", "pays for being alive", "costs less", "noise"],
-)
-def test_log_median_fades_only_while_the_task_pays(rewards, volume):
-    full = fed("log-median", window=2, fade=0, rewards=rewards).normalize(SCORES)
-    np.testing.assert_allclose(fed("log-median", window=2, fade=10, rewards=rewards).normalize(SCORES), volume * full)
-
-
 @pytest.mark.parametrize("name", available("normalizer"))
 def test_scores_of_zero_earn_zero(name):
     assert not fed(name, np.zeros((3, 10))).normalize(np.zeros((2, 2))).any()
@@ -57,11 +41,3 @@ def test_scores_of_zero_earn_zero(name):
 
 def test_a_rare_score_among_zeros_still_counts():
     assert fed("median", np.array([[0, 0, 0, 8.0]])).normalize(np.array([[8.0]])) == 4
-
-
-@pytest.mark.parametrize(("later_length", "pay"), [(10, 0), (5, 0), (50, 0.8)])
-def test_a_reward_for_being_alive_pays_once_episodes_grow_longer(later_length, pay):
-    normalizer = Recipe.of("normalizer", "log-median", {"window": 1, "fade": 10}).build()
-    for length in (10, later_length):
-        normalizer.update(BLOCKS[0], np.ones(50), np.arange(50) % length == 0)
-    assert normalizer.metrics()["fade_factor"] == pytest.approx(1 / (1 + 10 * pay))

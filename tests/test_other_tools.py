@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+from sb3_contrib import TRPO
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from explore_plugins import Explorer
@@ -40,8 +41,16 @@ def test_the_zoo_trains_evaluates_and_replays_each_config(tmp_path):
         steps = 500 if "dqn" in arguments else 4_096
         lines.append(f"train {arguments} -n {steps} --eval-freq 400 --eval-episodes 1 -f {i} -tb {i}/tb --seed 0")
         lines.append(f"enjoy {re.sub(r'--conf-file [^ ]+', '', arguments)} -f {i} -n 10 --no-render")
+    first = lines[0].replace("-f 0 -tb 0/tb", "-f resumed")
+    lines.append(f"{first} -i 0/trpo/MountainCar-v0_1/MountainCar-v0.zip")
+    lines.append(lines[5].replace("-n 10", "-n 1500"))
     done = subprocess.run([sys.executable, "-c", ZOO, *lines], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+    assert set(re.findall(r"Episode Reward: (\S+)", done.stdout)[-7:]) == {"-200.00"}  # enjoy, with the wrapper
+    (content,) = TRPO.load(next(tmp_path.glob("resumed/*/*/MountainCar-v0.zip"))).explore_plugins_explorers
+    (tmp_path / "explorer.pt").write_bytes(content)
+    assert Explorer.load(tmp_path / "explorer.pt").steps == 2 * 4_096
 
     callback, heads, vector, single = (scalars(tmp_path / str(i) / "tb") for i in range(4))
     for log in (callback, vector):

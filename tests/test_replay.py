@@ -6,10 +6,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from stable_baselines3 import DQN, SAC, TD3, HerReplayBuffer
+from stable_baselines3 import DQN, SAC, TD3
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.vec_env import VecNormalize
 
 from explore_plugins.integrations.sb3 import BonusCallback, RolloutCallback, VecExplorationBonus
@@ -118,9 +117,6 @@ def test_buffers_that_would_drop_the_bonus_are_refused():
 
     with pytest.raises(ValueError, match="OwnRewards did not read rewards"):
         tiny(DQN, clocks(DQN), replay_buffer_class=OwnRewards).learn(48, callback=BonusCallback(One))
-    her = tiny(DQN, BitFlippingEnv(3), "MultiInputPolicy", replay_buffer_class=HerReplayBuffer)
-    with pytest.raises(ValueError, match="HerReplayBuffer recomputes rewards"):
-        her.learn(10, callback=BonusCallback(One))
 
 
 @pytest.mark.parametrize("normalize", [False, True])

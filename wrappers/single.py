@@ -1,6 +1,7 @@
 """The bonus as a wrapper of one Gymnasium env."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -9,7 +10,8 @@ from gymnasium.utils import RecordConstructorArgs
 from stable_baselines3.common.env_util import is_wrapped
 from stable_baselines3.common.monitor import Monitor
 
-from explore_plugins.adapter import BonusLike, checked_extrinsic_weight, explorer_for
+from explore_plugins.adapter import BonusLike, checked_extrinsic_weight, wrapper_explorer
+from explore_plugins.hindsight import relabelled_rewards
 from explore_plugins.transitions import Transitions, map_arrays
 
 _FLAG = {False: np.array([[False]]), True: np.array([[True]])}
@@ -22,6 +24,13 @@ class TaskMonitor(Monitor, RecordConstructorArgs):
         RecordConstructorArgs.__init__(self)
         Monitor.__init__(self, env)
         self._cut_lengths: list[int] = []
+        self._autoresets = is_wrapped(env, gym.wrappers.Autoreset)
+
+    def step(self, action: Any) -> Any:
+        if self._autoresets and self.needs_reset and self.episode_lengths:  # this step is the reset
+            self.rewards, self.needs_reset = [], False
+            return self.env.step(action)
+        return super().step(action)
 
     def reset(self, **keywords: Any) -> tuple[Any, dict[str, Any]]:
         if not self.episode_lengths and len(self.rewards) > 1 and len(self._cut_lengths) < 2:
@@ -74,9 +83,10 @@ class ExplorationBonus(gym.Wrapper, RecordConstructorArgs):
         )
         gym.Wrapper.__init__(self, TaskMonitor(env) if monitor and not is_wrapped(env, Monitor) else env)
         self.extrinsic_weight = checked_extrinsic_weight(extrinsic_weight)
-        self.explorer = explorer_for(bonus, env.observation_space, env.action_space, keywords)
+        self.explorer = wrapper_explorer(bonus, env.observation_space, env.action_space, keywords)
         self._obs: Any = None
         self._episode_start = True
+        self._autoresets = is_wrapped(env, gym.wrappers.Autoreset)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(seed=seed, options=options)
@@ -86,6 +96,8 @@ class ExplorationBonus(gym.Wrapper, RecordConstructorArgs):
         return obs, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if self._obs is None and self._autoresets and not self._episode_start:
+            return self._autoreset(action)
         if self._obs is None:
             raise gym.error.ResetNeeded("call reset() before step(), and after each episode's end")
         taken = _entry(action, self.explorer.action_space)
@@ -98,6 +110,22 @@ class ExplorationBonus(gym.Wrapper, RecordConstructorArgs):
         intrinsic = self.explorer.observe(Transitions(previous, taken, [[weighted]], successor, *flags)).item()
         info = {**info, "extrinsic_reward": extrinsic, "intrinsic_reward": intrinsic}
         return obs, weighted + intrinsic, terminated, truncated, info
+
+    @property
+    def compute_reward(self) -> Callable[[Any, Any, Any], Any]:
+        """What hindsight replay asks of a goal env. Around any other env, there is no such attribute."""
+        own = self.env.get_wrapper_attr("compute_reward")
+
+        def with_bonus(achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
+            return relabelled_rewards(own(achieved_goal, desired_goal, info), info, self.extrinsic_weight)
+
+        return with_bonus
+
+    def _autoreset(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Gymnasium's ``Autoreset`` resets in place of the step after an episode's end, which is no transition."""
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        self._obs = _entry(obs, self.explorer.observation_space)
+        return obs, float(reward), terminated, truncated, {**info, "extrinsic_reward": 0.0, "intrinsic_reward": 0.0}
 
 
 def _entry(value: Any, space: gym.Space) -> Any:

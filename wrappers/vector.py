@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
-from explore_plugins.adapter import BonusLike, Successors, checked_extrinsic_weight, copied, explorer_for
+from explore_plugins.adapter import BonusLike, Successors, checked_extrinsic_weight, copied, wrapper_explorer
 from explore_plugins.transitions import Transitions
 
 
@@ -41,7 +41,7 @@ class VectorExplorationBonus(VectorWrapper):
         # Gymnasium's own vector envs may share one metadata dict, where a later env overwrites the mode.
         self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", env.metadata["autoreset_mode"]))
         self.extrinsic_weight = checked_extrinsic_weight(extrinsic_weight)
-        self.explorer = explorer_for(bonus, env.single_observation_space, env.single_action_space, keywords)
+        self.explorer = wrapper_explorer(bonus, env.single_observation_space, env.single_action_space, keywords)
         self._successors = Successors()
         self._obs: Any = None
         self._episode_start = np.ones(self.num_envs, bool)
@@ -84,5 +84,5 @@ class VectorExplorationBonus(VectorWrapper):
 
     def _watched(self, obs: Any) -> Any:
         """The parts that count. The others, such as MiniGrid's mission, need not even be arrays."""
-        keys = self.explorer._obs_keys
+        keys = self.explorer._settings.obs_keys
         return obs if keys is None else {key: obs[key] for key in keys}

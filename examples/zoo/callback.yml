@@ -7,4 +7,5 @@ MountainCar-v0:
   batch_size: 512
   normalize: {norm_obs: true, norm_reward: false}
   callback:
-    - explore_plugins.integrations.sb3.BonusCallback: {bonus: vime, weight: 0.3}
+    - explore_plugins.integrations.sb3.BonusCallback: {bonus: auto}
+    - explore_plugins.integrations.sb3.SaveBonusWithModel

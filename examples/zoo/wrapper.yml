@@ -7,7 +7,7 @@ MountainCar-v0:
   batch_size: 512
   normalize: {norm_obs: true, norm_reward: false}
   vec_env_wrapper:
-    - explore_plugins.integrations.sb3.VecExplorationBonus: {bonus: vime, weight: 0.3}
+    - explore_plugins.integrations.sb3.VecExplorationBonus: {bonus: vime}
   callback:
     - explore_plugins.integrations.sb3.BonusLogger
 

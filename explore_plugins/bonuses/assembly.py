@@ -1,9 +1,10 @@
 """A bonus with its encoder and its normalizer: what an explorer, or a term of a sum, is made of."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import gymnasium as gym
 import torch
 from torch import nn
 
@@ -15,6 +16,7 @@ from ..encoders.inverse_dynamics import InverseDynamics
 from ..normalizers import Normalizer
 from ..options import all_options
 from ..recipe import Recipe, other_keywords
+from ..registry import resolve
 from .base import Bonus, Visit
 
 ENCODERS: dict[str, type[ObservationEncoder]] = {
@@ -61,6 +63,13 @@ class Assembly:
             values |= {k: v for k, v in scorer.cls.default_encoder_options.items() if k not in (encoder_options or {})}
         return cls(scorer, shaper, encoder, values)
 
+    def for_space(self, space: gym.Space, off_policy: bool) -> "Assembly":
+        """With the options that the bonus chooses by the observation space filled in, so that files store them."""
+        if not hasattr(self.bonus.cls, "options_for"):
+            return self
+        options = self.bonus.options | self.bonus.cls.options_for(space, off_policy, self.bonus.options)
+        return replace(self, bonus=replace(self.bonus, options=options))
+
     def keywords(self) -> dict[str, Any]:
         """Those for which ``of`` gives this again, whatever becomes of the defaults."""
         return {
@@ -82,6 +91,17 @@ class Assembly:
         return Encoded(encoder, self.bonus.build(encoder.encoded_context))
 
 
+def describe(keywords: Mapping[str, Any]) -> str:
+    """An assembly's keywords in a few words, such as ``sum(rnd, e3b on random)``."""
+    bonus, encoder, terms = keywords["bonus"], keywords["encoder"], keywords["options"].get("terms")
+    words = getattr(bonus, "__name__", bonus)
+    if hasattr(resolve("bonus", bonus), "options_for") and terms:
+        words += f"({', '.join(map(describe, terms.values()))})"
+    if encoder is None:
+        return words
+    return f"{words} on {encoder if isinstance(encoder, str) else type(encoder).__name__}"
+
+
 class Encoded(Bonus):
     """A bonus that sees an encoder's features. The encoder learns first."""
 
@@ -98,6 +118,8 @@ class Encoded(Bonus):
 
     def update(self, batch: Batch) -> dict[str, float] | Any:
         metrics = self.encoder.update(batch._plain)
+        if self.encoder.rescaled:
+            self.bonus._forget()
         if type(self.bonus).update is Bonus.update:
             return metrics
         own = self.bonus.update(self.encoder(batch))

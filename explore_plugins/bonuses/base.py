@@ -55,6 +55,9 @@ class Bonus(nn.Module):
         """Whether a score depends on the steps before it, so that it cannot be had again out of order."""
         return type(self).remember is not Bonus.remember
 
+    def _forget(self) -> None:
+        """Drop the features that are stored, since the encoder has changed their meaning. An update follows."""
+
     def _visit(self, batch: Batch) -> Visit:
         return self.score(batch), partial(self.remember, batch)
 
@@ -97,3 +100,7 @@ class ModelBonus(Bonus):
 
     def update(self, batch: Batch) -> dict[str, float]:
         return self.model.update(batch)
+
+    def _forget(self) -> None:
+        self.model.pool.clear()
+        self.model.units.clear()

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Annotated, Any
 
+import gymnasium as gym
 import numpy as np
 import torch
 from pydantic import BeforeValidator, Field
@@ -13,13 +14,14 @@ from ..batch import Batch
 from ..context import Context
 from ..options import NonNegative, checked
 from ..recipe import other_keywords
+from ..weights.fade import Fade
 from .assembly import Assembly
 from .base import StagedBonus, Visit
 
 Terms = Annotated[
-    dict[str, float | dict[str, Any]] | None,
+    Annotated[dict[str, float | dict[str, Any]], Field(min_length=1, max_length=32)] | None,
     BeforeValidator(lambda terms: dict.fromkeys(terms, 1) if isinstance(terms, list | tuple) else terms),
-    Field(min_length=1, max_length=32, description="name -> its weight, or its keywords; by default rnd and e3b"),
+    Field(description="name -> its weight, or its keywords; by default rnd and e3b"),
 ]
 
 
@@ -30,6 +32,7 @@ class Term(nn.Module):
         super().__init__()
         assembly = Assembly.of(**keywords)
         self.weight, self.bonus, self.normalizer = weight, assembly.build_bonus(context), assembly.normalizer.build()
+        self.fade = Fade(self.normalizer)
         self.scaled = False
         self.scores: list[np.ndarray] = []  # since the last update
 
@@ -44,7 +47,7 @@ class Term(nn.Module):
             if batch._plain._teaches and batch.raw.valid.any():
                 self.scores.append(scores[batch.raw.valid])
 
-        return self.normalizer.normalize(scores), commit
+        return self.normalizer.normalize(scores) * self.fade.volume, commit
 
     def update(self, batch: Batch) -> dict[str, float]:
         metrics = self.bonus.update(batch) or {}
@@ -53,15 +56,26 @@ class Term(nn.Module):
                 self.scores = [self.bonus.eval().score(batch).double().numpy(force=True).ravel()]
         if self.scores:
             scores, self.scores, self.scaled = np.concatenate(self.scores), [], True
-            self.normalizer.update(scores, batch.raw.reward.ravel().astype(np.float64), batch.raw.terminated.ravel())
+            rewards = batch.raw.reward.ravel().astype(np.float64)
+            self.normalizer.update(scores, rewards, batch.raw.terminated.ravel())
+            self.fade.update(rewards, batch.raw.terminated.ravel())
             metrics = {**metrics, "score_median": float(np.median(scores))}
         return metrics
 
     def get_extra_state(self) -> dict[str, Any]:
-        return {"normalizer": self.normalizer.state_dict(), "scaled": self.scaled, "scores": list(self.scores)}
+        return {
+            "normalizer": self.normalizer.state_dict(),
+            "fade": self.fade.state_dict(),
+            "scaled": self.scaled,
+            "scores": list(self.scores),
+        }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self.normalizer.load_state_dict(state["normalizer"])
+        if "fade" in state:
+            self.fade.load_state_dict(state["fade"])
+        else:
+            self.fade.take_from(self.normalizer)
         self.scaled, self.scores = state["scaled"], list(state["scores"])
 
 
@@ -88,9 +102,21 @@ class Combined(StagedBonus):
         return {"terms": terms}
 
     @staticmethod
+    def options_for(space: gym.Space, off_policy: bool, options: dict[str, Any]) -> dict[str, Any]:
+        """Complete options, with what each term chooses by the space filled in."""
+        terms = {}
+        for label, term in options["terms"].items():
+            keywords = {key: value for key, value in term.items() if key != "weight"}
+            terms[label] = term | Assembly.of(**keywords).for_space(space, off_policy).keywords()
+        return {"terms": terms}
+
+    @staticmethod
     def combine(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Over the last axis."""
         raise NotImplementedError
+
+    def term_weights(self) -> np.ndarray:
+        return np.array([term.weight for term in self.terms])
 
     @property
     def ready(self) -> bool:
@@ -99,6 +125,10 @@ class Combined(StagedBonus):
     def update(self, batch: Batch) -> dict[str, float]:
         pairs = zip(self.labels, self.terms, strict=True)
         return {f"{label}/{name}": value for label, term in pairs for name, value in term.update(batch).items()}
+
+    def _forget(self) -> None:
+        for term in self.terms:
+            term.bonus._forget()
 
     @property
     def _episodic(self) -> bool:
@@ -111,8 +141,7 @@ class Combined(StagedBonus):
             for each in commits:
                 each()
 
-        weights = np.array([term.weight for term in self.terms])
-        return torch.from_numpy(self.combine(np.stack(values, -1), weights)), commit
+        return torch.from_numpy(self.combine(np.stack(values, -1), self.term_weights())), commit
 
 
 class Sum(Combined):

@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import numpy as np
 import torch
 from pydantic import Field
 
@@ -37,4 +38,30 @@ class E3B(EpisodicBonus):
         return root.diagonal().square() - 1, torch.addmm(memory, explained.T, explained, alpha=-1)
 
     def _visit(self, batch: Batch) -> Visit:
-        return self.walk(batch, batch.obs.double(), batch.next_obs.double())
+        steps, envs = batch.raw.valid.shape
+        walk = self._walk_in_step if steps < envs else self.walk
+        return walk(batch, batch.obs.double(), batch.next_obs.double())
+
+    def _walk_in_step(self, batch: Batch, obs: torch.Tensor, next_obs: torch.Tensor) -> Visit:
+        """As ``walk``, with all envs at once: quicker for the few steps of a wrapper or an off-policy rollout."""
+        raw = batch.raw
+        steps, envs = raw.valid.shape
+        empty = torch.eye(self.context.obs_dim, dtype=obs.dtype, device=obs.device) / self.ridge
+        held = self.memories if len(self.memories) == envs else [None] * envs
+        inverses = torch.stack([empty if memory is None else memory for memory in held])  # (envs, dim, dim)
+        ended = np.array([memory is None for memory in held])
+        scores = obs.new_zeros(steps, envs)
+        for step, valid in enumerate(raw.valid):
+            starting = np.flatnonzero(valid & (ended | raw.episode_start[step]))
+            if len(starting):
+                inverses[starting] = _add_states(empty.expand(len(starting), -1, -1), obs[step, starting])[1]
+            scores[step], inverses = _add_states(inverses, next_obs[step])  # a state that is not valid is 0
+            ended = np.where(valid, raw.terminated[step] | raw.truncated[step], ended)
+        return scores, self._keeper([None if over else memory for over, memory in zip(ended, inverses, strict=True)])
+
+
+def _add_states(inverses: torch.Tensor, states: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each env's score, and its C⁻¹ with the state added, by the Sherman–Morrison formula."""
+    solved = inverses @ states[..., None]  # (envs, dim, 1)
+    scores = states[:, None] @ solved
+    return scores.flatten(), torch.baddbmm(inverses, solved / (1 + scores), solved.mT, alpha=-1)

@@ -8,16 +8,16 @@ from pydantic import Field
 
 from ..batch import Batch
 from ..context import Context
-from ..nn.stats import Standardizer
+from ..nn.stats import SteadyUnits
 from .base import Bonus
 
 
 class HashCounts(Bonus):
     """1 / √(visits to a state's cell), where random hyperplanes cut the cells (Tang et al. 2017).
 
-    The count includes this visit, and those up to the last update. The first block sets the units for good.
-    The paper's planes all cross the origin, so that a cell is a cone. Ours have Cauchy offsets: half lie within
-    a standard deviation of the first block, and the rest reach far beyond it.
+    The count includes this visit, and those up to the last update. When the observations outgrow their units,
+    the cells are cut anew and the counts start again. The paper's planes all cross the origin, so that a cell is a
+    cone. Ours have Cauchy offsets: half lie within a standard deviation, and the rest reach far beyond it.
     """
 
     default_normalizer = "log-median"
@@ -34,7 +34,7 @@ class HashCounts(Bonus):
         buckets: Annotated[int, Field(gt=0, le=2**24, description="counters of 4 bytes, which cells share")] = 2**18,
     ) -> None:
         super().__init__(context)
-        self.units = Standardizer(context.obs_dim)
+        self.units = SteadyUnits(context.obs_dim)
         self.register_buffer("normals", context.randn(context.obs_dim, bits).double() / math.sqrt(context.obs_dim))
         self.register_buffer("offsets", (context.randn(bits) / context.randn(bits)).double())
         self.register_buffer("salts", context.randint(2**52, bits))
@@ -48,11 +48,14 @@ class HashCounts(Bonus):
         return (self.counts[self._buckets(batch)] + 1.0).rsqrt()
 
     def update(self, batch: Batch) -> dict[str, float]:
-        if not self.ready:
-            self.units.update(batch.next_obs[:, 0])
+        if self.units.follow(batch.next_obs[:, 0]):
+            self._forget()
         buckets = self._buckets(batch)[:, 0]
         self.counts.index_add_(0, buckets, torch.ones_like(buckets, dtype=torch.int32)).clamp_(max=2**30)
         return {"cells_visited": float(self.counts.count_nonzero())}
+
+    def _forget(self) -> None:
+        self.counts.zero_()
 
     def _buckets(self, batch: Batch) -> torch.Tensor:
         sides = self.units(batch.next_obs).double() @ self.normals > self.offsets  # (steps, envs, bits)

@@ -53,3 +53,6 @@ class RE3(Bonus):
     def update(self, batch: Batch) -> dict[str, float]:
         self.pool.add(batch.next_obs[:, 0])
         return {}
+
+    def _forget(self) -> None:
+        self.pool.clear()

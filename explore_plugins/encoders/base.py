@@ -33,6 +33,7 @@ class ObservationEncoder(nn.Module):
     """A subclass sets ``dim`` and writes ``embed``."""
 
     dim: int
+    rescaled = False  # whether the latest update changed what every feature means
 
     def __init__(self, context: Context) -> None:
         super().__init__()

@@ -14,7 +14,7 @@ from ..context import Context
 from ..encoding import MAX_FEATURES
 from ..nn.images import pixel_scale
 from ..nn.layers import random_mlp
-from ..nn.stats import Standardizer
+from ..nn.stats import SteadyUnits
 from ..options import Dim, Widths
 from ..transitions import map_arrays
 from .base import ObservationEncoder
@@ -38,11 +38,11 @@ class Identity(ObservationEncoder):
 
 
 class Random(ObservationEncoder):
-    """An untrained network. The first block sets its inputs' units for good, so that a feature keeps its meaning."""
+    """An untrained network. A feature keeps its meaning until the observations outgrow its inputs' units."""
 
     def __init__(self, context: Context, *, dim: Dim = 64, hidden: Widths = (128,)) -> None:
         super().__init__(context)
-        self.dim, self.units = dim, Standardizer(context.obs_dim)
+        self.dim, self.units = dim, SteadyUnits(context.obs_dim)
         self.network = random_mlp([context.obs_dim, *hidden, dim]).requires_grad_(False)
 
     @property
@@ -53,8 +53,7 @@ class Random(ObservationEncoder):
         return self.network(self.units(features))
 
     def update(self, batch: Batch) -> dict[str, float]:
-        if not self.ready:
-            self.units.update(batch.next_obs[:, 0])
+        self.rescaled = self.units.follow(batch.next_obs[:, 0])
         return {}
 
 

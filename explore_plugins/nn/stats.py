@@ -1,10 +1,13 @@
 """Running statistics."""
 
+from typing import Any
+
 import torch
 from torch import nn
 
 LIMIT = 100.0  # standard deviations; keeps the square of a wild value finite in float32
 CLIP = 5.0  # the same for a network that learns from one block at a time, as in RND
+_OUTGROWN = 3.0  # the root mean square of all data so far, in the units in use
 
 
 class Standardizer(nn.Module):
@@ -44,6 +47,34 @@ class Standardizer(nn.Module):
         """Standardise whole rows, or values that stand for some of their columns."""
         mean, scale = (self.mean, self.scale) if columns is None else (self.mean[columns], self.scale[columns])
         return ((values - mean) / scale).clamp(-limit, limit)
+
+
+class SteadyUnits(Standardizer):
+    """Units that stay put, so that a feature keeps its meaning, until the data has outgrown them.
+
+    A run's first states lie close together, so the first units are nearly always too small.
+    """
+
+    def __init__(self, dim: int) -> None:
+        super().__init__(dim)
+        self.overall = Standardizer(dim)
+
+    def follow(self, rows: torch.Tensor) -> bool:
+        """Take in ``(n, dim)`` rows, and return whether earlier units were replaced."""
+        had_units = bool(self.count)
+        self.overall.update(rows)
+        shift = self.overall.mean - self.mean
+        stretch = ((self.overall.spread**2 + shift**2) / self.scale**2).mean().sqrt()
+        if had_units and stretch < _OUTGROWN:
+            return False
+        for name, value in self.overall.named_buffers():
+            self.get_buffer(name).copy_(value)
+        return had_units
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any) -> None:
+        for name, _ in self.overall.named_buffers():  # which version 1 of the explorer's file lacks
+            state.setdefault(f"{prefix}overall.{name}", state[prefix + name])
+        super()._load_from_state_dict(state, prefix, *args)
 
 
 class RecentMean(nn.Module):

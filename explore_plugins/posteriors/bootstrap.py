@@ -1,5 +1,6 @@
 """Bootstrapped heads with randomised priors."""
 
+import warnings
 from typing import Annotated, Any
 
 import torch
@@ -33,6 +34,8 @@ class Bootstrap(Posterior):
             raise ValueError("separate networks share no layers: drop separate or shared_layers")
         self.prior_scale, self.double_targets = prior_scale, double
         self.learned = _Heads(context, n_heads, shared_layers, separate, normalize_gradient)
+        if not normalize_gradient and (separate or not list(self.learned.trunks.parameters())):
+            warnings.warn("the option normalize_gradient has no effect, since the heads share no layer", stacklevel=2)
         self.prior = None
         if prior_scale:
             self.prior = _Heads(context, n_heads, shared_layers, separate, False).requires_grad_(False).eval()

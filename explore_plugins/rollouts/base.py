@@ -1,5 +1,6 @@
 """The base class of rollouts."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
@@ -9,7 +10,9 @@ import torch
 from torch import nn
 
 from ..context import Context, private_randomness
+from ..options import options_of
 from ..recipe import Recipe
+from ..torch_modes import in_default_modes
 from ..transitions import Transitions, map_arrays
 from ..world import WorldModel
 from .problem import Forecast, Problem
@@ -59,6 +62,7 @@ class Rollout(nn.Module):
         raise NotImplementedError(f"{type(self).__name__} must define improve(problem)")
 
     @torch.no_grad()
+    @in_default_modes
     def advance(self, obs: np.ndarray, action: Any, draws: torch.Tensor) -> tuple[np.ndarray, ...]:
         """``step`` on arrays, for adapters. A step that is not finite is cut, and goes nowhere."""
         model = self.context.model
@@ -101,6 +105,11 @@ def rollout_recipe(rollout: str | type[Rollout], options: Mapping[str, Any] | No
     if not serves(recipe.cls, search):
         job = "policy search" if search else "imagined steps"
         raise ValueError(f"rollout {recipe.name!r} does not serve {job}: use 'particles'")
+    other_job = "imagining:" if search else "search:"  # which opens the description of an option for it alone
+    for name, option in options_of(recipe.cls).items():
+        if option.description.startswith(other_job) and name in (options or {}):
+            where = "policy search" if search else "imagined steps"
+            warnings.warn(f"the option {name} of rollout {recipe.name!r} has no effect on {where}", stacklevel=3)
     return recipe
 
 

@@ -22,7 +22,8 @@ from ..options import Count, Fraction, Seed, SmallCount, checked
 from ..play import as_transitions, one_env, play, time_limit
 from ..recipe import Recipe
 from ..replayed import latest_transitions
-from ..spaces import checked_observations
+from ..spaces import checked_observations, warn_if_outside
+from ..torch_modes import in_default_modes
 from ..transitions import Transitions
 from ..world import WorldModel
 from .base import Rollout, make_rollout, rollout_recipe
@@ -95,6 +96,7 @@ class PolicySearch:
         searcher = rollout_recipe(rollout, rollout_options, search=True)
         self._build(task, recipe, searcher, settings, checked("seed", Seed | None, seed), device)
 
+    @in_default_modes
     def learn(self, trials: int, *, progress: bool = True) -> "PolicySearch":
         """Play this many real episodes. After each, fit the model and search."""
         if self.env is None:
@@ -107,6 +109,7 @@ class PolicySearch:
                 bar.set_postfix({"steps": total, "return": last.reward, "predicted cost": last.predicted_cost})
         return self
 
+    @in_default_modes
     def fit(self, batch: Any) -> "PolicySearch":
         """Learn from ``Transitions`` or an SB3 replay buffer, in place of any earlier data and controller."""
         batch = getattr(batch, "replay_buffer", batch)
@@ -124,6 +127,7 @@ class PolicySearch:
             self._search(online=False)
         return self
 
+    @in_default_modes
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
     ) -> tuple[np.ndarray, None]:
@@ -136,6 +140,7 @@ class PolicySearch:
         lead = np.shape(observation)[: np.ndim(observation) - len(observations.shape)]
         return np.clip(action.reshape(lead + actions.shape).astype(actions.dtype), actions.low, actions.high), None
 
+    @in_default_modes
     def forecast(self, starts: Any = None, horizon: int | None = None) -> Forecast:
         """The model's prediction under the controller: arrays ``mean``, ``sd`` and ``cost``. It changes nothing.
 
@@ -145,6 +150,7 @@ class PolicySearch:
         problem = replace(self._problem, horizon=checked("horizon", Count | None, horizon) or self._task.horizon)
         if starts is not None:
             rows = checked_observations("starts", starts, self._task.observation_space)
+            warn_if_outside("starts", rows, self._task.observation_space)
             problem.starts = problem.starts.new_tensor(rows).flatten(1)
         mean, sd, cost = (part.float().numpy(force=True) for part in self._forecast(problem))
         shape = (-1, *self._task.observation_space.shape)
@@ -191,6 +197,7 @@ class PolicySearch:
     def __repr__(self) -> str:
         return f"PolicySearch(model={self.model._recipe.name!r}, rollout={self._recipe.name!r}, {self._task})"
 
+    @in_default_modes
     def _build(
         self, task: Task, model: Recipe, rollout: Recipe, settings: dict[str, Any], seed: int | None, device: Any
     ) -> None:
@@ -302,6 +309,7 @@ class PolicySearch:
             "history": [list(trial) for trial in self.history],
         }
 
+    @in_default_modes
     def _restore(self, state: dict[str, Any]) -> None:
         self.model._restore(state["model"])
         self._problem.controller.load_state_dict(state["controller"])

@@ -13,12 +13,14 @@ from .models import ModelChecks
 from .normalizers import NormalizerChecks
 from .posteriors import PosteriorChecks
 from .rollouts import RolloutChecks
+from .weights import WeightChecks
 
 __all__ = ["ConformanceError", "check"]
 
 _SUITES: dict[str, type[Checks]] = {
     "bonus": BonusChecks,
     "normalizer": NormalizerChecks,
+    "weight": WeightChecks,
     "posterior": PosteriorChecks,
     "model": ModelChecks,
     "rollout": RolloutChecks,

@@ -24,6 +24,7 @@ from .harness import (
     twins,
 )
 
+_PATIENCE = 100  # streams, in which a bonus may warm up
 _SPACES: list[tuple[gym.Space, gym.Space]] = [
     (VECTOR, CONTROL),
     (spaces.Discrete(5, start=-2), spaces.MultiDiscrete([2, 3])),
@@ -56,6 +57,14 @@ class BonusChecks(Checks):
             explorer.observe(stream)
             explorer.observe(stream[:1])
             self.explorer(*pair).observe(stream[:1, :1])
+
+    def check_that_it_pays(self) -> None:
+        explorer = self.explorer()
+        for seed in range(_PATIENCE):
+            if explorer.observe(random_stream(seed=seed)).any():
+                return
+        problem = "every score is 0" if explorer._bonus.ready else "it is still not ready"
+        require(False, f"After {explorer.steps:,} transitions {problem}, so it would never give a bonus.")
 
     def check_finiteness_when_nothing_moves(self) -> None:
         stream = random_stream()

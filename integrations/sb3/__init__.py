@@ -4,6 +4,7 @@ from .bonus_callback import BonusCallback
 from .companions import BonusLogger, ExplorerCheckpointCallback
 from .model_env import ModelVecEnv
 from .model_loop import learn_in_model
+from .model_saver import SaveBonusWithModel
 from .rollout_callback import RolloutCallback
 from .thompson_buffer import ThompsonBuffer
 from .thompson_factory import thompson
@@ -16,6 +17,7 @@ __all__ = [
     "ExplorerCheckpointCallback",
     "ModelVecEnv",
     "RolloutCallback",
+    "SaveBonusWithModel",
     "ThompsonBuffer",
     "ThompsonPolicy",
     "VecExplorationBonus",

@@ -4,29 +4,30 @@ from typing import Any
 
 import numpy as np
 from stable_baselines3 import HerReplayBuffer
-from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.buffers import ReplayBuffer, RolloutBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
-from explore_plugins.adapter import BonusLike, check_settings, checked_extrinsic_weight, explorer_for
-from explore_plugins.explorer import Explorer
-from explore_plugins.replayed import stored_transitions
-from explore_plugins.transitions import Transitions
+from explore_plugins.adapter import BonusLike, check_settings, checked_extrinsic_weight, explorer_for, refuse_critic
+from explore_plugins.batch import Batch
+from explore_plugins.explorer import Explorer, Paid
 
 from .companions import log_bonus
+from .internals.replay import ShapedRewards, remove_proxies
+from .internals.rollout import CorrectedRollout
+from .internals.slots import SlotNotes
 from .recorder import LearnerRecorder, RecordingCallback
-from .replay import EarnedBonuses, ShapedRewards
 
 
 class BonusCallback(RecordingCallback):
     """Adds a bonus to what an algorithm learns from, and leaves the env and its rewards alone.
 
-    On-policy, a rollout is scored at its end and the advantages are corrected. Off-policy, a transition
-    is scored each time it is replayed. Under ``VecNormalize`` the bonus sees raw observations, and is
-    added to the normalised reward.
+    On-policy, a rollout is scored at its end and the advantages are corrected, by default with a critic of
+    the bonus's own. Off-policy, a transition is scored each time it is replayed. Under ``VecNormalize`` the
+    bonus sees raw observations, and is added to the normalised reward.
 
     >>> from stable_baselines3 import A2C
-    >>> callback = BonusCallback("vime", weight=0.1)
+    >>> callback = BonusCallback("auto")
     >>> _ = A2C("MlpPolicy", "MountainCar-v0", seed=0).learn(100, callback=callback)
     >>> callback.explorer.steps
     100
@@ -38,6 +39,7 @@ class BonusCallback(RecordingCallback):
 
     _SETTINGS = ("extrinsic_weight", "_bonus", "_keywords")
     _shaped: ShapedRewards | None
+    _notes: SlotNotes | None
 
     def __init__(self, bonus: BonusLike = "vime", *, extrinsic_weight: float = 1.0, **keywords: Any) -> None:
         super().__init__()
@@ -54,73 +56,115 @@ class BonusCallback(RecordingCallback):
 
     def _init_callback(self) -> None:
         _require_support(self.model)
-        observation_space = LearnerRecorder.observation_space(self.model)
-        self._bonus = explorer_for(self._bonus, observation_space, self.model.action_space, self._keywords)
+        space = LearnerRecorder.observation_space(self.model)
+        keywords = self._keywords
+        if isinstance(self.model, OffPolicyAlgorithm) and not isinstance(self._bonus, Explorer):
+            keywords = {"off_policy": True, **keywords}
+            if isinstance(self.model.replay_buffer, HerReplayBuffer) and keywords.get("obs_keys") is None:
+                keywords["obs_keys"] = [key for key in space if key != "desired_goal"]
+        self._bonus = explorer_for(self._bonus, space, self.model.action_space, keywords)
         self._keywords = {}
+        if isinstance(self.model, OffPolicyAlgorithm):
+            refuse_critic(self.explorer, type(self.model).__name__)
         self.explorer._adopt(self.model.seed, self.model.device)
 
     def _on_training_start(self) -> None:
-        self._recorder.start(self.model, self.locals)
+        self._recorder.start(self.model, self.locals, self.explorer._settings.obs_keys)
         self._shaped = None
 
     def _on_rollout_start(self) -> None:
         self._recorder.clear()
         self._learner_rewards.clear()
-        self._unshape()
+        self._restore_buffer()
+        self.explorer._weighting.follow_budget(self.model.num_timesteps, self.model._total_timesteps)
 
     def _on_step(self) -> bool:
-        if self.extrinsic_weight != 1:
-            self._learner_rewards.append(self.locals["rewards"].copy())
-        if not self._recorder.record(self.locals):
-            self.explorer.observe(self._recorder.take())  # raises, before the policy can choke on it
-            raise ValueError(f"an observation is NaN or infinite at step {self.num_timesteps}, outside obs_keys")
+        self._learner_rewards.append(self.locals["rewards"].copy())
+        if not self._recorder.record(self.locals):  # so raise, before the policy can choke on it
+            self.explorer._check(self._recorder.latest(), steps_ahead=len(self._recorder) - 1)
         return True
 
     def _on_rollout_end(self) -> None:
-        transitions, bonuses = self._observe()
+        batch, paid = self._observe()
         if isinstance(self.model, OnPolicyAlgorithm):
-            if self.extrinsic_weight != 1:
-                bonuses = bonuses + (self.extrinsic_weight - 1) * np.array(self._learner_rewards)
-            _add_to_rollout(self.model, bonuses, transitions.terminated | transitions.truncated)
+            task, bonus = self._correct_rollout(self.model.rollout_buffer, batch, paid)
         else:
-            buffer = self.model.replay_buffer  # type: ignore[attr-defined]
-            if self.explorer.episodic:
-                self._earned.store(buffer, bonuses)
-            self._shaped = ShapedRewards(buffer, self._shape)
+            notes = self._note_slots(batch, paid, len(paid.bonuses))
+            self._shaped = ShapedRewards.add_to(notes.buffer, self.extrinsic_weight, self._replayed_bonuses)
+            task = self.extrinsic_weight * np.array(self._learner_rewards)
+            bonus = self._in_learners_units(paid.bonuses)
+        self.explorer._diagnostics.note_signal(task, bonus)
 
     def _on_training_end(self) -> None:
         if len(self._recorder):  # another callback stopped the rollout, and SB3 dropped its last step
-            _, bonuses = self._observe()
-            if isinstance(self.model, OffPolicyAlgorithm) and self.explorer.episodic:
-                self._earned.store(self.model.replay_buffer, bonuses[:-1])
+            batch, paid = self._observe()
+            if isinstance(self.model, OffPolicyAlgorithm) and len(paid.bonuses) > 1:
+                self._note_slots(batch, paid, len(paid.bonuses) - 1)
         self._recorder.stop(self.model)
-        self._unshape()
+        self.explorer._weighting.leave_budget()
+        self._restore_buffer()
 
-    def _observe(self) -> tuple[Transitions, np.ndarray]:
+    def _observe(self) -> tuple[Batch, Paid]:
         transitions = self._recorder.take()
         transitions.reward = self.extrinsic_weight * transitions.reward
-        bonuses = self.explorer.observe(transitions)
-        log_bonus(self.logger, bonuses, self.explorer.metrics)
-        return transitions, bonuses
+        batch, paid = self.explorer._observe(transitions)
+        log_bonus(self.logger, paid.bonuses, self.explorer)
+        return batch, paid
 
-    def _shape(self, rewards: np.ndarray, slots: np.ndarray, envs: np.ndarray) -> np.ndarray:
-        assert isinstance(self.model, OffPolicyAlgorithm)
-        if self.explorer.episodic:
-            bonuses = self._earned.bonuses[slots, envs]
-        else:
-            transitions = stored_transitions(self.model.replay_buffer, slots[:, None], envs[:, None])
+    def _correct_rollout(self, buffer: RolloutBuffer, batch: Batch, paid: Paid) -> tuple[np.ndarray, np.ndarray]:
+        """Write the advantages, and return the task's part of them and the bonus's."""
+        rollout = CorrectedRollout.of(buffer)
+        done = batch.raw.terminated | batch.raw.truncated
+        if self.extrinsic_weight != 1:
+            rollout.weigh_task(buffer, self.extrinsic_weight, np.array(self._learner_rewards), done)
+        if not self.explorer._has_critic:
+            return rollout.task, rollout.add_rewards(buffer, self._in_learners_units(paid.bonuses), done)
+        task_factor, bonus = self.explorer._advantages(batch, paid, rollout.task, buffer.gae_lambda)
+        rollout.add_advantages(buffer, task_factor, bonus)
+        return task_factor * rollout.task, bonus
+
+    def _in_learners_units(self, bonuses: np.ndarray) -> np.ndarray:
+        """A weight that was set against the task's rewards is normalised, and clipped, as they are."""
+        plugin = self.explorer._weighting.plugin
+        normalizer = self.model.get_vec_normalize_env()
+        if not (normalizer and plugin and plugin.reward_size):
+            return bonuses
+        return bonuses * float(normalizer.normalize_reward(np.array(plugin.reward_size)) / plugin.reward_size)
+
+    def _note_slots(self, batch: Batch, paid: Paid, steps: int) -> SlotNotes:
+        buffer = self.model.replay_buffer  # type: ignore[attr-defined]
+        if self._notes is None or self._notes.buffer is not buffer:
+            self._notes = SlotNotes(buffer, self.explorer.observation_space)
+        earned = np.stack([paid.normalized, paid.bonuses], -1)
+        self._notes.add(batch.raw[:steps], earned[:steps])
+        return self._notes
+
+    def _replayed_bonuses(self, slots: np.ndarray, envs: np.ndarray) -> np.ndarray:
+        notes = self._notes
+        assert notes is not None
+        if notes.readable and not self.explorer.episodic:
+            transitions = notes.transitions(slots, envs)
             transitions.reward = self.extrinsic_weight * transitions.reward
             bonuses = self.explorer.bonus(transitions).ravel()
-        if normalizer := self.model.get_vec_normalize_env():  # which the buffer will apply to the sum
-            bonuses = normalizer.unnormalize_reward(bonuses)
-        return (self.extrinsic_weight * rewards + bonuses).astype(rewards.dtype)
+        else:
+            plugin = self.explorer._weighting.plugin  # which weighs it again, as of now
+            bonuses, current = notes.earned(slots, envs, weighted=not plugin)
+            if plugin:
+                rewards = self.extrinsic_weight * np.asarray(notes.buffer.rewards)[slots, envs]
+                bonuses = plugin.value * plugin.shape(bonuses, rewards, notes.terminated(slots, envs))
+            bonuses = bonuses * current
+        bonuses = self._in_learners_units(bonuses)
+        normalizer = self.model.get_vec_normalize_env()  # which the buffer will apply to the sum
+        return normalizer.unnormalize_reward(bonuses) if normalizer else bonuses
 
-    def _unshape(self) -> None:
+    def _restore_buffer(self) -> None:
         model, shaped, self._shaped = self.model, self._shaped, None
-        if isinstance(model, OffPolicyAlgorithm) and model.replay_buffer is not None:
-            ShapedRewards.remove(model.replay_buffer)
+        if isinstance(model, OnPolicyAlgorithm):
+            CorrectedRollout.forget(model.rollout_buffer)
+        elif isinstance(model, OffPolicyAlgorithm) and model.replay_buffer is not None:
+            remove_proxies(model.replay_buffer)
             trained = model.num_timesteps > model.learning_starts and model.gradient_steps != 0
-            if trained and shaped is not None and not shaped.was_read:
+            if trained and shaped is not None and shaped.was_bypassed:
                 raise ValueError(
                     f"{type(model.replay_buffer).__name__} did not read rewards[slots, envs], so the bonus "
                     "cannot reach the learner: use VecExplorationBonus instead"
@@ -128,24 +172,9 @@ class BonusCallback(RecordingCallback):
 
     def _detach(self) -> None:
         super()._detach()
-        self._earned = EarnedBonuses()
         self._learner_rewards: list[np.ndarray] = []
+        self._notes = None
         self._shaped = None
-
-
-def _add_to_rollout(model: OnPolicyAlgorithm, extra: np.ndarray, done: np.ndarray) -> None:
-    """GAE is linear in the reward, so the extra reward's own advantage can be added afterwards.
-
-    Computing GAE afresh would need the last values, which RecurrentPPO and MaskablePPO do not pass on.
-    """
-    buffer = model.rollout_buffer
-    carry = buffer.gamma * buffer.gae_lambda * ~done
-    advantage = extra.astype(np.float64)
-    for step in range(len(advantage) - 2, -1, -1):
-        advantage[step] += carry[step] * advantage[step + 1]
-    buffer.rewards += extra
-    buffer.advantages += advantage
-    buffer.returns = buffer.advantages + buffer.values
 
 
 def _require_support(model: Any) -> None:
@@ -155,7 +184,5 @@ def _require_support(model: Any) -> None:
         raise TypeError(
             f"{type(model).__name__} shows callbacks no transitions: use ExplorationBonus(env, monitor=False)"
         )
-    if isinstance(model.replay_buffer, HerReplayBuffer):
-        raise ValueError("HerReplayBuffer recomputes rewards, which drops the bonus: use one or the other")
     if not isinstance(model.replay_buffer, ReplayBuffer):
         raise TypeError("BonusCallback needs a ReplayBuffer: wrap the env in VecExplorationBonus instead")

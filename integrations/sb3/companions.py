@@ -5,10 +5,12 @@ from typing import Any, Protocol
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback
-from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.logger import Image, Logger
 
 from explore_plugins.explorer import Explorer
 from explore_plugins.options import Count, checked
+
+_TEXT_FORMATS = ("stdout", "log", "json", "csv")
 
 
 class Adapter(Protocol):
@@ -22,10 +24,16 @@ def _checked_adapter(adapter: Adapter) -> Adapter:
     return adapter
 
 
-def log_bonus(logger: Logger, bonuses: np.ndarray, metrics: dict[str, float]) -> None:
+def log_bonus(logger: Logger, bonuses: np.ndarray, explorer: Explorer | None) -> None:
     logger.record_mean("explore/bonus_mean", float(bonuses.sum()) / bonuses.size)
-    for name, value in metrics.items():
+    if explorer is None:
+        return
+    for name, value in explorer.metrics.items():
         logger.record(f"explore/{name}", value)
+    if explorer._chosen_by_space:
+        logger.record("explore/bonus", explorer.description)
+    if explorer._settings.map_features:
+        logger.record("explore/map", Image(explorer._diagnostics.coverage.picture, "HW"), exclude=_TEXT_FORMATS)
 
 
 class BonusLogger(BaseCallback):
@@ -44,7 +52,7 @@ class BonusLogger(BaseCallback):
         if "intrinsic_reward" not in infos[0]:
             raise ValueError("BonusLogger needs an env wrapped in ExplorationBonus or VecExplorationBonus")
         bonuses = np.array([info["intrinsic_reward"] for info in infos])
-        log_bonus(self.logger, bonuses, self.adapter.explorer.metrics if self.adapter else {})
+        log_bonus(self.logger, bonuses, self.adapter.explorer if self.adapter else None)
         return True
 
 

@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from explore_plugins.transitions import Transitions
 
-from .replay import ShapedRewards
+from .internals.replay import ShapedRewards
 
 NO_BONUS_CALLBACK = (
     "BonusCallback cannot reach imagined transitions: use a bonus wrapper, whose reward the model learns, "
@@ -45,7 +45,7 @@ class MixedBuffer:
     """
 
     def __init__(self, model: OffPolicyAlgorithm, imagined: ReplayBuffer, ratio: float) -> None:
-        vars(self).update(_model=model, _real=model.replay_buffer, _imagined=imagined, _ratio=ratio)
+        vars(self).update(_model=model, _real=model.replay_buffer, _imagined=imagined, _ratio=ratio, was_sampled=False)
         model.replay_buffer = self  # type: ignore[assignment]
 
     @classmethod
@@ -56,6 +56,7 @@ class MixedBuffer:
     def sample(self, batch_size: int, env: VecNormalize | None = None) -> ReplayBufferSamples:
         if isinstance(self._real.rewards, ShapedRewards):
             raise ValueError(NO_BONUS_CALLBACK)
+        vars(self)["was_sampled"] = True
         count = round(self._ratio * batch_size)
         real, imagined = self._real.sample(batch_size - count, env), self._imagined.sample(count, env)
         fields: Any = (None if a is None else torch.cat([a, b]) for a, b in zip(real, imagined, strict=True))

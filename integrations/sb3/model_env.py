@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 from explore_plugins.adapter import copied
 from explore_plugins.options import Count, checked
 from explore_plugins.rollouts.base import Rollout, make_rollout, rollout_recipe
-from explore_plugins.spaces import checked_observations
+from explore_plugins.spaces import checked_observations, warn_if_outside
 from explore_plugins.world import WorldModel
 
 
@@ -45,6 +45,8 @@ class ModelVecEnv(VecEnv):
             raise TypeError(f"ModelVecEnv needs a model from make_model(), not {model!r}")
         self.model = model
         self.starts = None if starts is None else checked_observations("starts", starts, model.observation_space)
+        if self.starts is not None:
+            warn_if_outside("starts", self.starts, model.observation_space)
         self.horizon = checked("horizon", Count, horizon)
         self.rollout = make_rollout(rollout_recipe(rollout, rollout_options), model)
         self.num_envs = checked("n_envs", Annotated[int, Field(gt=0, le=100_000)], n_envs)

@@ -14,6 +14,7 @@ from explore_plugins.options import Count, checked
 from explore_plugins.play import as_transitions, one_env, play, random_actions
 from explore_plugins.world import WorldModel
 
+from .internals.sde import redraw_noise
 from .model_env import ModelVecEnv
 
 
@@ -66,12 +67,16 @@ class _Actor:
     def __init__(self, agent: BaseAlgorithm, model: WorldModel, seed: int | None) -> None:
         self.agent, self.model, self.random = agent, model, random_actions(model.action_space, seed)
         self.state: Any = None
+        self.age = 0  # of the episode, in steps
 
     def __call__(self, obs: Any, first: bool) -> Any:
         if not self.model.dynamics.fitted:
             return self.random()
         agent, normalizer = self.agent, self.agent.get_vec_normalize_env()
         obs = normalizer.normalize_obs(obs) if normalizer else obs
+        self.age = 0 if first else self.age + 1
+        if first or (agent.sde_sample_freq > 0 and self.age % agent.sde_sample_freq == 0):
+            redraw_noise(agent, 1)
         action, self.state = agent.predict(obs, None if first else self.state)
         if agent.action_noise is not None:  # which has a row for each imagined env
             noise = agent.action_noise().reshape(-1, *action.shape)[0]

@@ -17,10 +17,7 @@ class Owner:
 
     def __init__(self) -> None:
         self._reference: weakref.ref[BaseAlgorithm] | None = None
-        frame = inspect.currentframe()
-        while frame is not None and frame.f_code.co_name != "_setup_model":
-            frame = frame.f_back
-        if frame is not None and isinstance(algorithm := frame.f_locals.get("self"), BaseAlgorithm):
+        if isinstance(algorithm := _caller("_setup_model"), BaseAlgorithm):
             self._reference = weakref.ref(algorithm)
 
     @property
@@ -30,7 +27,9 @@ class Owner:
     def is_collecting(self, observation: Any) -> bool:
         """Whether this is the algorithm asking for a training action, and not an evaluation."""
         algorithm = self.algorithm
-        return algorithm is not None and observation is algorithm._last_obs
+        if algorithm is None:
+            return False
+        return observation is algorithm._last_obs or _caller("_sample_action") is algorithm  # a subclass may cast it
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_reference": None}
@@ -40,3 +39,11 @@ class Owner:
         twin, algorithm = Owner.__new__(Owner), memo.get(id(self.algorithm))
         twin._reference = None if algorithm is None else weakref.ref(algorithm)
         return twin
+
+
+def _caller(method: str) -> Any:
+    """The object whose method of this name is running, if there is one."""
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_code.co_name != method:
+        frame = frame.f_back
+    return frame and frame.f_locals.get("self")

@@ -1,8 +1,11 @@
 """Reading true transitions out of SB3's steps. Every use of SB3's internals by a callback is here."""
 
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
@@ -58,6 +61,11 @@ class Recorder:
         self.clear()
         return Transitions(obs, action, reward, next_obs, (done != 0) & ~truncated, truncated, None, episode_start)
 
+    def latest(self) -> Transitions:
+        """The last step's values, without its endings. It stays recorded."""
+        obs, action, reward, next_obs, _ = join_arrays(np.array, self._rows[-1:])
+        return Transitions(obs, action, reward, next_obs, None, None)
+
 
 class LearnerRecorder(Recorder):
     """Records a learning algorithm's steps from inside a callback.
@@ -69,14 +77,16 @@ class LearnerRecorder(Recorder):
         super().__init__()
         self._normalizer: VecNormalize | None = None
         self._left_at: Any = None
+        self._keys: Sequence[str] | None = None
 
     @staticmethod
     def observation_space(model: BaseAlgorithm) -> Any:
         normalizer = model.get_vec_normalize_env()
-        return (normalizer.venv if normalizer else model).observation_space
+        return _raw_space(normalizer) if normalizer else model.observation_space
 
-    def start(self, model: BaseAlgorithm, arguments: dict[str, Any]) -> None:
-        """Call when training starts, with the callback's ``locals``."""
+    def start(self, model: BaseAlgorithm, arguments: dict[str, Any], keys: Sequence[str] | None = None) -> None:
+        """Call when training starts, with the callback's ``locals``, and the parts of a Dict that must be finite."""
+        self._keys = keys
         self._normalizer = model.get_vec_normalize_env()
         if self._normalizer:
             _Tap.install(self._normalizer)
@@ -100,7 +110,28 @@ class LearnerRecorder(Recorder):
         # An on-policy learner reads no reward until the whole rollout has been checked.
         if "replay_buffer" in step and not all_finite(self._rows[-1][2]):
             return False
-        return all(map(all_finite, successors.values())) if isinstance(successors, dict) else all_finite(successors)
+        if isinstance(successors, dict):
+            return all(all_finite(successors[key]) for key in self._keys or successors)
+        return all_finite(successors)
+
+
+def _raw_space(normalizer: VecNormalize) -> Any:
+    """``VecNormalize`` rewrites a Dict's images as floats, in the inner env's own space, whose pixels stay bytes."""
+    space = normalizer.venv.observation_space
+    if not (normalizer.norm_obs and isinstance(space, spaces.Dict)):
+        return space
+    images = {
+        key: spaces.Box(0, 255, part.shape, np.uint8)
+        for key, part in space.items()
+        if isinstance(part, spaces.Box) and len(part.shape) == 3 and _was_rewritten(normalizer, key, part)
+    }
+    return spaces.Dict([(key, images.get(key, part)) for key, part in space.items()])
+
+
+def _was_rewritten(normalizer: Any, key: str, part: spaces.Box) -> bool:
+    if hasattr(normalizer, "old_obs"):
+        return normalizer.old_obs[key].dtype == np.uint8 != part.dtype
+    return part == spaces.Box(-normalizer.clip_obs, normalizer.clip_obs, part.shape)  # no reset has told yet
 
 
 class RecordingCallback(BaseCallback):
@@ -148,6 +179,14 @@ class _Tap:
         originals = [dict(info) for info in infos] if np.count_nonzero(dones) else infos
         self.last_step = self.actions, obs, rewards, dones, originals
         return result
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that SB3's search for a wrapper, such as the monitor, passes through."""
+        return self.tapped.__class__
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return operator.getitem, ([self.tapped], 0)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "tapped"), name)

@@ -12,6 +12,7 @@ from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from explore_plugins.adapter import refuse_keywords, require_same_spaces
+from explore_plugins.context import inherited_device
 from explore_plugins.models.base import DynamicsModel, TrainSteps
 from explore_plugins.options import Count, Fraction, SmallCount, checked
 from explore_plugins.recipe import other_keywords
@@ -20,6 +21,7 @@ from explore_plugins.rollouts.base import Rollout, make_rollout, rollout_recipe
 from explore_plugins.world import WorldModel, check_model_settings, make_model
 
 from .bonus_callback import BonusCallback
+from .internals.sde import fresh_noise
 from .mixing import NO_BONUS_CALLBACK, MixedBuffer, as_replay_buffer
 from .recorder import LearnerRecorder, RecordingCallback
 
@@ -56,6 +58,7 @@ class RolloutCallback(RecordingCallback):
     )
 
     _imagined: ReplayBuffer | None
+    _mixed: MixedBuffer | None
     _metrics: dict[str, float]
 
     def __init__(
@@ -99,7 +102,7 @@ class RolloutCallback(RecordingCallback):
         algorithm = self._algorithm()
         own_spaces = LearnerRecorder.observation_space(algorithm), algorithm.action_space
         if not isinstance(self._world, WorldModel):
-            keywords = {"seed": algorithm.seed, "device": algorithm.device, **self._keywords}
+            keywords = {"seed": algorithm.seed, "device": inherited_device(algorithm.device), **self._keywords}
             self._world = make_model(self._world, *own_spaces, **keywords)
         require_same_spaces("model", self._world, *own_spaces)
         width = 2 * self._world.context.obs_dim + self._world.context.action_dim
@@ -112,12 +115,13 @@ class RolloutCallback(RecordingCallback):
         if any(isinstance(other, BonusCallback) for other in getattr(self.locals["callback"], "callbacks", ())):
             raise ValueError(NO_BONUS_CALLBACK)
         self._recorder.start(algorithm, self.locals)
+        self._mixed = None
         stored = algorithm.replay_buffer.size() * algorithm.n_envs
         if stored >= self.update_every and not self.world_model.dynamics.fitted:  # as after load_replay_buffer
             self.world_model.fit(latest_transitions(algorithm.replay_buffer, self.world_model.dynamics.pool.capacity))
 
     def _on_rollout_start(self) -> None:
-        MixedBuffer.remove(self.model)  # type: ignore[arg-type]
+        self._unmix()
 
     def _on_step(self) -> bool:
         if not self._recorder.record(self.locals):
@@ -132,15 +136,26 @@ class RolloutCallback(RecordingCallback):
         if self._imagined_for != world._version and self.ratio and algorithm.num_timesteps > algorithm.learning_starts:
             self._imagine(algorithm)
         if self._imagined is not None:
-            MixedBuffer(algorithm, self._imagined, self.ratio)
+            self._mixed = MixedBuffer(algorithm, self._imagined, self.ratio)
         for name, value in self._metrics.items():
             self.logger.record(f"explore/{name}", value)
 
     def _on_training_end(self) -> None:
         self._recorder.stop(self.model)
-        MixedBuffer.remove(self.model)  # type: ignore[arg-type]
+        self._unmix()
         if len(self._recorder) and self.world_model.dynamics.fitted:  # so that a saved model lacks nothing
             self._update_model()
+
+    def _unmix(self) -> None:
+        algorithm: Any = self.model
+        mixed, self._mixed = self._mixed, None
+        MixedBuffer.remove(algorithm)
+        trained = algorithm.num_timesteps > algorithm.learning_starts and algorithm.gradient_steps != 0
+        if trained and mixed is not None and not mixed.was_sampled:
+            raise ValueError(
+                f"{type(algorithm).__name__} trained without sampling model.replay_buffer, so no imagined transition "
+                "reached it: drop whatever trains a copy of the model, such as RL Zoo's ParallelTrainCallback"
+            )
 
     def _update_model(self) -> None:
         dynamics, transitions = self.world_model.dynamics, self._recorder.take()
@@ -161,7 +176,8 @@ class RolloutCallback(RecordingCallback):
 
     def _policy(self, obs: np.ndarray) -> np.ndarray:
         normalizer, space = self.model.get_vec_normalize_env(), self.model.action_space
-        actions, _ = self.model.policy.predict(normalizer.normalize_obs(obs) if normalizer else obs)
+        with fresh_noise(self.model, len(obs)):
+            actions, _ = self.model.policy.predict(normalizer.normalize_obs(obs) if normalizer else obs)
         rng = np.random.default_rng(int(self.world_model.context.randint(2**31)))
         chosen = rng.random(len(obs)) < self.random_actions
         if isinstance(space, spaces.Box):
@@ -188,5 +204,6 @@ class RolloutCallback(RecordingCallback):
     def _detach(self) -> None:
         super()._detach()
         self._imagined = None
+        self._mixed = None
         self._imagined_for = 0  # the model's version
         self._metrics = {}

@@ -30,6 +30,8 @@ class ThompsonBuffer(ReplayBuffer):
     A masked-out row has a target of 0, and the Q-network gives it a value of 0, so it adds nothing to the loss.
     """
 
+    lets_nan_pass = False  # in observations, on their way to a user's extractor that may drop them
+
     def __new__(cls, buffer_size: int = 0, observation_space: Any = None, *args: Any, **keywords: Any) -> Any:
         return super().__new__(DictThompsonBuffer if isinstance(observation_space, spaces.Dict) else cls)
 
@@ -51,7 +53,8 @@ class ThompsonBuffer(ReplayBuffer):
     def add(
         self, obs: Any, next_obs: Any, action: np.ndarray, reward: np.ndarray, done: np.ndarray, infos: Any
     ) -> None:
-        for name, value in (("obs", obs), ("next_obs", next_obs), ("reward", reward)):
+        observations = {} if self.lets_nan_pass else {"obs": obs, "next_obs": next_obs}
+        for name, value in {**observations, "reward": reward}.items():
             for array in value.values() if isinstance(value, dict) else [value]:
                 if array.dtype.kind == "f" and not all_finite(array):
                     env = np.argwhere(~np.isfinite(array))[0, 0]

@@ -30,8 +30,15 @@ class _Network(nn.Module):
 class OnlineNetwork(_Network):
     """Gives (members × n, actions), from which ``train()`` picks the actions taken."""
 
+    checks_values = False  # where the buffer has not checked the observations
+
+    def checked(self, values: torch.Tensor) -> torch.Tensor:
+        if self.checks_values and not values.isfinite().all():
+            raise ValueError("a Q-value is NaN or infinite: so is a part of an observation that the extractor reads")
+        return values
+
     def rows(self, sample: Shared) -> torch.Tensor:
-        values = self.posterior(self.preprocess(sample.obs))
+        values = self.checked(self.posterior(self.preprocess(sample.obs)))
         if sample.mask is not None:
             values = values * sample.mask
         if (penalty := self.posterior.penalty(sample.n_transitions)) is not None:
@@ -54,7 +61,7 @@ class TargetNetwork(_Network):
         values = self._online[0].posterior.next_values(self.posterior, self.preprocess(sample.obs))
         for norm in learning:
             norm.train()
-        return values.reshape(-1, 1)
+        return self._online[0].checked(values).reshape(-1, 1)
 
 
 class _AddToLoss(torch.autograd.Function):

@@ -1,6 +1,8 @@
 """The policy behind ``thompson()``. Saved models name this module and its class: do not move them."""
 
 import copy
+import pickle
+import warnings
 from functools import partial
 from typing import Any
 
@@ -28,6 +30,10 @@ from .thompson_networks import ConvTrunk, OnlineNetwork, TargetNetwork
 FORMAT_VERSION = 1
 MIN_CONV_SIDE = 36  # pixels that the Atari network needs
 _LOG_EVERY = 32  # steps between two measurements of the disagreement
+_EPSILON = (
+    "ε-greedy is on beside the Thompson policy, and breaks its episodes up: set exploration_initial_eps and "
+    "exploration_final_eps to 0. RL Zoo's -optimize samples ε, and also replaces the posterior's options with defaults"
+)
 
 
 class ThompsonPolicy(BasePolicy):
@@ -76,6 +82,7 @@ class ThompsonPolicy(BasePolicy):
         self.activation_fn = activation_fn
         self._recipe = Recipe.of("posterior", posterior, posterior_options)
         self._owner = owner
+        self._may_drop_features = extractor not in (FlattenExtractor, CombinedExtractor, NatureCNN, ConvTrunk)
         self._build(lr_schedule)
 
     def _build(self, lr_schedule: Schedule) -> None:
@@ -99,18 +106,24 @@ class ThompsonPolicy(BasePolicy):
         seeds = context.randint(2**31, 3).tolist()
         self._training_draws, self._other_draws = EpisodeDraws(seeds[0]), EpisodeDraws(seeds[1])
         self._episodes, self._step = np.zeros(1, int), 0  # as of the last training action
+        self._acted = False  # since the last gradient step
+        self._trained_at = 0  # the algorithm's step then
         if algorithm:
+            if algorithm.exploration_initial_eps or algorithm.exploration_final_eps:
+                warnings.warn(_EPSILON, stacklevel=2)
             # Named in a config file, the policy may lack defaults that its saved form must keep.
             complete = {"posterior": self._recipe.plugin, "posterior_options": self._recipe.options}
             algorithm.policy_kwargs = algorithm.policy_kwargs | complete
             if algorithm.n_steps > 1:
                 raise ValueError("DQN ignores its n_steps here: write thompson(..., n_steps=n) instead")
             _thompson_buffer(algorithm).prepare(posterior.n_members, posterior.mask_prob, algorithm.gamma, seeds[2])
+            algorithm.replay_buffer.lets_nan_pass = self._may_drop_features
 
         preprocess = partial(
             preprocess_obs, observation_space=self.observation_space, normalize_images=self.normalize_images
         )
         self.q_net = OnlineNetwork(posterior, preprocess)
+        self.q_net.checks_values = self._may_drop_features
         self.q_net_target = TargetNetwork(copy.deepcopy(posterior), self.q_net).eval()
         trainable = [parameter for parameter in posterior.parameters() if parameter.requires_grad]
         fused = (
@@ -158,13 +171,15 @@ class ThompsonPolicy(BasePolicy):
     def _sampled(self, obs: Any, draws: EpisodeDraws, starting: np.ndarray | None) -> torch.Tensor:
         posterior, rows = self.q_net.posterior, next(iter(obs.values())) if isinstance(obs, dict) else obs
         current = draws.current(posterior, len(rows), starting).to(rows.device)
-        return posterior.drawn_values(self.q_net.preprocess(obs), current).argmax(-1)
+        values = posterior.drawn_values(self.q_net.preprocess(obs), current)
+        return self.q_net.checked(values).argmax(-1)
 
     def _training_step(self) -> np.ndarray:
         """Log, and return which envs have begun an episode since the last training action."""
         algorithm, buffer = self._owner.algorithm, self._buffer()
         starting = (buffer.episodes != self._episodes) | (algorithm.num_timesteps < self._step)  # a new learn()
         self._episodes, self._step = buffer.episodes, algorithm.num_timesteps
+        self._acted = True
         if buffer.added % _LOG_EVERY == 0 or np.count_nonzero(starting):  # so that every dump has one
             algorithm.logger.record_mean("explore/disagreement", float(self.disagreement(algorithm._last_obs).mean()))
         return starting
@@ -184,9 +199,31 @@ class ThompsonPolicy(BasePolicy):
     def set_training_mode(self, mode: bool) -> None:
         if mode:
             self._buffer()
+            self._require_use()
         if mode != self.q_net.training:
             self.q_net.train(mode)
         self.training = mode
+
+    def _require_use(self) -> None:
+        """Between two gradient steps, the algorithm must have asked us for its actions."""
+        algorithm = self._owner.algorithm
+        collected = algorithm.learning_starts < self._trained_at < algorithm.num_timesteps
+        if collected and not (self._acted or algorithm.exploration_initial_eps or algorithm.exploration_final_eps):
+            raise ValueError(
+                f"{type(algorithm).__name__} chose its actions without the Thompson policy's sampled Q-functions: "
+                "its predict() must call policy.predict(observation, deterministic=False)"
+            )
+        self._acted, self._trained_at = False, algorithm.num_timesteps
+
+    @classmethod
+    def load(cls, path: str, device: torch.device | str = "auto") -> "ThompsonPolicy":
+        """Read what ``policy.save`` wrote."""
+        try:
+            return super().load(path, device)
+        except (KeyError, IndexError, TypeError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
+            raise ValueError(
+                f"{path} is damaged, or was not written by a Thompson policy's save(): open a model with DQN.load"
+            ) from error
 
     def get_extra_state(self) -> torch.Tensor:
         """The format's version and two generators' states. SB3's users expect only tensors in a ``state_dict``."""

@@ -15,7 +15,8 @@ from stable_baselines3.common.vec_env import (
 )
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
-from explore_plugins.adapter import BonusLike, checked_extrinsic_weight, copied, explorer_for
+from explore_plugins.adapter import BonusLike, checked_extrinsic_weight, copied, wrapper_explorer
+from explore_plugins.hindsight import relabelled_rewards
 
 from .recorder import Recorder
 
@@ -70,16 +71,22 @@ class VecExplorationBonus(_Picklable, VecEnvWrapper):
                 "outside VecNormalize, a bonus never reaches a replay buffer and sees drifting observations: "
                 "write VecNormalize(VecExplorationBonus(envs)), or use BonusCallback"
             )
-        if monitor and not (is_vecenv_wrapped(venv, VecMonitor) or all(venv.env_is_wrapped(Monitor))):
+        if monitor and not _is_monitored(venv):
             venv = _TaskVecMonitor(venv)
         super().__init__(venv)
         self.extrinsic_weight = checked_extrinsic_weight(extrinsic_weight)
-        self.explorer = explorer_for(bonus, venv.observation_space, venv.action_space, keywords)
+        self.explorer = wrapper_explorer(bonus, venv.observation_space, venv.action_space, keywords)
         self._recorder = Recorder()
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         self.explorer._adopt(seed)
         return self.venv.seed(seed)
+
+    def env_method(self, method_name: str, *args: Any, **keywords: Any) -> list[Any]:
+        results = self.venv.env_method(method_name, *args, **keywords)
+        if method_name == "compute_reward" and len(args) == 3:  # as hindsight replay asks
+            return [relabelled_rewards(rewards, args[2], self.extrinsic_weight) for rewards in results]
+        return results
 
     def reset(self) -> VecEnvObs:
         obs = self.venv.reset()
@@ -102,3 +109,10 @@ class VecExplorationBonus(_Picklable, VecEnvWrapper):
             for info, reward, bonus in zip(infos, rewards.tolist(), bonuses.tolist(), strict=True)
         ]
         return obs, weighted + bonuses, dones, infos
+
+
+def _is_monitored(venv: VecEnv) -> bool:
+    try:
+        return is_vecenv_wrapped(venv, VecMonitor) or all(venv.env_is_wrapped(Monitor))
+    except AttributeError:  # envs that are no Python objects, such as EnvPool's, have no wrappers to ask about
+        return False

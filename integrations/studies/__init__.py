@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .reporting import report as report
     from .study import compare as compare
+    from .suite.running import run_suite as run_suite
 
-_HOMES = {"compare": "study", "report": "reporting"}  # loaded on first use, so that --help needs no torch
+# Loaded on first use, so that --help needs no torch.
+_HOMES = {"compare": "study", "report": "reporting", "run_suite": "suite.running"}
 __all__ = list(_HOMES)
 
 

@@ -1,7 +1,11 @@
 """The ``explore-plugins`` command. Each command imports its own work, so that ``--help`` needs no torch."""
 
 import ast
+import io
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,10 +27,22 @@ def _pairs(flag: str, help: str) -> Any:
     return typer.Option(flag, metavar="KEY=VALUE", help=f"{help} Repeatable.", show_default=False)
 
 
+def _names(help: str, default: str | bool = False) -> Any:
+    return typer.Option(help=f"{help} Repeatable, or with commas between.", show_default=default)
+
+
 Steps = Annotated[int, typer.Option(help="A run's environment steps, over all envs.")]
 NEnvs = Annotated[int, typer.Option(help="Copies of the env.")]
 Normalize = Annotated[bool, typer.Option(help="Normalise the policy's vector observations.")]
 EnvOptions = Annotated[list[str] | None, _pairs("--env-option", "A keyword of the env.")]
+NormalizeReward = Annotated[bool, typer.Option(help="Normalise the learner's rewards.")]
+MapFeatures = Annotated[
+    tuple[int, int] | None, typer.Option(metavar="X Y", help="The two features that the map shows.", show_default=False)
+]
+FirstSeed = Annotated[int, typer.Option(help="Where the seeds start.")]
+Workers = Annotated[int | None, typer.Option(help="Local processes.", show_default="one a core")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
+CheckpointEvery = Annotated[float, typer.Option(help="Seconds between a run's checkpoints.")]
 Progress = Annotated[bool, typer.Option(help="Show a progress bar.")]
 
 
@@ -72,24 +88,39 @@ def train(
     option: Annotated[list[str] | None, _pairs("--option", "A keyword of the strategy.")] = None,
     env_option: EnvOptions = None,
     progress: Progress = True,
+    normalize_reward: NormalizeReward = False,
+    map_features: MapFeatures = None,
 ) -> None:
     """Train one agent, and store the run in a folder."""
-    keywords = map(parse_pairs, (agent, option, env_option))
-    settings = RunSettings(env, algo.lower(), strategy, steps, seed, n_envs, normalize, *keywords)
+    settings = RunSettings(
+        env=env,
+        algo=algo.lower(),
+        strategy=strategy,
+        steps=steps,
+        seed=seed,
+        n_envs=n_envs,
+        normalize=normalize,
+        agent=parse_pairs(agent),
+        options=parse_pairs(option),
+        env_options=parse_pairs(env_option),
+        normalize_reward=normalize_reward,
+        map_features=list(map_features) if map_features else None,
+    )
     from . import train as training
 
     sys.path.append("")  # as under `python -m`, so that module:Id finds a file in this folder
-    typer.echo(training.train(settings, out, progress))
+    with _resumable():
+        typer.echo(training.train(settings, out, progress))
 
 
 @app.command()
 def compare(
     envs: Annotated[list[str], typer.Argument(help="Gymnasium ids, or module:Id for your own.")],
     out: Annotated[Path, typer.Option(help="The study's folder. Only what it lacks is run.")],
-    algo: Annotated[str, typer.Option(help="Algorithms, with commas between.")] = RunSettings.algo,
-    strategy: Annotated[str, typer.Option(help="Strategies, with commas between; none is the baseline.")] = "none,vime",
+    algo: Annotated[list[str] | None, _names("Algorithms.", RunSettings.algo)] = None,
+    strategy: Annotated[list[str] | None, _names("Strategies; none is the baseline.", "none,vime")] = None,
     seeds: Annotated[int, typer.Option(help="Runs of each arm.")] = 5,
-    first_seed: Annotated[int, typer.Option(help="Where the seeds start.")] = 0,
+    first_seed: FirstSeed = 0,
     steps: Steps = RunSettings.steps,
     n_envs: NEnvs = RunSettings.n_envs,
     normalize: Normalize = True,
@@ -99,26 +130,30 @@ def compare(
     ] = None,
     vary: Annotated[list[str] | None, _pairs("--vary", "Like --option, with a list of values to try.")] = None,
     env_option: EnvOptions = None,
-    workers: Annotated[int | None, typer.Option(help="Local processes.", show_default="one a core")] = None,
-    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
-    checkpoint_every: Annotated[float, typer.Option(help="Seconds between a run's checkpoints.")] = 300,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    checkpoint_every: CheckpointEvery = 300,
     progress: Progress = True,
+    normalize_reward: NormalizeReward = False,
+    map_features: MapFeatures = None,
 ) -> None:
     """Run tasks × algorithms × strategies × option values × seeds, and report which helps."""
     from . import study
 
     sys.path.append("")
-    try:
+    with _resumable():
         found = study.compare(
-            _split(",".join(envs)),
+            _split(envs),
             out,
-            algos=_split(algo.lower()),
-            strategies=_split(strategy),
+            algos=[name.lower() for name in _split(algo or [RunSettings.algo])],
+            strategies=_split(strategy or ["none", "vime"]),
             seeds=seeds,
             first_seed=first_seed,
             steps=steps,
             n_envs=n_envs,
             normalize=normalize,
+            normalize_reward=normalize_reward,
+            map_features=map_features,
             agent=parse_pairs(agent),
             options=parse_pairs(option),
             vary=parse_pairs(vary),
@@ -128,9 +163,76 @@ def compare(
             checkpoint_every=checkpoint_every,
             progress=progress,
         )
-    except KeyboardInterrupt:
+    _finish(found, out)
+
+
+@app.command()
+def suite(
+    strategy: Annotated[list[str], _names("Strategies; none is always run too.")],
+    out: Annotated[Path, typer.Option(help="The suite's folder. Only what it lacks is run.")],
+    option: Annotated[list[str] | None, _pairs("--option", "A keyword of the strategies, on every task.")] = None,
+    task: Annotated[list[str] | None, _names("Only these tasks.", "all")] = None,
+    quick: Annotated[bool, typer.Option("--quick", help="Fewer tasks and seeds: about 20 CPU minutes.")] = False,
+    seeds: Annotated[int | None, typer.Option(help="Runs on each task.", show_default="5, or 3 if quick")] = None,
+    first_seed: FirstSeed = 0,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    checkpoint_every: CheckpointEvery = 300,
+    progress: Progress = True,
+) -> None:
+    """Run a strategy on the suite's tasks, and report what it solves and whether it does harm."""
+    from .suite.running import run_suite
+
+    with _resumable():
+        found = run_suite(
+            _split(strategy),
+            out,
+            options=parse_pairs(option),
+            tasks=_split(task) if task else None,
+            quick=quick,
+            seeds=seeds,
+            first_seed=first_seed,
+            workers=workers,
+            scheduler=scheduler,
+            checkpoint_every=checkpoint_every,
+            progress=progress,
+        )
+    _finish(found, out)
+
+
+@app.command()
+def report(folder: Annotated[Path, typer.Argument(help="A study's or a suite's folder, finished or not.")]) -> None:
+    """Show a study's table, and write its CSV file and its page."""
+    from . import reporting
+    from .suite.folder import MANIFEST
+    from .suite.reporting import suite_report
+
+    _show(suite_report(folder) if (folder / MANIFEST).exists() else reporting.report(folder), folder)
+
+
+@contextmanager
+def _resumable() -> Iterator[None]:
+    """SIGTERM, which Slurm, Docker and ``timeout`` send, stops the work as Ctrl-C does."""
+    previous = signal.signal(signal.SIGTERM, _terminate)
+    try:
+        yield
+    except KeyboardInterrupt as stop:
         typer.echo("Stopped. The same command goes on from here.", err=True)
-        raise
+        raise typer.Exit(128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT)) from None
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+class _Terminated(KeyboardInterrupt):
+    pass
+
+
+def _terminate(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # timeout sends it twice, and the second must not cut the saving
+    raise _Terminated
+
+
+def _finish(found: Any, out: Path) -> None:
     for traceback in dict.fromkeys(found.failures.values()):
         runs = [f"{run} failed" for run, text in found.failures.items() if text == traceback]
         typer.echo("\n".join([*runs, traceback]), err=True)
@@ -138,20 +240,12 @@ def compare(
     raise typer.Exit(1 if found.failures else 0)
 
 
-@app.command()
-def report(folder: Annotated[Path, typer.Argument(help="A study's folder, finished or not.")]) -> None:
-    """Show a study's table, and write its CSV file and its page."""
-    from . import reporting
-
-    _show(reporting.report(folder), folder)
-
-
 def _show(found: object, folder: Path) -> None:
     typer.echo(f"{found}\nWrote {folder / 'report.html'} and {folder / 'results.csv'}")
 
 
-def _split(names: str) -> list[str]:
-    return [name.strip() for name in names.split(",")]
+def _split(values: list[str]) -> list[str]:
+    return [name.strip() for names in values for name in names.split(",")]
 
 
 def parse_pairs(pairs: list[str] | None) -> dict[str, Any]:
@@ -176,6 +270,8 @@ def parse_pairs(pairs: list[str] | None) -> dict[str, Any]:
 
 def main() -> None:
     """Run the command, and turn a mistake into a message and a non-zero exit."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(app(standalone_mode=False))
     except Exception as error:

@@ -6,6 +6,7 @@ import uuid
 import warnings
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 from explore_plugins.checkpoint import replacing
@@ -19,6 +20,7 @@ except ModuleNotFoundError:
     raise ModuleNotFoundError('a scheduler needs the dask extra: pip install ".[dask]"') from None
 
 _PATIENCE = 60.0  # seconds without a sign of the command, after which a run gives up
+_TRIES = 3  # starts of a run whose worker dies
 _ONE_RUN = threading.Lock()  # SB3 seeds global generators, so two runs cannot share a process
 
 
@@ -32,6 +34,10 @@ class _Link:
     def __init__(self, study: str, name: str) -> None:
         self.study, self.name, self.pulse = study, name, (None, 0.0)
         self.patience = _PATIENCE
+
+    def count_start(self) -> None:
+        client, key = self._client(), [self.study, "starts", self.name]
+        client.set_metadata(key, client.get_metadata(key, 0) + 1)
 
     def report(self, steps: int) -> None:
         client = self._client()
@@ -59,6 +65,7 @@ class _Link:
 def _work_alone(job: Job, link: _Link) -> Result | Failure | None:
     """None if the command was silent for too long. Should it wake, it asks again."""
     with _ONE_RUN, suppress(Abandoned):
+        link.count_start()
         return work(job, link)
     return None
 
@@ -68,6 +75,7 @@ def run_on_cluster(
 ) -> Generator[tuple[Job, Result | Failure], None, None]:
     """As ``run_locally``. If a worker dies, Dask gives its job to another, which finds the latest checkpoint."""
     study, stamps = f"explore-plugins-{uuid.uuid4().hex}", dict[str, str]()
+    spare_deaths = repeat(True, _TRIES * len(jobs) ** 2)  # which end a job that kills its worker before it starts
     with distributed.Client(address, timeout=10, set_as_default=False) as client:
         threads = client.nthreads().values()
         if not threads or max(threads) > 1:
@@ -97,7 +105,10 @@ def run_on_cluster(
                     job, future = running.pop(name)
                     error = future.exception()
                     outcome = Failure(f"{type(error).__name__}: {error}") if error else future.result()
-                    if outcome is None:
+                    # Dask blames a worker's death on every task that was queued there, started or not.
+                    starts = client.get_metadata([study, "starts", name], 0)
+                    blameless = isinstance(error, distributed.KilledWorker) and starts < _TRIES
+                    if outcome is None or (blameless and next(spare_deaths, None)):
                         running[name] = submit(name, job)
                         continue
                     yield job, outcome

@@ -1,8 +1,7 @@
 """What a study compares."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from itertools import product
 from typing import Any
 
@@ -36,13 +35,15 @@ class Conditions:
     agent: dict[str, Any]
     options: dict[str, Any]
     env_options: dict[str, Any]
+    normalize_reward: bool = False
+    map_features: list[int] | None = None
 
     def settings(self, arm: Arm, seed: int, arms: Sequence[Arm]) -> RunSettings:
         agent = _for_one(self.agent, arm.algo, [other.algo for other in arms])
         options = _for_one(self.options, arm.strategy, [other.strategy for other in arms])
         options = {} if arm.strategy == BASELINE else _merged(options, arm.varied)
-        shared = self.steps, seed, self.n_envs, self.normalize
-        return RunSettings(arm.env, arm.algo, arm.strategy, *shared, agent, options, self.env_options)
+        shared: dict[str, Any] = asdict(self) | {"agent": agent, "options": options}
+        return RunSettings(arm.env, arm.algo, arm.strategy, seed=seed, **shared)
 
 
 def arms_of(envs: Sequence[str], algos: Sequence[str], strategies: Sequence[str], vary: Mapping[str, Any]) -> list[Arm]:
@@ -54,14 +55,6 @@ def arms_of(envs: Sequence[str], algos: Sequence[str], strategies: Sequence[str]
         own = {} if strategy == BASELINE else _for_one(vary, strategy, strategies)
         arms += [Arm(env, algo, strategy, varied) for varied in _choices(own)]
     return [arm for index, arm in enumerate(arms) if arm not in arms[:index]]
-
-
-def as_stored(what: str, value: Mapping[str, Any] | None) -> dict[str, Any]:
-    """As it will be read back, so that the same command always equals its stored self."""
-    try:
-        return json.loads(json.dumps(dict(value or {})))
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"a study stores its {what} as JSON, so it must be a dict of plain data: {error}") from None
 
 
 def _choices(vary: Mapping[str, Any]) -> list[dict[str, Any]]:

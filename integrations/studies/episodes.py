@@ -29,6 +29,9 @@ class Log:
     first_reward: int | None = None  # the step of the first above 0
     places: list[list[float]] = field(default_factory=list)  # (x, y), evenly over the run
     bonuses: list[list[float]] = field(default_factory=list)  # (step, the bonus's standard deviation)
+    diagnostics: dict[str, list[list[float]]] = field(default_factory=dict)  # an explorer's metric -> (step, value)
+    advice: list[str] = field(default_factory=list)  # the explorer's warnings
+    bonus: str | None = None  # what the bonus resolved to
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Log":
@@ -39,8 +42,11 @@ class Log:
 class Logged(VecEnvWrapper):
     """Fills in a log from monitored envs, whichever algorithm drives them."""
 
-    def __init__(self, venv: VecEnv, log: Log, budget: int) -> None:
+    def __init__(self, venv: VecEnv, log: Log, budget: int, map_features: list[int] | None = None) -> None:
         super().__init__(venv)
+        self.map_features = map_features
+        if map_features and max(map_features) >= (count := len(_vector(venv.observation_space, None))):
+            raise ValueError(f"map_features must be below {count}, the number of features, not {map_features}")
         self.log, self.spacing = log, max(1, budget // _PLACES)
         self.rng = np.random.default_rng(0)
 
@@ -65,8 +71,17 @@ class Logged(VecEnvWrapper):
     def _note_place(self, obs: Any, infos: list[dict[str, Any]], env: int) -> None:
         info = infos[env]
         own = info["terminal_observation"] if "terminal_observation" in info else map_arrays(lambda a: a[env], obs)
-        if (point := place(self.observation_space, own, info)) is not None and np.isfinite(point).all():
+        space = self.observation_space
+        point = _vector(space, own)[self.map_features] if self.map_features else place(space, own, info)
+        if point is not None and np.isfinite(point).all():
             self.log.places.append([float(f"{value:.4g}") for value in point])
+
+
+def _vector(space: spaces.Space, obs: Any) -> np.ndarray:
+    """The flat features of all parts but images, or with no observation, as many zeros."""
+    parts = [(part, array) for part, array in leaves(space, obs) if not is_image(part)]
+    flat = [np.zeros(spaces.flatdim(part)) if obs is None else spaces.flatten(part, array) for part, array in parts]
+    return np.concatenate([*flat, []])
 
 
 def place(space: spaces.Space, obs: Any, info: dict[str, Any]) -> Any:

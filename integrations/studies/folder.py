@@ -1,19 +1,22 @@
 """The run folder: what ``explore-plugins train`` leaves behind."""
 
 import csv
-import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
-from explore_plugins.checkpoint import check_header, header, replacing
+from explore_plugins.checkpoint import replacing
 
+from .checkpoints import packed, resume
 from .episodes import Episode
-from .plots import plot_learning_curve
+from .plots import plot_diagnostics, plot_learning_curve
 from .results import versions
 from .run import Run
-from .settings import RunSettings
+from .settings import VERSION_1, RunSettings
+from .store import LOCK, read_json, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+CHECKPOINT = "checkpoint.zip"
 
 
 @dataclass(frozen=True)
@@ -24,49 +27,75 @@ class StoredRun:
     episodes: list[Episode]
 
 
-def require_free(folder: Path) -> None:
-    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
-        raise FileExistsError(f"{folder} already exists, and a run is never overwritten: choose another --out")
+def require_usable(folder: Path, settings: RunSettings) -> None:
+    """A folder must be new or empty, or hold this very run, unfinished."""
+    if not folder.exists() or (folder.is_dir() and all(path.name == LOCK for path in folder.iterdir())):
+        return
+    taken = f"{folder} already exists, and a run is never overwritten: choose another --out"
+    if not (folder / "run.json").is_file():
+        raise FileExistsError(taken)
+    manifest = _read_manifest(folder)
+    if manifest["finished"]:
+        raise FileExistsError(taken)
+    if manifest["steps_done"] and not (folder / CHECKPOINT).exists():
+        raise FileExistsError(f"{taken}. It is unfinished, but has no {CHECKPOINT} to go on from")
+    for name, value in manifest["settings"].items():
+        if (wanted := getattr(settings, name)) != value:
+            raise FileExistsError(f"{taken}. To go on with it, keep {name} = {value!r}, not {wanted!r}")
 
 
 def start(folder: Path, run: Run) -> None:
-    """Claim a folder for a run. Of two commands that race for it, one fails."""
-    manifest = _manifest(run, finished=False)
-    require_free(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "run.json").open("x", encoding="utf-8") as file:
-        file.write(manifest)
+    """Begin a run in a folder whose lock is held, or take up the one that was stopped there."""
+    require_usable(folder, run.settings)
+    if (checkpoint := folder / CHECKPOINT).exists():
+        resume(run, checkpoint.read_bytes(), checkpoint)
+    else:
+        _write_manifest(folder, run, finished=False)
 
 
 def finish(folder: Path, run: Run, finished: bool) -> None:
-    """Store all that the run has reached."""
+    """Store all that the run has reached. The checkpoint goes first, since whatever stopped the run may not wait."""
+    if not finished:
+        with replacing(folder / CHECKPOINT) as path:
+            path.write_bytes(packed(run, run.cpu_seconds))
     with replacing(folder / "episodes.csv") as path, path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([Episode._fields, *run.log.episodes])
     run.save(folder)
     with replacing(folder / "curve.png") as path:
         plot_learning_curve(run.settings, run.log.episodes, path)
-    with replacing(folder / "run.json") as path:
-        path.write_text(_manifest(run, finished), encoding="utf-8")
+    if run.log.bonus:
+        with replacing(folder / "diagnostics.png") as path:
+            plot_diagnostics(run.log, path)
+    _write_manifest(folder, run, finished)
+    if finished:
+        (folder / CHECKPOINT).unlink(missing_ok=True)
 
 
 def read(folder: Path) -> StoredRun:
-    manifest = json.loads((folder / "run.json").read_text(encoding="utf-8"))
-    check_header(folder / "run.json", manifest, "run", FORMAT_VERSION)
+    manifest = _read_manifest(folder)
     with (folder / "episodes.csv").open(newline="", encoding="utf-8") as file:
         episodes = [
             Episode(int(row["step"]), float(row["reward"]), int(row["length"]), row["terminated"] == "True")
             for row in csv.DictReader(file)
         ]
-    return StoredRun(RunSettings(**manifest["settings"]), manifest["versions"], manifest["finished"], episodes)
+    settings = RunSettings(**VERSION_1 | manifest["settings"])
+    return StoredRun(settings, manifest["versions"], manifest["finished"], episodes)
 
 
-def _manifest(run: Run, finished: bool) -> str:
+def _read_manifest(folder: Path) -> dict[str, Any]:
+    return read_json(folder / "run.json", "run", FORMAT_VERSION)
+
+
+def _write_manifest(folder: Path, run: Run, finished: bool) -> None:
     manifest = {
-        **header("run", FORMAT_VERSION),
         "settings": asdict(run.settings),
         "versions": versions(),
         "finished": finished,
         "steps_done": run.log.steps,
         "cpu_seconds": round(run.cpu_seconds, 2),
+        "first_reward": run.log.first_reward,
+        "bonus": run.log.bonus,
+        "advice": run.log.advice,
+        "diagnostics": run.log.diagnostics,
     }
-    return json.dumps(manifest, indent=2) + "\n"
+    write_json(folder / "run.json", "run", manifest, indent=2, version=FORMAT_VERSION)

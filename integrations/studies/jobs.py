@@ -1,11 +1,7 @@
 """One run as a worker does it: resumed if it can be, reported on, and checkpointed."""
 
-import io
-import json
-import tempfile
 import time
 import traceback
-import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,14 +12,11 @@ import torch
 from gymnasium.envs.registration import EnvSpec
 from stable_baselines3.common.callbacks import BaseCallback
 
-from explore_plugins.checkpoint import check_header, header
-
-from .episodes import Log
+from .checkpoints import packed, resume
 from .results import Result, versions
 from .run import Run, make_run
 from .settings import RunSettings
 
-FORMAT_VERSION = 1
 _REPORT_EVERY = 1.0  # seconds
 
 
@@ -75,17 +68,14 @@ def work(job: Job, link: Link) -> Result | Failure:
             gym.registry[job.spec.id] = job.spec
         return _run(job, link)
     except (Exception, SystemExit):
-        return Failure(traceback.format_exc())
+        return Failure(traceback.format_exc().encode(errors="backslashreplace").decode())  # of undecodable names
 
 
 def _run(job: Job, link: Link | None) -> Result:
     run = make_run(job.settings)
     saved = link.load_checkpoint() if link and job.checkpoint else None
     if saved:
-        try:
-            _resume(run, saved)
-        except Exception as error:
-            raise ValueError(f"cannot go on from {job.checkpoint}: delete it to start this run again") from error
+        resume(run, saved, job.checkpoint)
     probe = job.probe(run)
     run.learn([probe, _Keeper(run, job, link)] if link else [probe])
     return Result(job.settings, run.log, run.cpu_seconds, probe.findings, versions(), bool(saved))
@@ -109,30 +99,6 @@ class _Keeper(Probe):
         due = time.monotonic() > self.saved_at + self.job.checkpoint_every and self.run.log.steps > self.saved_steps
         if due and self.job.checkpoint:
             start = time.process_time()
-            self.link.save_checkpoint(_packed(self.run, self.run.cpu_seconds + start - self.cpu_at_start))
+            self.link.save_checkpoint(packed(self.run, self.run.cpu_seconds + start - self.cpu_at_start))
             self.run.cpu_seconds -= time.process_time() - start  # which is no cost of the strategy's
             self.saved_at, self.saved_steps = time.monotonic(), self.run.log.steps
-
-
-def _packed(run: Run, cpu_seconds: float) -> bytes:
-    content = io.BytesIO()
-    progress = {**header("run-checkpoint", FORMAT_VERSION), "log": vars(run.log), "cpu_seconds": cpu_seconds}
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-    ):
-        run.save_to_resume(Path(folder))
-        archive.writestr("progress.json", json.dumps(progress))
-        for path in Path(folder).iterdir():
-            archive.write(path, path.name)
-    return content.getvalue()
-
-
-def _resume(run: Run, content: bytes) -> None:
-    with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(io.BytesIO(content)) as archive:
-        progress = json.loads(archive.read("progress.json"))
-        check_header("the run's checkpoint", progress, "run-checkpoint", FORMAT_VERSION)
-        archive.extractall(folder)
-        run.resume(Path(folder))
-    vars(run.log).update(vars(Log.from_plain(progress["log"])))
-    run.cpu_seconds = progress["cpu_seconds"]

@@ -1,7 +1,9 @@
 """Jobs on this machine's cores."""
 
+import ctypes
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Generator, Sequence
@@ -18,6 +20,7 @@ from .jobs import Failure, Job, work
 from .results import Result
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+_PR_SET_PDEATHSIG = 1
 _reports: Any = None  # a worker's queue to the command
 
 
@@ -86,6 +89,8 @@ def _start(reports: Any, parent: int) -> None:
     _reports = reports
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command stops us
     tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker would leak
+    if sys.platform == "linux":  # the kernel can end a worker whose env hangs while it holds the GIL
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
 
 

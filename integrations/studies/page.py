@@ -4,15 +4,15 @@ import base64
 import io
 import json
 from collections.abc import Sequence
-from importlib.resources import files
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import jinja2
 from matplotlib.figure import Figure
 
 from explore_plugins.checkpoint import replacing
 
-from .plots import Runs, bonus_curves, learning_curves, visitation_maps
+from .plots import TRACES, Runs, learning_curves, trace_curves, visitation_maps
 from .store import Study
 
 
@@ -25,25 +25,35 @@ class Section(NamedTuple):
 def write_page(
     study: Study, columns: Sequence[str], sections: list[Section], notes: list[str], failures: dict[str, str]
 ) -> None:
-    source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    page = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined).render(
-        name=study.folder.resolve().name,
-        conditions={key: json.dumps(value) for key, value in vars(study.conditions).items() if value != {}},
+    render_page(
+        "study.html",
+        study.folder,
+        conditions={key: json.dumps(value) for key, value in vars(study.conditions).items() if value not in ({}, None)},
         columns=columns,
         sections=[(section, _pictures(section.runs)) for section in sections],
         notes=notes,
         failures=failures,
     )
-    with replacing(study.folder / "report.html") as path:
-        path.write_text(page, encoding="utf-8")
 
 
-def _pictures(runs: Runs) -> dict[str, str]:
-    figures = {"returns": learning_curves(runs), "bonus": bonus_curves(runs), "places": visitation_maps(runs)}
-    return {name: _inline(figure) for name, figure in figures.items() if figure}
+def render_page(template: str, folder: Path, **values: Any) -> None:
+    loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
+    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    page = environment.get_template(template).render(name=folder.resolve().name, **values)
+    with replacing(folder / "report.html") as path:
+        path.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
-def _inline(figure: Figure) -> str:
+def inline(figure: Figure) -> str:
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=130)
     return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+
+
+def _pictures(runs: Runs) -> dict[str, str]:
+    figures = {
+        "returns": learning_curves(runs),
+        **{name: trace_curves(runs, name) for name in TRACES},
+        "places": visitation_maps(runs),
+    }
+    return {name: inline(figure) for name, figure in figures.items() if figure}

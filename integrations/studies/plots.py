@@ -8,14 +8,21 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
-from .episodes import Episode
+from .episodes import Episode, Log
 from .results import Result
 from .settings import RunSettings
-from .summary import interval, iqm
+from .summary import interval, iqm, map_edges
 
 Runs = dict[str, list[Result]]  # by an arm's label
 _BINS = 40
+TRACES = {
+    "bonus": "the bonus's standard deviation",
+    "bonus_share": "the bonus's share of the signal",
+    "weight": "the weight in force",
+    "cells_seen": "cells seen",
+}
 
 
 def plot_learning_curve(settings: RunSettings, episodes: Sequence[Episode], path: Path) -> None:
@@ -36,31 +43,54 @@ def plot_learning_curve(settings: RunSettings, episodes: Sequence[Episode], path
     figure.savefig(path, dpi=120)
 
 
+def plot_diagnostics(log: Log, path: Path) -> None:
+    """One run's traces, and its map."""
+    figure = Figure(figsize=(9, 6), layout="constrained")
+    *panels, map_axes = figure.subplots(2, 2).flat
+    for axes, name in zip(panels, ("bonus_share", "weight", "cells_seen"), strict=True):
+        axes.set(xlabel="environment steps", ylabel=TRACES[name])
+        axes.plot(*np.reshape(_trace(log, name), (-1, 2)).T)
+    map_axes.set_title("where the agent went", fontsize=10)
+    if log.places:
+        points = np.array(log.places)
+        map_axes.hist2d(*points.T, bins=map_edges(points), norm=LogNorm())
+    figure.savefig(path, dpi=120)
+
+
 def learning_curves(runs: Runs) -> Figure | None:
     figure, axes = _over_time("the task's return")
-    for index, (label, results) in enumerate(runs.items()):
-        if curves := [_binned_returns(result) for result in results if result.episodes]:
-            steps, values = np.linspace(0, results[0].settings.steps, _BINS + 1)[1:], np.array(curves).T
-            known = np.isfinite(values).all(1)
-            axes.plot(steps[known], iqm(values[known]), marker=".", label=label, **_style(index))
-            axes.fill_between(steps[known], *interval(values[known], 500), color=f"C{index}", alpha=0.15, linewidth=0)
-    return _with_legend(figure, axes)
+    _draw_returns(axes, runs, list(runs))
+    return _with_legend(figure, [axes])
 
 
-def bonus_curves(runs: Runs) -> Figure | None:
-    figure, axes = _over_time("the bonus's standard deviation")
+def suite_curves(tasks: dict[str, Runs]) -> Figure | None:
+    """A panel of learning curves for each task."""
+    labels = list(dict.fromkeys(label for runs in tasks.values() for label in runs))
+    rows = max(1, -(-len(tasks) // 3))
+    figure = Figure(figsize=(11, 0.3 + 2.2 * rows), layout="constrained")
+    for index, (name, runs) in enumerate(tasks.items()):
+        axes = figure.add_subplot(rows, 3, index + 1)
+        axes.set_title(name, parse_math=False, fontsize=10)
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        _draw_returns(axes, runs, labels)
+    return _with_legend(figure, figure.axes)
+
+
+def trace_curves(runs: Runs, name: str) -> Figure | None:
+    """One of ``TRACES``, with a line for each seed."""
+    figure, axes = _over_time(TRACES[name])
     for index, (label, results) in enumerate(runs.items()):
-        for seed, trace in enumerate(result.log.bonuses for result in results if result.log.bonuses):
-            axes.plot(*np.array(trace).T, linewidth=1, alpha=0.7, label=None if seed else label, **_style(index))
+        for trace in filter(None, (_trace(result.log, name) for result in results)):
+            axes.plot(*np.array(trace).T, linewidth=1, alpha=0.7, label=label, **_style(index))
     axes.set_ylim(bottom=0)
-    return _with_legend(figure, axes)
+    return _with_legend(figure, [axes])
 
 
 def visitation_maps(runs: Runs) -> Figure | None:
     places = {label: [point for result in results for point in result.log.places] for label, results in runs.items()}
     if not (points := {label: np.array(each) for label, each in places.items() if each}):
         return None
-    edges = [_edges(column) for column in np.concatenate(list(points.values())).T]
+    edges = map_edges(np.concatenate(list(points.values())))
     shares = {label: np.histogramdd(each, edges)[0].T / len(each) for label, each in points.items()}
     norm = LogNorm(1 / (2 * max(map(len, points.values()))), max(share.max() for share in shares.values()))
     columns, rows = min(3, len(points)), -(-len(points) // 3)
@@ -82,10 +112,19 @@ def _binned_returns(result: Result) -> np.ndarray:
     return means[np.maximum.accumulate(np.where(counts, np.arange(_BINS), 0))]
 
 
-def _edges(values: np.ndarray) -> np.ndarray:
-    if (values == values.round()).all() and np.ptp(values) < 100:  # a cell for each whole number
-        return np.arange(values.min() - 0.5, values.max() + 1)
-    return np.histogram_bin_edges(values, _BINS)
+def _trace(log: Log, name: str) -> list[list[float]]:
+    return log.bonuses if name == "bonus" else log.diagnostics.get(name, [])
+
+
+def _draw_returns(axes: Axes, runs: Runs, labels: list[str]) -> None:
+    for label, results in runs.items():
+        if curves := [_binned_returns(result) for result in results if result.episodes]:
+            index = labels.index(label)
+            steps = np.linspace(0, results[0].settings.steps, _BINS + 1)[1:]
+            values = np.array(curves).T
+            known = np.isfinite(values).all(1)
+            axes.plot(steps[known], iqm(values[known]), marker=".", markersize=3, label=label, **_style(index))
+            axes.fill_between(steps[known], *interval(values[known], 500), color=f"C{index}", alpha=0.15, linewidth=0)
 
 
 def _over_time(quantity: str) -> tuple[Figure, Axes]:
@@ -97,9 +136,10 @@ def _style(index: int) -> dict[str, Any]:
     return {"color": f"C{index}", "linestyle": ("-", "--", ":")[index // 10 % 3]}
 
 
-def _with_legend(figure: Figure, axes: Axes) -> Figure | None:
-    if not axes.lines:
+def _with_legend(figure: Figure, panels: Sequence[Axes]) -> Figure | None:
+    lines = {str(line.get_label()): line for axes in panels for line in axes.lines}
+    if not lines:
         return None
-    for text in figure.legend(loc="outside right upper", frameon=False).get_texts():
+    for text in figure.legend(list(lines.values()), list(lines), loc="outside right upper", frameon=False).get_texts():
         text.set_parse_math(False)
     return figure

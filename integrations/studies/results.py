@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .episodes import Episode, Log
-from .settings import RunSettings
+from .settings import VERSION_1, RunSettings
 
 _PACKAGES = ("explore-plugins", "stable-baselines3", "sb3-contrib", "gymnasium", "torch", "numpy")
 
@@ -45,5 +45,5 @@ class Result:
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Result":
-        parts: Any = {"settings": RunSettings(**plain["settings"]), "log": Log.from_plain(plain["log"])}
+        parts: Any = {"settings": RunSettings(**VERSION_1 | plain["settings"]), "log": Log.from_plain(plain["log"])}
         return cls(**plain | parts)

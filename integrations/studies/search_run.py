@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
-
 from explore_plugins.registry import available
 from explore_plugins.rollouts.search import PolicySearch
 
+from . import definition
+from .definition import Definition
 from .episodes import Episode, Log
 from .settings import SEARCH, RunSettings
+from .task import env_spec, make_env
 
 
 class SearchRun:
@@ -24,12 +25,21 @@ class SearchRun:
             raise ValueError(f"{SEARCH} needs a model as its --strategy: choose from {', '.join(available('model'))}")
         if settings.n_envs != 1:
             raise ValueError(f"{SEARCH} plays one episode at a time: drop --n-envs")
+        if settings.normalize_reward or settings.map_features:
+            raise ValueError(f"{SEARCH} has no reward to normalise and no map: drop those settings")
         settings.require_agent_options(PolicySearch, "model", "model_options")
-        env = gym.make(settings.env, **settings.env_options)
+        self._env = env = make_env(settings)
         self.model = PolicySearch(
             env, model=model, model_options=settings.options, seed=settings.seed, **settings.agent
         )
         self.log = Log()
+
+    def definitions(self) -> tuple[Definition, Definition, Definition]:
+        """Of the env, the algorithm and the strategy."""
+        algorithm = definition.defaults(PolicySearch) | {"rollout": self.model._recipe.options}
+        strategy = self.model.model._recipe.options
+        env = definition.of_env(env_spec(self._env, self.settings))
+        return env, definition.of_keywords(algorithm), definition.of_keywords(strategy)
 
     def learn(self, watchers: Sequence[Any] = ()) -> None:
         """To watchers, a trial is a rollout of one step. They may stop the run."""

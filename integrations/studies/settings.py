@@ -4,8 +4,13 @@ import inspect
 from dataclasses import dataclass, field
 from typing import Any
 
+from .definition import defaults, require_booleans
+
 BASELINE = "none"
+_MOST_ENVS = 65_536
 SEARCH = "policy-search"
+WRAPPED = "wrapper:"  # before a bonus's name, attaches it as a wrapper in place of the callback
+VERSION_1: dict[str, Any] = {"default_weight": 0.3}  # what version 1 of a run or study folder does not say
 
 # name on the command line -> (package, class)
 ALGORITHMS = {
@@ -24,6 +29,7 @@ ALGORITHMS = {
     "tqc": ("sb3_contrib", "TQC"),
     "trpo": ("sb3_contrib", "TRPO"),
 }
+OFF_POLICY = ("crossq", "ddpg", "dqn", "qrdqn", "sac", "td3", "tqc")
 
 
 @dataclass(frozen=True)
@@ -40,14 +46,21 @@ class RunSettings:
     agent: dict[str, Any] = field(default_factory=dict)  # the algorithm's keywords
     options: dict[str, Any] = field(default_factory=dict)  # the strategy's keywords
     env_options: dict[str, Any] = field(default_factory=dict)  # gym.make's keywords
+    normalize_reward: bool = False  # the learner's rewards, by VecNormalize
+    map_features: list[int] | None = None  # the two features of the map; by default see episodes.place
+    default_weight: float | str = "auto"  # of a bonus whose options name none
 
     def __post_init__(self) -> None:
         if self.algo not in ALGORITHMS:
             raise ValueError(f"unknown algorithm {self.algo!r}; choose from {', '.join(ALGORITHMS)}")
         if self.steps < 1 or self.n_envs < 1:
             raise ValueError("steps and n_envs must be at least 1")
+        if self.n_envs > _MOST_ENVS:
+            raise ValueError(f"n_envs is {self.n_envs:,}, and one process holds at most {_MOST_ENVS:,} envs")
         if not 0 <= self.seed < 2**32:
             raise ValueError(f"the seed must lie between 0 and {2**32 - 1}")
+        if self.map_features and (len(self.map_features) != 2 or min(self.map_features) < 0):
+            raise ValueError(f"map_features must be the indices of two features, not {self.map_features}")
         if self.strategy == BASELINE and self.options:
             raise ValueError(f"the strategy {BASELINE!r} takes no options: drop {', '.join(self.options)}")
 
@@ -58,3 +71,4 @@ class RunSettings:
         for key in self.agent:
             if key not in known:
                 raise ValueError(f"{algorithm.__name__} has no option {key!r}; its options are {', '.join(known)}")
+        require_booleans(algorithm.__name__, self.agent, defaults(algorithm))

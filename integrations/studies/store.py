@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +13,15 @@ import filelock
 
 from explore_plugins.checkpoint import check_header, header, replacing
 
+from .definition import Definition, difference
 from .design import Arm, Conditions
 from .jobs import Failure
+from .plain import as_version_1, dumps, loads
 from .results import Result
-from .settings import RunSettings
+from .settings import VERSION_1, RunSettings
 
-FORMAT_VERSION = 1
-_MANIFEST, _LOCK = "study.json", ".lock"
+FORMAT_VERSION = 2
+MANIFEST, LOCK = "study.json", ".lock"
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Study:
     folder: Path
     conditions: Conditions
     plan: list[tuple[Arm, list[int]]]  # each arm, with its seeds
+    begun_in: int = FORMAT_VERSION  # the version whose defaults it keeps
+    definitions: dict[str, Definition] = field(default_factory=dict)  # of each env, algorithm and strategy
 
     @property
     def arms(self) -> list[Arm]:
@@ -34,23 +38,33 @@ class Study:
 
     @classmethod
     def read(cls, folder: Path) -> "Study":
-        if not (folder / _MANIFEST).exists():
+        if not (folder / MANIFEST).exists():
             raise FileNotFoundError(f"{folder} holds no study: `explore-plugins compare` makes one")
-        plain = _read(folder / _MANIFEST, "study")
+        plain = read_json(folder / MANIFEST, "study")
         plan = [(Arm(**entry["arm"]), entry["seeds"]) for entry in plain["plan"]]
-        return cls(folder, Conditions(**plain["conditions"]), plan)
+        return cls(
+            folder, Conditions(**plain["conditions"]), plan, plain.get("begun_in", 1), plain.get("definitions", {})
+        )
 
     def extended(self) -> "Study":
         """This study joined to the one that its folder already holds, whose arms must keep their settings."""
-        if not (self.folder / _MANIFEST).exists():
+        if not (self.folder / MANIFEST).exists():
             if self.folder.exists() and any(
-                not path.name.startswith((_LOCK, ".study.")) for path in self.folder.iterdir()
+                not path.name.startswith((LOCK, ".study.")) for path in self.folder.iterdir()
             ):
                 raise FileExistsError(f"{self.folder} holds other files, and no study: choose another --out")
             return self
         old = Study.read(self.folder)
-        plan = [(arm, sorted({*seeds, *self._seeds_of(arm)})) for arm, seeds in old.plan]
-        study = Study(self.folder, self.conditions, plan + [entry for entry in self.plan if entry[0] not in old.arms])
+        asked = self.in_the_terms_of(old)
+        plan = [(arm, sorted({*seeds, *asked._seeds_of(arm)})) for arm, seeds in old.plan]
+        plan += [entry for entry in asked.plan if entry[0] not in old.arms]
+        study = Study(self.folder, asked.conditions, plan, old.begun_in, self.definitions | old.definitions)
+        for what, definition in self.definitions.items():
+            if changed := difference(old.definitions.get(what, {}), definition):
+                raise ValueError(
+                    f"in the study in {self.folder}, {what} had {changed}. Results are never mixed: restore that, or "
+                    "choose another --out"
+                )
         for arm in old.arms:
             for name, value in vars(old.settings(arm, 0)).items():
                 if (wanted := getattr(study.settings(arm, 0), name)) != value:
@@ -60,30 +74,38 @@ class Study:
                     )
         return study
 
+    def in_the_terms_of(self, old: "Study") -> "Study":
+        """The same command must still name the arms of a study that version 1 began."""
+        if old.begun_in > 1:
+            return self
+        plan = [(Arm(**as_version_1(asdict(arm))), seeds) for arm, seeds in self.plan]
+        return replace(self, conditions=Conditions(**as_version_1(asdict(self.conditions))), plan=plan)
+
     def settings(self, arm: Arm, seed: int) -> RunSettings:
-        return self.conditions.settings(arm, seed, self.arms)
+        settings = self.conditions.settings(arm, seed, self.arms)
+        return replace(settings, **VERSION_1) if self.begun_in == 1 else settings
 
     @contextmanager
     def opened(self) -> Iterator["Study"]:
         """Hold the folder against other commands, and store the extended study."""
         self.extended()  # before the lock leaves a file in a folder that is not ours
-        self.folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = filelock.FileLock(self.folder / _LOCK).acquire(blocking=False)
-        except filelock.Timeout:
-            raise RuntimeError(f"another command is running the study in {self.folder}") from None
-        with lock:
+        with locked(self.folder):
             study = self.extended()
             for scratch in self.folder.glob("runs/*/.seed-*"):  # of a write that was killed
                 scratch.unlink()
             plan = [{"arm": asdict(arm), "seeds": seeds} for arm, seeds in study.plan]
-            content = {"conditions": asdict(study.conditions), "plan": plan}
-            _write(self.folder / _MANIFEST, "study", content, indent=2)
+            content = {
+                "conditions": asdict(study.conditions),
+                "plan": plan,
+                "begun_in": study.begun_in,
+                "definitions": study.definitions,
+            }
+            write_json(self.folder / MANIFEST, "study", content, indent=2)
             yield study
 
     def path(self, arm: Arm, seed: int, suffix: str) -> Path:
         words = re.sub(r"[^A-Za-z0-9.=-]+", "_", f"{arm.env} {arm.algo} {arm.label}")[:80]
-        digest = hashlib.sha256(json.dumps(asdict(arm), sort_keys=True).encode()).hexdigest()[:8]
+        digest = hashlib.sha256(json.dumps(as_version_1(asdict(arm)), sort_keys=True).encode()).hexdigest()[:8]
         return self.folder / "runs" / f"{words}_{digest}" / f"seed-{seed}{suffix}"
 
     def missing(self, arms: Sequence[Arm], seeds: Sequence[int]) -> list[tuple[Arm, int]]:
@@ -96,13 +118,13 @@ class Study:
             with replacing(self.path(arm, seed, ".error.txt")) as scratch:
                 scratch.write_text(outcome.traceback, encoding="utf-8")
             return
-        _write(self.path(arm, seed, ".json"), "study-result", {"result": outcome.to_plain()})
+        write_json(self.path(arm, seed, ".json"), "study-result", {"result": outcome.to_plain()})
         for suffix in (".error.txt", ".checkpoint.zip"):
             self.path(arm, seed, suffix).unlink(missing_ok=True)
 
     def outcome(self, arm: Arm, seed: int) -> Result | Failure | None:
         if (path := self.path(arm, seed, ".json")).exists():
-            return Result.from_plain(_read(path, "study-result")["result"])
+            return Result.from_plain(read_json(path, "study-result")["result"])
         path = self.path(arm, seed, ".error.txt")
         return Failure(path.read_text(encoding="utf-8")) if path.exists() else None
 
@@ -110,16 +132,29 @@ class Study:
         return next((seeds for arm, seeds in self.plan if arm == wanted), [])
 
 
-def _write(path: Path, kind: str, content: dict[str, Any], indent: int | None = None) -> None:
-    with replacing(path) as scratch:
-        scratch.write_text(json.dumps(header(kind, FORMAT_VERSION) | content, indent=indent) + "\n", encoding="utf-8")
-
-
-def _read(path: Path, kind: str) -> dict[str, Any]:
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
     try:
-        plain = json.loads(path.read_text(encoding="utf-8"))
+        lock = filelock.FileLock(folder / LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise RuntimeError(f"another command is at work in {folder}") from None
+    with lock:
+        yield
+
+
+def write_json(
+    path: Path, kind: str, content: dict[str, Any], indent: int | None = None, version: int = FORMAT_VERSION
+) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(dumps(header(kind, version) | content, indent), encoding="utf-8")
+
+
+def read_json(path: Path, kind: str, version: int = FORMAT_VERSION) -> dict[str, Any]:
+    try:
+        plain = loads(path.read_text(encoding="utf-8"))
     except ValueError as error:
-        advice = "restore it" if path.name == _MANIFEST else "delete it, and its run is done again"
+        advice = "delete it, and its run is done again" if kind == "study-result" else "restore it"
         raise ValueError(f"{path} is damaged ({error}): {advice}") from None
-    check_header(path, plain, kind, FORMAT_VERSION)
+    check_header(path, plain, kind, version)
     return plain

@@ -3,8 +3,8 @@
 import os
 import random
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,15 +15,18 @@ from pydantic import Field
 
 from explore_plugins.options import Count, NonNegative, Seed, SmallCount, checked
 
-from .design import Conditions, arms_of, as_stored
-from .jobs import Job, Probe
+from .design import Arm, Conditions, arms_of
+from .jobs import Failure, Job, Probe
+from .plain import as_stored
 from .reporting import Report, report
+from .results import Result
 from .run import make_run
 from .seeds import run_all
 from .settings import BASELINE, RunSettings
 from .store import Study
 
 Keywords = Mapping[str, Any] | None
+MapFeatures = Annotated[list[Seed], Field(min_length=2, max_length=2)] | None
 
 
 def compare(
@@ -37,6 +40,8 @@ def compare(
     steps: int = RunSettings.steps,
     n_envs: int = 1,
     normalize: bool = True,
+    normalize_reward: bool = False,
+    map_features: Sequence[int] | None = None,
     agent: Keywords = None,
     options: Keywords = None,
     vary: Keywords = None,
@@ -52,6 +57,8 @@ def compare(
 
     :param envs: Gymnasium ids, or ``module:Id``
     :param strategies: names of plugins; ``"none"`` is the baseline
+    :param normalize_reward: whether ``VecNormalize`` scales the learner's rewards
+    :param map_features: the two features of the observation that the maps show
     :param agent: the algorithms' keywords; under an algorithm's name, those for it alone
     :param options: the strategies' keywords; under a strategy's name, those for it alone
     :param vary: like ``options``, with a list of values for each
@@ -59,12 +66,8 @@ def compare(
     :param scheduler: the address of a Dask scheduler, to run there instead
     :param checkpoint_every: seconds between a run's checkpoints
     """
-    if workers is not None and scheduler:
-        raise ValueError("a scheduler has workers of its own: drop workers")
-    workers = checked("workers", SmallCount | None, workers)
-    checkpoint_every = checked("checkpoint_every", NonNegative, checkpoint_every)
-    first_seed = checked("first_seed", Annotated[Seed, Field(lt=2**31)], first_seed)
-    seed_list = list(range(first_seed, first_seed + checked("seeds", SmallCount, seeds)))
+    pool = Workers.checked(workers, scheduler, checkpoint_every, progress)
+    seed_list = checked_seeds(first_seed, seeds)
     conditions = Conditions(
         checked("steps", Annotated[int, Field(gt=0)], steps),
         checked("n_envs", Count, n_envs),
@@ -72,26 +75,79 @@ def compare(
         as_stored("agent", agent),
         as_stored("options", options),
         as_stored("env_options", env_options),
+        checked("normalize_reward", bool, normalize_reward),
+        checked("map_features", MapFeatures, map_features),
     )
-    axes = _names("envs", envs), _names("algos", algos), _names("strategies", strategies)
+    axes = checked_names("envs", envs), checked_names("algos", algos), checked_names("strategies", strategies)
     arms = arms_of(*axes, as_stored("vary", vary))
     asked = Study(Path(out), conditions, [(arm, seed_list) for arm in arms])
-    joined = asked.extended()
-    if conditions.options and all(arm.strategy == BASELINE for arm in joined.arms):
+    if conditions.options and all(arm.strategy == BASELINE for arm in asked.extended().arms):
         raise ValueError(f"the strategy {BASELINE!r} takes no options: drop {', '.join(conditions.options)}")
-    with _callers_random_state():
-        for arm in arms:
-            if joined.missing([arm], seed_list):
-                make_run(joined.settings(arm, first_seed)).close()  # a mistake shows before anything is stored
+    failures = run_studies([tried_out(asked)], pool)
+    return replace(report(out), failures=failures)
 
-    with asked.opened() as study:
-        cells = {}
-        for arm, seed in study.missing(arms, seed_list):
-            checkpoint, spec = study.path(arm, seed, ".checkpoint.zip"), gym.registry.get(arm.env)
-            cells[Job(study.settings(arm, seed), Probe, checkpoint, checkpoint_every, spec)] = arm, seed
-        run_all(list(cells), lambda job, outcome: study.keep(*cells[job], outcome), workers, scheduler, progress)
-        found, own = report(out), {arm.run_name(seed) for arm, seed in cells.values()}
-        return replace(found, failures={run: text for run, text in found.failures.items() if run in own})
+
+@dataclass(frozen=True)
+class Workers:
+    """Where and how runs are done."""
+
+    count: int | None
+    scheduler: str | None
+    checkpoint_every: float
+    progress: bool
+
+    @classmethod
+    def checked(cls, count: int | None, scheduler: str | None, checkpoint_every: float, progress: bool) -> "Workers":
+        if count is not None and scheduler:
+            raise ValueError("a scheduler has workers of its own: drop workers")
+        count = checked("workers", SmallCount | None, count)
+        return cls(count, scheduler, checked("checkpoint_every", NonNegative, checkpoint_every), progress)
+
+
+def tried_out(asked: Study) -> Study:
+    """Build each arm that has runs to do, so that a mistake shows before anything is stored. Note its definitions."""
+    joined = asked.extended()
+    asked = asked.in_the_terms_of(joined)
+    definitions = {}
+    with _callers_random_state():
+        for arm, seeds in asked.plan:
+            if joined.missing([arm], seeds):
+                with closing(make_run(joined.settings(arm, seeds[0]))) as run:
+                    env, algorithm, strategy = run.definitions()
+                definitions[f"the env {arm.env}"] = env
+                definitions[f"the algorithm {arm.algo}"] = algorithm
+                definitions[f"the strategy {arm.label}, for {arm.algo} on {arm.env},"] = strategy
+    asked = replace(asked, definitions=definitions)
+    asked.extended()
+    return asked
+
+
+def run_studies(asked: Sequence[Study], workers: Workers) -> dict[str, str]:
+    """Do the runs that the studies' folders lack, seed by seed, and return the tracebacks of those that fail."""
+    cells: dict[Job, tuple[Study, Arm]] = {}
+    failures = {}
+
+    def keep(job: Job, outcome: Result | Failure) -> None:
+        study, arm = cells[job]
+        study.keep(arm, job.settings.seed, outcome)
+        if isinstance(outcome, Failure):
+            failures[arm.run_name(job.settings.seed)] = outcome.traceback
+
+    with ExitStack() as stack:
+        for each in asked:
+            study = stack.enter_context(each.opened())
+            for arm, seed in study.missing(each.arms, each.plan[0][1]):
+                checkpoint = study.path(arm, seed, ".checkpoint.zip")
+                spec = gym.registry.get(arm.env)
+                cells[Job(study.settings(arm, seed), Probe, checkpoint, workers.checkpoint_every, spec)] = study, arm
+        jobs = sorted(cells, key=lambda job: job.settings.seed)
+        run_all(jobs, keep, workers.count, workers.scheduler, workers.progress)
+    return failures
+
+
+def checked_seeds(first_seed: int, seeds: int) -> list[int]:
+    first_seed = checked("first_seed", Annotated[Seed, Field(lt=2**31)], first_seed)
+    return list(range(first_seed, first_seed + checked("seeds", SmallCount, seeds)))
 
 
 @contextmanager
@@ -106,5 +162,5 @@ def _callers_random_state() -> Iterator[None]:
         np.random.set_state(numpy)
 
 
-def _names(what: str, names: str | Sequence[str]) -> list[str]:
+def checked_names(what: str, names: str | Sequence[str]) -> list[str]:
     return checked(what, Annotated[list[str], Field(min_length=1)], [names] if isinstance(names, str) else names)

@@ -11,6 +11,7 @@ from .design import Arm
 from .results import Result
 from .settings import BASELINE
 
+_MAP_SIDE = 40  # cells
 ENOUGH_SEEDS = 4  # with fewer an arm, even a clean sweep could be luck: the rank test cannot go below 5%
 
 
@@ -30,6 +31,7 @@ class Summary:
     verdict: str
     first_reward: float  # the median step; infinite if half of the runs had none
     cpu_seconds: float  # the median
+    coverage: float = np.nan  # the median share of the map's visited cells that a run visited
 
 
 def iqm(values: Any, axis: int = -1) -> Any:
@@ -55,6 +57,29 @@ def only_costs(task: Sequence[Result]) -> bool:
 def first_rewards(task: Sequence[Result]) -> list[float]:
     endings = only_costs(task)
     return [(result.first_ending if endings else result.log.first_reward) or np.inf for result in task]
+
+
+def map_edges(points: np.ndarray) -> list[np.ndarray]:
+    """The cells of a map of these (n, 2) points."""
+    return [_edges(column) for column in points.T]
+
+
+def _edges(values: np.ndarray) -> np.ndarray:
+    low, high = values.min(), values.max()
+    if (values == values.round()).all() and high - low < 100 and max(-low, high) < 1e9:  # a cell for each number
+        return np.arange(low - 0.5, high + 1)
+    margin = 0.0 if high - low > 1e-9 * abs(high) else max(0.5, 1e-6 * abs(high))
+    return np.linspace(low - margin, high + margin, _MAP_SIDE + 1)
+
+
+def coverages(task: Sequence[Result]) -> list[float]:
+    """For each of one task's runs, its share of the map's cells that any of them visited."""
+    points = [np.reshape(result.log.places, (-1, 2)) for result in task]
+    if not sum(map(len, points)):
+        return [np.nan] * len(task)
+    edges = map_edges(np.concatenate(points))
+    visited = np.array([np.histogramdd(each, edges)[0] > 0 for each in points])
+    return (visited.sum((1, 2)) / visited.any(0).sum()).tolist()
 
 
 def summarise(

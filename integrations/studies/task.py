@@ -1,26 +1,49 @@
 """A run's envs, made fit for SB3."""
 
 import warnings
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.preprocessing import is_image_space
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
+from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize, VecTransposeImage
 
 from ..sb3.thompson_policy import MIN_CONV_SIDE
+from .definition import defaults_of_env, require_booleans
 from .episodes import Log, Logged
-from .settings import RunSettings
+from .settings import OFF_POLICY, RunSettings
 
 
-def make_envs(settings: RunSettings, log: Log) -> VecEnv:
-    envs = Logged(DummyVecEnv([lambda: _make_env(settings)] * settings.n_envs), log, settings.steps)
-    return _normalized(envs) if settings.normalize else envs
+def make_envs(settings: RunSettings, log: Log, wrapper: Callable[[VecEnv], VecEnv] | None = None) -> VecEnv:
+    """``wrapper`` goes outside the log, and inside the normalisation."""
+    plain = DummyVecEnv([lambda: _fit_for_sb3(settings)] * settings.n_envs)
+    envs = Logged(plain, log, settings.steps, settings.map_features)
+    return _normalized(wrapper(envs) if wrapper else envs, settings)
 
 
-def _make_env(settings: RunSettings) -> gym.Env:
+def env_spec(env: gym.Env, settings: RunSettings) -> EnvSpec:
+    """As the env is registered now, with the run's options."""
+    registered = _registered(env)
+    return replace(registered, kwargs=registered.kwargs | settings.env_options)
+
+
+def make_env(settings: RunSettings) -> gym.Env:
     env = gym.make(settings.env, **settings.env_options)
+    registered = _registered(env)
+    require_booleans(settings.env, settings.env_options, defaults_of_env(registered) | registered.kwargs)
+    return env
+
+
+def _registered(env: Any) -> EnvSpec:
+    return gym.spec(env.unwrapped.spec.id)
+
+
+def _fit_for_sb3(settings: RunSettings) -> gym.Env:
+    env = make_env(settings)
     if isinstance(env.observation_space, spaces.Tuple):  # which no SB3 policy takes
         env = gym.wrappers.FlattenObservation(env)
     if isinstance(space := env.observation_space, spaces.Dict):
@@ -52,7 +75,7 @@ def fits_convolutions(space: Any) -> bool:
     return is_image_space(space) and sorted(space.shape)[1] >= MIN_CONV_SIDE
 
 
-def _normalized(envs: VecEnv) -> VecEnv:
+def _normalized(envs: VecEnv, settings: RunSettings) -> VecEnv:
     def is_vector(space: gym.Space) -> bool:
         if not isinstance(space, spaces.Box) or is_image_space(space):
             return False
@@ -60,4 +83,13 @@ def _normalized(envs: VecEnv) -> VecEnv:
 
     space = envs.observation_space
     keys = [key for key in space if is_vector(space[key])] if isinstance(space, spaces.Dict) else None
-    return VecNormalize(envs, norm_reward=False, norm_obs_keys=keys) if keys or is_vector(space) else envs
+    norm_obs = settings.normalize and bool(keys or is_vector(space))
+    if not (norm_obs or settings.normalize_reward):
+        return envs
+    parts: Any = space.values() if isinstance(space, spaces.Dict) else [space]
+    if settings.algo in OFF_POLICY and any(
+        is_image_space(part) and not is_image_space_channels_first(part) for part in parts
+    ):
+        envs = VecTransposeImage(envs)  # SB3 would put it outside, where a replay buffer gets untransposed images
+    gamma = settings.agent.get("gamma", 0.99)
+    return VecNormalize(envs, norm_obs=norm_obs, norm_reward=settings.normalize_reward, gamma=gamma, norm_obs_keys=keys)

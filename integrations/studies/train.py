@@ -1,5 +1,6 @@
 """One run, shown as it goes and stored in a folder."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -9,18 +10,29 @@ from tqdm import tqdm
 from . import folder
 from .run import Run, make_run
 from .settings import RunSettings
+from .store import LOCK, locked
 
 _RECENT = 20  # episodes in the return that is shown
 
 
 def train(settings: RunSettings, out: Path, progress: bool = True) -> str:
-    """Train, store the run in ``out``, and return a summary. A run that stops early is stored too."""
-    folder.require_free(out)
+    """Train, store the run in ``out``, and return a summary. A run that stops early is stored, and can go on."""
+    folder.require_usable(out, settings)
     run = make_run(settings)
-    folder.start(out, run)
+    with locked(out):
+        try:
+            folder.start(out, run)
+            _learn(run, out, progress)
+        finally:
+            with suppress(OSError):  # Windows has its own way of removing it
+                (out / LOCK).unlink()
+    return f"{settings.strategy}: {_recent_return(run)} after {run.log.steps:,} steps; saved in {out}"
+
+
+def _learn(run: Run, out: Path, progress: bool) -> None:
     finished = False
     try:
-        with tqdm(total=settings.steps, unit="step", disable=not progress, delay=0.5, mininterval=0.5) as bar:
+        with tqdm(total=run.settings.steps, unit="step", disable=not progress, delay=0.5, mininterval=0.5) as bar:
             run.learn([_Progress(run, bar)])
         finished = True
     finally:
@@ -28,7 +40,6 @@ def train(settings: RunSettings, out: Path, progress: bool = True) -> str:
             folder.finish(out, run, finished)
         else:  # nothing to keep, and the corrected command can have the same --out
             (out / "run.json").unlink()
-    return f"{settings.strategy}: {_recent_return(run)} after {run.log.steps:,} steps; saved in {out}"
 
 
 def _recent_return(run: Run) -> str:

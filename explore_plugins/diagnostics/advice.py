@@ -1,0 +1,91 @@
+"""The ways in which a bonus goes wrong, each with its sign and its remedy."""
+
+from collections.abc import Callable, Sequence
+from typing import TypedDict
+
+PERIOD = 8_192  # transitions
+KEPT = 4  # of the latest periods, after the first
+
+
+class Period(TypedDict):
+    """A stretch of a run."""
+
+    bonus_share: float  # of the learning signal
+    weighted: bool  # the bonus was meant to count: its weight was above 0, and was not lowered on purpose
+    informative: bool  # the task's reward had something to teach
+    dense: bool
+    progress: float
+    score: float | None  # the mean raw score; None for an episodic bonus, whose scores are not meant to fall
+    cells: float
+    mean_return: float | None  # None if no episode ended
+    mean_length: float | None
+
+
+def too_weak(periods: Sequence[Period]) -> str | None:
+    if len(periods) == 2 and all(period["weighted"] and period["bonus_share"] < 0.01 for period in periods):
+        return (
+            "The bonus is too weak to matter: it is under 1% of the learning signal. Use weight='auto' or a larger "
+            "weight. If its scores hardly differ, try another bonus, such as 'auto'."
+        )
+    return None
+
+
+def drowns(periods: Sequence[Period]) -> str | None:
+    recent = periods[1:][-3:]
+    if len(recent) < 3 or not all(map(_outweighs_the_task, recent)) or _improved(recent[0], recent[-1]):
+        return None
+    return (
+        f"The bonus drowns the task: it is {recent[-1]['bonus_share']:.0%} of the learning signal, and the return "
+        "has stopped rising. Use weight='auto' at its default strength, or a smaller weight."
+    )
+
+
+def noise(periods: Sequence[Period]) -> str | None:
+    recent = periods[1:]
+    scores = [period["score"] for period in recent if period["score"]]
+    if len(scores) < KEPT or any(period["dense"] or period["progress"] > 0.2 for period in recent):
+        return None
+    steady = sum(scores[2:]) > 0.9 * sum(scores[:2])
+    nothing_new = recent[-1]["cells"] < 1.15 * recent[1]["cells"]
+    if steady and nothing_new and recent[-1]["bonus_share"] > 0.1:
+        return (
+            "The bonus has stopped falling, though the agent finds few new states: it may be rewarding noise. "
+            "Use 'auto' or 'vime', which learn what is noise, or leave the noisy part out with obs_keys."
+        )
+    return None
+
+
+def shortens(periods: Sequence[Period]) -> str | None:
+    first, recent = periods[0], periods[1:][-2:]
+    before = first["mean_length"]
+    if before and len(recent) == 2 and all(_dies_sooner(first, period) for period in recent):
+        return (
+            f"The bonus may be teaching the agent to end its episodes: their mean length fell from {before:.0f} to "
+            f"{recent[-1]['mean_length']:.0f} steps, with no gain in return. Use weight='auto', in BonusCallback "
+            "if you can, or a smaller weight."
+        )
+    return None
+
+
+RULES: dict[str, Callable[[Sequence[Period]], str | None]] = {
+    "too weak": too_weak,
+    "drowns": drowns,
+    "noise": noise,
+    "shortens": shortens,
+}
+
+
+def _outweighs_the_task(period: Period) -> bool:
+    has_much_to_teach = period["informative"] and (period["dense"] or period["progress"] > 0.05)
+    return has_much_to_teach and period["bonus_share"] > 0.7
+
+
+def _improved(earlier: Period, later: Period) -> bool:
+    before, after = earlier["mean_return"], later["mean_return"]
+    return before is None or after is None or after > before + 0.05 * abs(before)
+
+
+def _dies_sooner(first: Period, later: Period) -> bool:
+    before, after = first["mean_length"], later["mean_length"]
+    shorter = before is not None and after is not None and after < 0.6 * before
+    return shorter and later["bonus_share"] > 0.1 and not _improved(first, later)

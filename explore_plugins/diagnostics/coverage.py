@@ -1,0 +1,74 @@
+"""How much of the state space has been seen."""
+
+import math
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from ..nn.images import ImageNetwork, is_image
+from ..spaces import leaves
+from ..storage.attributes import SavedAttributes
+
+MAP_SIDE = 32  # cells
+_LEVELS = 8  # of each feature, in the grid over all features
+_SLOTS = 2**16  # of the table that the grid's cells are hashed into
+_NO_BOUND = 1e6
+
+
+class Coverage(SavedAttributes):
+    """Counts visits on a map of two features, and the distinct cells of a coarse grid over all of them.
+
+    A bounded feature is cut evenly between its bounds. Any other is first squashed by the arctangent.
+    """
+
+    def __init__(self, space: gym.Space, map_features: tuple[int, int] | None) -> None:
+        self.low, self.high = _bounds(space)
+        count = len(self.low)
+        if map_features and max(map_features) >= count:
+            raise ValueError(f"map_features must be below {count}, the number of features, not {map_features}")
+        self.axes = list(map_features or (0, min(1, count - 1)))
+        self.visits = np.zeros((MAP_SIDE, MAP_SIDE), np.int64)
+        self.seen = np.zeros(_SLOTS, bool)
+        self.multipliers = np.random.default_rng(0).integers(1, _SLOTS, count).astype(np.float64)
+
+    @property
+    def map_share(self) -> float:
+        reachable = MAP_SIDE if self.axes[0] == self.axes[1] else MAP_SIDE**2
+        return np.count_nonzero(self.visits) / reachable
+
+    @property
+    def picture(self) -> np.ndarray:
+        """The map as grey levels from 0 to 1, on a logarithmic scale, with the second feature rising upwards."""
+        return np.log1p(self.visits.T[::-1]) / np.log1p(max(1, self.visits.max()))
+
+    @property
+    def cells(self) -> float:
+        """By linear counting (Whang et al. 1990), which allows for cells that share a slot."""
+        empty = max(1, _SLOTS - int(np.count_nonzero(self.seen)))
+        return float(round(_SLOTS * math.log(_SLOTS / empty)))
+
+    def update(self, features: np.ndarray) -> None:
+        """(n, features)"""
+        bounded = self.high > self.low
+        places = (features - self.low) / np.where(bounded, self.high - self.low, np.float32(1))
+        places[:, ~bounded] = 0.5 + np.arctan(features[:, ~bounded]) / np.pi
+        places.clip(0, 0.9999, out=places)
+        x, y = (places[:, self.axes] * MAP_SIDE).astype(int).T
+        np.add.at(self.visits, (x, y), 1)
+        hashes = np.floor(places * _LEVELS) @ self.multipliers
+        self.seen[hashes.astype(np.int64) % _SLOTS] = True
+
+
+def _bounds(space: gym.Space) -> np.ndarray:
+    """The lows and the highs of the flat features, (2, features). Both are 0 for a feature without bounds."""
+    parts = []
+    for part, _ in leaves(space):
+        if is_image(part):
+            parts.append(np.zeros((2, ImageNetwork.dim)))
+        elif isinstance(part, spaces.Box):
+            bounds = np.array([part.low, part.high], np.float64).reshape(2, -1)
+            parts.append(np.where((np.abs(bounds) < _NO_BOUND).all(0), bounds, 0))
+        else:
+            parts.append(np.repeat([[0], [1]], spaces.flatdim(part), 1))
+    return np.concatenate(parts, 1).astype(np.float32)

@@ -1,0 +1,92 @@
+"""Watches a bonus at work."""
+
+import warnings
+
+import gymnasium as gym
+import numpy as np
+
+from ..storage.attributes import SavedAttributes
+from ..weights.base import Experience
+from ..weights.progress import TaskProgress
+from .advice import KEPT, PERIOD, RULES, Period
+from .coverage import Coverage
+from .share import SignalShare
+
+
+class Diagnostics(SavedAttributes):
+    """Keeps the figures that say whether a bonus helps, and warns once of each fault that they show."""
+
+    def __init__(self, space: gym.Space, map_features: tuple[int, int] | None) -> None:
+        self.task = TaskProgress()
+        self.coverage = Coverage(space, map_features)
+        self.share = SignalShare()
+        self.adapter_reports = False
+        self.first_reward: int | None = None
+        self.periods: list[Period] = []  # the first, and the latest few
+        self.sums = dict.fromkeys(("steps", "score", "episodes", "return", "length"), 0.0)  # of the period under way
+        self.advice: dict[str, str] = {}
+        self.unsaid: list[str] = []
+
+    def note_signal(self, task: np.ndarray, bonus: np.ndarray) -> None:
+        """The two parts of what the learner really gets, advantages or rewards, from an adapter that knows them."""
+        if not self.adapter_reports:
+            self.adapter_reports = True
+            self.share = SignalShare()
+        self.share.update(task, bonus)
+
+    def update(
+        self, experience: Experience, features: np.ndarray, scores: np.ndarray | None, paid: np.ndarray, weighted: bool
+    ) -> None:
+        """``scores`` is None for an episodic bonus, and ``weighted`` says whether the bonus is meant to count."""
+        if not self.adapter_reports:
+            self.share.update(experience.reward, paid)
+        before = self.task.steps
+        episodes = self.task.update(experience)
+        found = experience.reward > 0
+        if not self.task.dense:
+            found |= experience.terminated & self.task.is_goal(experience.reward)
+        if self.first_reward is None and found.any():
+            self.first_reward = before + int(found.argmax()) + 1
+        self.coverage.update(features)
+        self.sums["steps"] += len(features)
+        self.sums["score"] += 0.0 if scores is None else float(np.abs(scores).sum())
+        self.sums["episodes"] += len(episodes.returns)
+        self.sums["return"] += float(episodes.returns.sum())
+        self.sums["length"] += float(episodes.lengths.sum())
+        if self.sums["steps"] >= PERIOD:
+            self._end_period(weighted)
+
+    def metrics(self) -> dict[str, float]:
+        found = {
+            "bonus_share": self.share.value,
+            "task_progress": self.task.progress,
+            "coverage": self.coverage.map_share,
+            "cells_seen": self.coverage.cells,
+        }
+        return found | ({"first_reward": float(self.first_reward)} if self.first_reward else {})
+
+    def warn(self) -> None:
+        """Apart from ``update``, so that a warning raised as an error undoes nothing."""
+        while self.unsaid:
+            warnings.warn(self.unsaid.pop(0), stacklevel=3)
+
+    def _end_period(self, weighted: bool) -> None:
+        sums, episodes = self.sums, self.sums["episodes"]
+        period = Period(
+            bonus_share=self.share.value,
+            weighted=weighted,
+            informative=self.task.informative,
+            dense=self.task.dense,
+            progress=self.task.progress,
+            score=sums["score"] / sums["steps"] or None,
+            cells=self.coverage.cells,
+            mean_return=sums["return"] / episodes if episodes else None,
+            mean_length=sums["length"] / episodes if episodes else None,
+        )
+        self.sums = dict.fromkeys(sums, 0.0)
+        self.periods.append(period)
+        del self.periods[1:-KEPT]
+        for name, rule in RULES.items():
+            if name not in self.advice and (sentence := rule(self.periods)):
+                self.advice[name] = sentence
+                self.unsaid.append(sentence)

@@ -1,0 +1,74 @@
+"""Those of an explorer's keywords that do not reach the bonus."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import torch
+from pydantic import BeforeValidator, Field
+
+from .context import usable_device
+from .options import Count, Seed, all_options, checked
+from .recipe import Recipe
+from .schedules import Schedule
+from .weights.critic import BonusCritic
+from .weights.weighting import checked_setting
+
+ObsKeys = Annotated[
+    tuple[str, ...] | None, Field(min_length=1), BeforeValidator(lambda keys: [keys] if isinstance(keys, str) else keys)
+]
+Index = Annotated[int, Field(ge=0)]
+_FIXED_WEIGHT = 0.3
+
+
+class _NotGiven(str):
+    pass
+
+
+DEFAULT_WEIGHT = _NotGiven("auto")
+
+
+@dataclass(frozen=True)
+class Settings:
+    weight: Schedule | Recipe
+    critic: bool | None  # None leaves it to the weight
+    critic_options: dict[str, Any]
+    map_features: tuple[int, int] | None
+    obs_keys: tuple[str, ...] | None
+    off_policy: bool
+    frozen: bool
+    update_every: int
+    seed: int | None
+    device: torch.device | None
+
+    @classmethod
+    def checked(cls, keywords: Mapping[str, Any]) -> "Settings":
+        """From all of an explorer's keywords."""
+        critic = checked("critic", bool | None, keywords["critic"])
+        if keywords["critic_options"] and critic is False:
+            raise ValueError("critic=False leaves critic_options with no use: drop one")
+        return cls(
+            weight=checked_setting(_weight(keywords), keywords["weight_options"]),
+            critic=True if keywords["critic_options"] else critic,
+            critic_options=all_options("the bonus's critic", BonusCritic, keywords["critic_options"]),
+            map_features=checked("map_features", tuple[Index, Index] | None, keywords["map_features"]),
+            obs_keys=checked("obs_keys", ObsKeys, keywords["obs_keys"]),
+            off_policy=checked("off_policy", bool, keywords["off_policy"]),
+            frozen=checked("frozen", bool, keywords["frozen"]),
+            update_every=checked("update_every", Count, keywords["update_every"]),
+            seed=checked("seed", Seed | None, keywords["seed"]),
+            device=None if keywords["device"] in (None, "auto") else usable_device(keywords["device"]),
+        )
+
+
+def _weight(keywords: Mapping[str, Any]) -> Any:
+    """The default centres, scales and fades the bonus. A user who chose how that is done gets a fixed weight."""
+    weight = keywords["weight"]
+    fades = (keywords["normalizer_options"] or {}).get("fade") is not None
+    if weight is DEFAULT_WEIGHT and not keywords["weight_options"]:
+        return _FIXED_WEIGHT if fades or keywords["normalizer"] not in (None, "log-median") else "auto"
+    if fades and weight == "auto":
+        raise ValueError(
+            "fade is for a fixed weight, and 'auto' fades by itself: drop fade, or give a number as weight"
+        )
+    return str(weight) if weight is DEFAULT_WEIGHT else weight

@@ -1,0 +1,41 @@
+"""Keeping the caller's global torch modes out of the library's work."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+import torch
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def in_default_modes(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Run it without autocast or inference mode, and with float32 as the default dtype."""
+
+    @wraps(function)
+    def guarded(*args: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        usual = torch.get_default_dtype() is torch.float32 and not torch.is_inference_mode_enabled()
+        if usual and not (torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda")):
+            return function(*args, **keywords)  # a wrapper comes here at every step
+        with _default_modes():
+            return function(*args, **keywords)
+
+    return guarded
+
+
+@contextmanager
+def _default_modes() -> Iterator[None]:
+    dtype, gradients = torch.get_default_dtype(), torch.is_grad_enabled()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with (
+            torch.inference_mode(False),
+            torch.set_grad_enabled(gradients),
+            torch.autocast("cpu", enabled=False),
+            torch.autocast("cuda", enabled=False),
+        ):
+            yield
+    finally:
+        torch.set_default_dtype(dtype)

@@ -1,0 +1,1 @@
+"""How much a bonus counts beside the task's reward."""

@@ -1,0 +1,103 @@
+"""The default weight."""
+
+from typing import Annotated
+
+import numpy as np
+
+from ..options import NonNegative, about
+from .base import Experience, Weight
+from .moments import RecentMoments
+from .progress import TaskProgress
+
+_DENSE = 0.7  # the strength where the reward is dense, and so guides the agent itself
+_TAPER = (0.5, 0.85)  # of the budget
+_PER_PRIZE = 0.03  # the intrinsic reward's spread, as a share of a sparse task's largest reward
+_PER_COST = 1.5  # or as a multiple of its mean cost per step
+_PER_RANGE = 0.6  # or as a share of a dense task's range of returns, per step
+_DEATH = 30.0  # spreads that an unrewarded termination costs
+_LIMIT = 10.0  # spreads
+_SPAN = 8_192  # transitions
+
+
+class AutoWeight(Weight):
+    """Sizes the bonus by the task's own signal, and withdraws it as the agent masters the task.
+
+    The strength is (1 − progress)², less where the reward is dense, and tapers to 0 late in a known budget. With a
+    critic, it is the ratio of the two advantages' spreads. Without, it scales a size read from the task's rewards.
+    """
+
+    uses_critic = True
+
+    def __init__(
+        self, *, strength: Annotated[NonNegative, about("a factor on the weight that it finds")] = 1.0
+    ) -> None:
+        self.factor = strength
+        self.task = TaskProgress()
+        self.bonuses = RecentMoments(_SPAN // 2)
+        self.task_advantages = RecentMoments(_SPAN)
+        self.bonus_advantages = RecentMoments(_SPAN)
+        self.first_reward: float | None = None  # of the first rollout
+        self.task_has_signal = False
+
+    @property
+    def strength(self) -> float:
+        if not self.task.informative:
+            return self.factor
+        start, end = _TAPER
+        taper = min(max((end - self.budget_used) / (end - start), 0.0), 1.0)
+        if self.task.lost:  # so the last updates have nothing to make the most of
+            taper = 1.0
+        guidance = _DENSE if self.task.dense else 1.0
+        return self.factor * taper * guidance * (1 - self.task.progress) ** 2
+
+    @property
+    def reward_size(self) -> float:
+        return self.task.largest_reward
+
+    @property
+    def value(self) -> float:  # type: ignore[override]
+        """The intrinsic reward's standard deviation. Until the task gives any reward, its prize is guessed to be 1."""
+        if self.task.dense and self.task.informative:
+            return self.strength * _PER_RANGE * self.task.return_range
+        prize = max(self.task.highest_reward, 0.0) or self.task.largest_reward or 1.0
+        return self.strength * max(_PER_PRIZE * prize, _PER_COST * self.task.mean_cost)
+
+    def update(self, experience: Experience) -> None:
+        self.task.update(experience)
+        if self.bonuses.count or experience.bonus.any():
+            self.bonuses.update(experience.bonus)
+
+    def shape(self, bonuses: np.ndarray, rewards: np.ndarray, terminated: np.ndarray) -> np.ndarray:
+        """Centred, so that nothing is gained by putting off the goal.
+
+        An unrewarded termination has a cost. Otherwise it would be a relief from familiar states, which score below
+        0, and a way to have an episodic bonus's memory wiped.
+        """
+        if not self.bonuses.sd:
+            return np.zeros_like(bonuses)
+        standard = ((bonuses - self.bonuses.mean) / self.bonuses.sd).clip(-_LIMIT, _LIMIT)
+        if terminated.any():
+            standard -= _DEATH * (terminated & ~self.task.is_goal(rewards))
+        return standard
+
+    def advantage_factors(
+        self, task: np.ndarray, bonus: np.ndarray, rewards: np.ndarray, terminated: np.ndarray
+    ) -> tuple[float, float]:
+        self.task_advantages.update(task)
+        self.bonus_advantages.update(bonus)
+        # The rollout itself is asked, since an update may be far off, or never come if the explorer is frozen.
+        if self.first_reward is None:
+            self.first_reward = float(rewards.flat[0])
+        self.task_has_signal |= bool((rewards != self.first_reward).any() or rewards[terminated].any())
+        if not (self.bonus_advantages.sd and self.bonuses.sd and self.factor):
+            return 1.0, 0.0
+        if not (self.task_has_signal or self.task.informative):  # so its advantage is only its critic's noise
+            return 0.0, 1 / self.bonus_advantages.sd
+        # A remembered spread lets the bonus lead between a sparse task's rewards. A dense task's may shrink quickly.
+        spread = self.task_advantages.sd
+        if self.task.dense:
+            spread = min(spread, float(np.sqrt(np.mean((task - self.task_advantages.mean) ** 2))))
+        return 1.0, self.strength * spread / self.bonus_advantages.sd
+
+    def metrics(self) -> dict[str, float]:
+        return {"fade_factor": self.strength}

@@ -1,0 +1,58 @@
+"""The base class of weights."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from ..storage.attributes import SavedAttributes
+
+
+@dataclass(frozen=True)
+class Experience:
+    """The transitions since the last update, oldest first. Each array has a row for each."""
+
+    env: np.ndarray  # the index of the env that made it
+    action: np.ndarray  # (n, features)
+    reward: np.ndarray  # the task's own
+    terminated: np.ndarray
+    truncated: np.ndarray
+    episode_start: np.ndarray  # it follows a reset that no ending announced
+    bonus: np.ndarray  # normalised, and not weighted
+
+
+class Weight(SavedAttributes):
+    """Decides how much a bonus counts beside the task's reward.
+
+    Set ``value``, and write ``update`` if the weight follows the run. Options are the constructor's typed keyword
+    arguments. Attributes are saved, so they should be numbers, NumPy arrays, or lists and dicts of these.
+    """
+
+    uses_critic: ClassVar[bool] = False  # whether on-policy callbacks give the bonus a critic unless told otherwise
+    value: float = 1.0  # the factor on the normalised bonus; an attribute, or a property
+    budget_used = 0.0  # from 0 to 1, while an adapter that knows the run's budget is at work
+
+    @property
+    def reward_size(self) -> float:
+        """The size of the task's rewards that ``value`` was set against, so that it can be normalised as they are.
+
+        With 0, ``value`` is in the units of the reward that the learner sees.
+        """
+        return 0.0
+
+    def update(self, experience: Experience) -> None:
+        """Take in the transitions since the last update."""
+
+    def shape(self, bonuses: np.ndarray, rewards: np.ndarray, terminated: np.ndarray) -> np.ndarray:
+        """What ``value`` multiplies, and what the bonus's critic learns: entry by entry, and changing nothing."""
+        return bonuses
+
+    def advantage_factors(
+        self, task: np.ndarray, bonus: np.ndarray, rewards: np.ndarray, terminated: np.ndarray
+    ) -> tuple[float, float]:
+        """The factors on a rollout's two advantages, where the bonus has a critic. It runs once for each rollout."""
+        return 1.0, self.value
+
+    def metrics(self) -> dict[str, float]:
+        """Numbers to log after an update."""
+        return {}

@@ -1,0 +1,125 @@
+"""A value function for the bonus alone, as in RND (Burda et al. 2019)."""
+
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.functional import mse_loss
+
+from ..batch import Batch
+from ..context import Context
+from ..nn.layers import mlp
+from ..nn.stats import CLIP, Standardizer
+from ..nn.training import BatchSize, BlockTraining, Epochs, LearningRate
+from ..options import Share, Widths, about
+
+_VALUE_SCALE = 10.0  # of the network's output, in the bonus's standard deviations
+_HISTORY = 2  # inputs that describe the episode so far
+
+
+class BonusCritic(nn.Module):
+    """Estimates the advantage of the intrinsic reward by GAE, so that the agent's critic learns the task alone.
+
+    Unless ``episodic``, a termination leads on to the value of a fresh start, so it is neither sought nor avoided.
+    An episodic bonus depends on the episode so far, so the critic also sees its length and its mean bonus.
+    """
+
+    start_value: torch.Tensor
+
+    def __init__(
+        self,
+        context: Context,
+        *,
+        gamma: Annotated[Share, about("the intrinsic reward's discount")] = 0.99,
+        episodic: Annotated[bool, about("whether the intrinsic return stops at a termination")] = False,
+        hidden: Widths = (64, 64),
+        learning_rate: LearningRate = 1e-3,
+        batch_size: BatchSize = 512,
+        epochs: Epochs = 4,
+    ) -> None:
+        super().__init__()
+        self.context = context
+        self.gamma = gamma
+        self.episodic = episodic
+        self.units = Standardizer(context.obs_dim + _HISTORY)
+        self.bonus_units = Standardizer(1)
+        self.network = mlp([context.obs_dim + _HISTORY, *hidden, 1], nn.Tanh)
+        self.register_buffer("start_value", torch.zeros(()))
+        self.training_loop = BlockTraining(context, self.network, learning_rate, batch_size, epochs)
+        self.history = np.zeros((0, _HISTORY))  # each env's steps and summed bonus in its episode
+
+    def forward(
+        self, batch: Batch, bonuses: np.ndarray, shaped: np.ndarray, gae_lambda: float, learn: bool
+    ) -> np.ndarray:
+        """The advantages of a rollout's ``shaped`` bonuses, (steps, envs). Then it learns from the rollout."""
+        raw = batch.raw
+        before, after = self._histories(batch, bonuses)
+        states = torch.cat([batch.obs, before], -1)
+        next_states = torch.cat([batch.next_obs, after], -1)
+        valid = batch.valid
+        rewards = torch.as_tensor(shaped, dtype=torch.float32, device=valid.device)
+        if not shaped.any():
+            return np.zeros(bonuses.shape)
+        if learn:
+            self.units.update(next_states[valid])
+            self.bonus_units.update(rewards[valid][:, None])
+        rewards = rewards / self.bonus_units.scale
+        inputs = self.units(states, limit=CLIP)
+
+        with torch.no_grad():
+            values = self._value(inputs)
+            next_values = self._value(self.units(next_states, limit=CLIP))
+            starts = valid & (before[..., 0] == 0)
+            if learn and starts.any():
+                self.start_value.copy_(values[starts].mean())
+            restart = 0.0 if self.episodic else self.start_value
+            next_values = torch.where(batch.terminated, restart, next_values)
+            errors = (rewards + self.gamma * next_values - values) * valid
+        ends = raw.terminated | raw.truncated | np.roll(raw.episode_start, -1, 0)
+        advantages = discounted_sums(errors.numpy(force=True), self.gamma * gae_lambda * ~ends)
+
+        if learn:
+            targets = values + torch.as_tensor(advantages, dtype=torch.float32, device=valid.device)
+            self._fit(inputs[valid], targets[valid])
+        return advantages * self.bonus_units.scale.item()
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return {"history": self.history, "generator": self.context.generator.get_state()}
+
+    def set_extra_state(self, state: Any) -> None:
+        self.history = state["history"]
+        self.context.generator.set_state(state["generator"])
+
+    def _value(self, inputs: torch.Tensor) -> torch.Tensor:
+        return _VALUE_SCALE * self.network(inputs)[..., 0]
+
+    def _fit(self, inputs: torch.Tensor, targets: torch.Tensor) -> None:
+        self.training_loop(len(inputs), lambda rows: mse_loss(self._value(inputs[rows]), targets[rows]))
+
+    def _histories(self, batch: Batch, bonuses: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+        """The log of the episode's length, and its mean bonus, before and after each step."""
+        raw = batch.raw
+        steps, envs = bonuses.shape
+        history = self.history if len(self.history) == envs else np.zeros((envs, _HISTORY))
+        gains = np.stack([raw.valid, bonuses], -1)
+        carries_on = ~(raw.terminated | raw.truncated)[..., None]
+        unbroken = ~raw.episode_start[..., None]
+        totals = np.empty((2, steps, envs, _HISTORY))
+        for step in range(steps):
+            totals[0, step] = history * unbroken[step]
+            totals[1, step] = totals[0, step] + gains[step]
+            history = totals[1, step] * carries_on[step]
+        self.history = history
+        lengths, sums = totals[..., 0], totals[..., 1]
+        features = np.stack([np.log1p(lengths), sums / np.maximum(lengths, 1)], -1)
+        before, after = torch.as_tensor(features, dtype=torch.float32, device=self.context.device)
+        return before, after
+
+
+def discounted_sums(values: np.ndarray, carry: np.ndarray) -> np.ndarray:
+    """sums[t] = values[t] + carry[t] × sums[t + 1], along the first axis."""
+    sums = values.astype(np.float64)
+    for step in range(len(sums) - 2, -1, -1):
+        sums[step] += carry[step] * sums[step + 1]
+    return sums

@@ -1,0 +1,1 @@
+"""All that a bonus callback does to SB3's buffers."""

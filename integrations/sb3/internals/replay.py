@@ -1,0 +1,111 @@
+"""Proxies that add bonuses to the rewards that a replay buffer reads while its algorithm trains."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from stable_baselines3 import HerReplayBuffer
+from stable_baselines3.common.buffers import ReplayBuffer
+
+Bonuses = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of the slots and the envs that are sampled
+
+
+class _Proxy:
+    """Stands at one of a buffer's attributes. A pickle holds the original, even after Ctrl-C."""
+
+    def __init__(self, buffer: ReplayBuffer, name: str) -> None:
+        self._buffer = buffer
+        self._original = getattr(buffer, name)
+        setattr(buffer, name, self)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        # A write means that training was interrupted, and collecting has begun without us.
+        remove_proxies(self._buffer)
+        self._original[index] = value
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._original, name)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self._original.__reduce_ex__(protocol)
+
+
+class ShapedRewards(_Proxy):
+    """Stands at ``buffer.rewards``, for all of the algorithm's bonus callbacks. The task's rewards are not changed.
+
+    Every stock buffer reads ``rewards[slots, envs]``, once for each step of an n-step return.
+    """
+
+    def __init__(self, buffer: ReplayBuffer) -> None:
+        super().__init__(buffer, "rewards")
+        self._extrinsic_weight = 1.0
+        self._sources: list[Bonuses] = []
+        self._grid = _grid(self._original.shape)
+        self._relabelled = _RelabelledRewards(buffer, self) if isinstance(buffer, HerReplayBuffer) else None
+        self.was_read = False
+
+    @classmethod
+    def add_to(cls, buffer: ReplayBuffer, extrinsic_weight: float, bonuses: Bonuses) -> "ShapedRewards":
+        shaped = buffer.rewards if isinstance(buffer.rewards, cls) else cls(buffer)
+        shaped._extrinsic_weight *= extrinsic_weight
+        shaped._sources.append(bonuses)
+        return shaped
+
+    @property
+    def was_bypassed(self) -> bool:
+        return not self.was_read or (self._relabelled is not None and not self._relabelled.was_read)
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        rewards = self._original[index]
+        if not isinstance(index[0] if isinstance(index, tuple) else index, np.ndarray | list):
+            return rewards
+        self.was_read = True
+        slots, envs = (axis[index] for axis in self._grid)
+        return self.shape_rewards(rewards.ravel(), slots.ravel(), envs.ravel()).reshape(rewards.shape)
+
+    def shape_rewards(self, rewards: np.ndarray, slots: np.ndarray, envs: np.ndarray) -> np.ndarray:
+        if not len(slots):
+            return rewards
+        bonuses = sum(source(slots, envs) for source in self._sources)
+        return (self._extrinsic_weight * rewards + bonuses).astype(rewards.dtype)
+
+
+class _RelabelledRewards(_Proxy):
+    """Stands at ``HerReplayBuffer.env``, which is asked for the rewards of rows with new goals.
+
+    The buffer has just looked up those rows' episodes, which tells us the slots.
+    """
+
+    def __init__(self, buffer: HerReplayBuffer, shaped: ShapedRewards) -> None:
+        super().__init__(buffer, "env")
+        self._shaped = shaped
+        self._lookups = _Lookups(buffer, "ep_start")
+        self.was_read = not buffer.her_ratio
+
+    def env_method(self, name: str, *args: Any, **keywords: Any) -> list[Any]:
+        results = self._original.env_method(name, *args, **keywords)
+        if name != "compute_reward" or self._lookups.latest is None:
+            return results
+        self.was_read = True
+        return [self._shaped.shape_rewards(np.asarray(results[0], np.float32), *self._lookups.latest)]
+
+
+class _Lookups(_Proxy):
+    latest: Any = None
+
+    def __getitem__(self, index: Any) -> Any:
+        self.latest = index
+        return self._original[index]
+
+
+def remove_proxies(buffer: ReplayBuffer) -> None:
+    for name in ("rewards", "env", "ep_start"):
+        if isinstance(proxy := getattr(buffer, name, None), _Proxy):
+            setattr(buffer, name, proxy._original)
+
+
+@lru_cache(maxsize=2)
+def _grid(shape: tuple[int, ...]) -> tuple[np.ndarray, ...]:
+    """Each entry's slot and env, as views that can be indexed as the rewards are."""
+    return np.broadcast_arrays(*np.indices(shape, sparse=True))

@@ -1,0 +1,92 @@
+"""What a bonus callback knows of each slot of a replay buffer, beyond what the buffer holds."""
+
+from typing import Any
+
+import numpy as np
+from stable_baselines3 import HerReplayBuffer
+from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
+
+from explore_plugins.replayed import stored_transitions
+from explore_plugins.spaces import leaves
+from explore_plugins.transitions import Transitions
+
+_STOCK = (ReplayBuffer, DictReplayBuffer, NStepReplayBuffer, HerReplayBuffer)
+_TRIALS = 64  # rollouts in which a subclass must give back what it was given
+_SAMPLED = 32  # numbers of each array, in a fingerprint
+_MIXERS = np.random.default_rng(0).uniform(1, 2, 2 * _SAMPLED)
+
+
+class SlotNotes:
+    """Each slot's bonus as it was earned, and whether its episode hit a time limit.
+
+    A ``learn()`` without the callback may overwrite a slot, so a note holds only while the slot's fingerprint does.
+    """
+
+    def __init__(self, buffer: Any, observation_space: Any) -> None:
+        self.buffer = buffer
+        self.readable = True  # whether the transitions can be read back, to be scored afresh
+        self._space = observation_space
+        self._trials = 0 if type(buffer) in _STOCK else _TRIALS
+        shape = buffer.dones.shape
+        self._earned = np.zeros((*shape, 2), np.float32)  # before the weight, and after
+        self._time_limits = np.zeros(shape, bool)
+        self._fingerprints = np.zeros(shape)
+
+    def add(self, latest: Transitions, earned: np.ndarray) -> None:
+        """Note the steps that the buffer added last. ``earned`` is (steps, envs, 2): before the weight, and after."""
+        buffer = self.buffer
+        steps = np.arange(buffer.pos - len(earned), buffer.pos)[-buffer.buffer_size :]
+        latest = latest[len(earned) - len(steps) :]
+        slots, envs = np.broadcast_arrays(steps[:, None] % buffer.buffer_size, np.arange(buffer.n_envs))
+        if self._trials and self.readable:
+            self._trials -= 1
+            self.readable = self._gives_back(latest, slots, envs)
+        self._earned[slots, envs] = earned[len(earned) - len(steps) :]
+        self._time_limits[slots, envs] = latest.truncated
+        self._fingerprints[slots, envs] = self._fingerprint(slots.ravel(), envs.ravel()).reshape(slots.shape)
+
+    def earned(self, slots: np.ndarray, envs: np.ndarray, weighted: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The bonuses as they were earned, and which of them still belong to their slots."""
+        return self._earned[slots, envs, int(weighted)], self._current(slots, envs)
+
+    def terminated(self, slots: np.ndarray, envs: np.ndarray) -> np.ndarray:
+        buffer = self.buffer
+        time_limits = buffer.timeouts[slots, envs] != 0
+        if not buffer.handle_timeout_termination:
+            time_limits = self._time_limits[slots, envs] & self._current(slots, envs)
+        return (buffer.dones[slots, envs] != 0) & ~time_limits
+
+    def transitions(self, slots: np.ndarray, envs: np.ndarray) -> Transitions:
+        """Shaped (n, 1)."""
+        stored = stored_transitions(self.buffer, slots[:, None], envs[:, None])
+        done = stored.terminated | stored.truncated
+        stored.terminated = self.terminated(slots, envs)[:, None]
+        stored.truncated = done & ~stored.terminated
+        return stored
+
+    def _current(self, slots: np.ndarray, envs: np.ndarray) -> np.ndarray:
+        return np.isclose(self._fingerprints[slots, envs], self._fingerprint(slots, envs), rtol=1e-12, atol=0)
+
+    def _fingerprint(self, slots: np.ndarray, envs: np.ndarray) -> np.ndarray:
+        """A sum over a few of each slot's numbers. It starts from 1, since 0 stands for a slot never noted."""
+        arrays = [self.buffer.actions, np.asarray(self.buffer.rewards)]
+        if self.readable:
+            arrays += [array for _, array in leaves(self._space, self.buffer.observations)]
+        total = np.ones(len(slots))
+        for array in arrays:
+            rows = array.reshape(*array.shape[:2], -1)
+            numbers = np.nan_to_num(rows[slots, envs, :: max(1, rows.shape[2] // _SAMPLED)])
+            total += numbers @ _MIXERS[: numbers.shape[1]]
+        return total
+
+    def _gives_back(self, latest: Transitions, slots: np.ndarray, envs: np.ndarray) -> bool:
+        ongoing = ~(latest.terminated | latest.truncated)
+        try:
+            stored = stored_transitions(self.buffer, slots, envs)
+            pairs = zip(leaves(self._space, stored.next_obs), leaves(self._space, latest.next_obs), strict=True)
+            return all(
+                np.allclose(theirs.reshape(ours.shape)[ongoing], ours[ongoing], rtol=1e-3, equal_nan=True)
+                for (_, theirs), (_, ours) in pairs
+            )
+        except (AttributeError, IndexError, KeyError, TypeError, ValueError):  # it keeps them in a form of its own
+            return False

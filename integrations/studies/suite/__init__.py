@@ -1,0 +1,1 @@
+"""The suite: one strategy, with one set of options, on many tasks."""

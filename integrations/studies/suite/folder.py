@@ -1,0 +1,50 @@
+"""The suite folder: a study for each task, and the tasks as they were defined when each was first run."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import gymnasium as gym
+
+from ..store import read_json, write_json
+from .tasks import SuiteTask
+
+FORMAT_VERSION = 1
+MANIFEST = "suite.json"
+_RANDOM_EPISODES = 100
+
+
+def read_tasks(folder: Path) -> list[SuiteTask]:
+    """None, if no suite has been started there."""
+    if (folder / MANIFEST).exists():
+        return [SuiteTask(**plain) for plain in read_json(folder / MANIFEST, "suite", FORMAT_VERSION)["tasks"]]
+    if folder.exists() and any(not path.name.startswith((".lock", ".suite.")) for path in folder.iterdir()):
+        raise FileExistsError(f"{folder} holds other files, and no suite: choose another --out")
+    return []
+
+
+def add_tasks(folder: Path, tasks: list[SuiteTask]) -> None:
+    """Store those that the folder lacks. The caller holds its lock."""
+    stored = read_tasks(folder)
+    names = {task.name for task in stored}
+    new = [with_random_return(task) for task in tasks if task.name not in names]
+    write_json(folder / MANIFEST, "suite", {"tasks": [asdict(task) for task in stored + new]}, version=FORMAT_VERSION)
+
+
+def with_random_return(task: SuiteTask) -> SuiteTask:
+    return task if task.solved_at is not None else replace(task, random_return=random_return(task))
+
+
+def random_return(task: SuiteTask) -> float:
+    """The mean return of uniformly random actions."""
+    env = gym.make(task.env, **task.env_options)
+    env.action_space.seed(0)
+    total = 0.0
+    for seed in range(_RANDOM_EPISODES):
+        env.reset(seed=seed)
+        done = False
+        while not done:
+            _, reward, terminated, truncated, _ = env.step(env.action_space.sample())
+            total += float(reward)
+            done = terminated or truncated
+    env.close()
+    return total / _RANDOM_EPISODES

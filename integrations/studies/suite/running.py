@@ -1,0 +1,85 @@
+"""Running the suite."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+
+from ..design import Arm
+from ..plain import as_stored
+from ..settings import BASELINE
+from ..store import Study, locked
+from ..study import Keywords, Workers, checked_names, checked_seeds, run_studies, tried_out
+from .folder import add_tasks, read_tasks
+from .reporting import SuiteReport, suite_report
+from .tasks import TASKS, SuiteTask
+
+
+def run_suite(
+    strategies: str | Sequence[str],
+    out: str | os.PathLike[str],
+    *,
+    options: Keywords = None,
+    tasks: str | Sequence[str] | None = None,
+    quick: bool = False,
+    seeds: int | None = None,
+    first_seed: int = 0,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    checkpoint_every: float = 300.0,
+    progress: bool = True,
+) -> SuiteReport:
+    """Run whatever ``out`` lacks of a strategy, and of the plain algorithm, on the suite's tasks.
+
+    The report covers all that the folder holds. Its ``failures`` are those of the runs that were asked for here.
+
+    :param strategies: names of plugins
+    :param options: the strategies' keywords, the same on every task
+    :param tasks: names of the suite's tasks; by default all
+    :param quick: only the quick form's tasks, which need no extra
+    :param seeds: runs of each strategy on each task; by default 5, or 3 in the quick form
+    :param workers: local processes; by default one a core
+    :param scheduler: the address of a Dask scheduler, to run there instead
+    :param checkpoint_every: seconds between a run's checkpoints
+    """
+    folder = Path(out)
+    pool = Workers.checked(workers, scheduler, checkpoint_every, progress)
+    seed_list = checked_seeds(first_seed, (3 if quick else 5) if seeds is None else seeds)
+    keywords = as_stored("options", options)
+    names = list(dict.fromkeys([BASELINE, *checked_names("strategies", strategies)]))
+    if keywords and names == [BASELINE]:
+        raise ValueError(f"the strategy {BASELINE!r} takes no options: drop {', '.join(keywords)}")
+    chosen = _chosen(tasks, quick, stored=read_tasks(folder))
+    _require_extra(chosen)
+
+    studies = []
+    for task in chosen:
+        arms = [Arm(task.env, task.algo, name, {} if name == BASELINE else keywords) for name in names]
+        try:
+            studies.append(tried_out(Study(folder / task.name, task.conditions, [(arm, seed_list) for arm in arms])))
+        except ValueError as error:
+            raise ValueError(f"on {task.name}: {error}") from error
+    with locked(folder):
+        add_tasks(folder, chosen)
+        failures = run_studies(studies, pool)
+        return replace(suite_report(folder), failures=failures)
+
+
+def _chosen(names: str | Sequence[str] | None, quick: bool, stored: list[SuiteTask]) -> list[SuiteTask]:
+    """A task that the folder already holds keeps the settings that it was begun with."""
+    known = {task.name: task for task in [*TASKS, *stored]}
+    if names is None:
+        return [task for task in known.values() if task.quick or not quick]
+    wanted = list(dict.fromkeys(checked_names("tasks", names)))
+    for name in wanted:
+        if name not in known:
+            raise ValueError(f"the suite has no task {name!r}; choose from {', '.join(known)}")
+    return [known[name] for name in wanted]
+
+
+def _require_extra(tasks: list[SuiteTask]) -> None:
+    if lacking := [f"{task.name} needs {task.needs}" for task in tasks if task.needs and not find_spec(task.needs)]:
+        raise ModuleNotFoundError(
+            f'{", ".join(lacking)}: pip install ".[suite]", or run the other tasks with --quick or --task'
+        )
