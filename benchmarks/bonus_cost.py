@@ -36,7 +36,7 @@ def overhead() -> None:
 
 
 def in_callback() -> None:
-    """CPU spent inside the callback, over the rest of the same run: far steadier, but blind to its effect on caches"""
+    """bonus | CPU spent inside the callback, over the rest of the same run: far steadier, but blind to caches"""
 
     class Timed(BonusCallback):
         seconds = 0.0
@@ -48,9 +48,10 @@ def in_callback() -> None:
         def _on_rollout_end(self) -> None:
             self.seconds += cpu_seconds(super()._on_rollout_end)
 
-    model, callback = PPO("MlpPolicy", "MountainCar-v0", seed=0, device="cpu"), Timed("vime")
-    total = cpu_seconds(partial(model.learn, 20 * ROLLOUT, callback))
-    row(f"{callback.seconds / (total - callback.seconds):.1%}")
+    for bonus in ("vime", "auto"):
+        model, callback = PPO("MlpPolicy", "MountainCar-v0", seed=0, device="cpu"), Timed(bonus)
+        total = cpu_seconds(partial(model.learn, 20 * ROLLOUT, callback))
+        row(bonus, f"{callback.seconds / (total - callback.seconds):.1%}")
 
 
 def scoring() -> None:

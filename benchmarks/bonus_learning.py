@@ -1,10 +1,9 @@
-"""Do the bonuses help, on one set of defaults? Usage: python benchmarks/bonus_learning.py [part ...]"""
+"""How do the bonuses compare, at one fixed weight? Usage: python benchmarks/bonus_learning.py [part ...]"""
 
 from typing import Any
 
 import numpy as np
-from common import ON_POLICY, first_goal, listed, main, row, sweep
-from stable_baselines3.common.utils import LinearSchedule
+from common import ON_POLICY, at_fixed_weight, first_goal, listed, main, row, sweep
 
 from explore_plugins import available
 from explore_plugins.integrations.studies.jobs import Probe
@@ -29,10 +28,10 @@ class UntilFirstGoal(Probe):
         return not any(episode.terminated for episode in self.run.log.episodes[-1:])
 
 
-def goal_row(seeds: int, **settings: Any) -> None:
-    results = sweep(seeds, **ON_POLICY, **settings)
+def goal_row(seeds: int, strategy: str, options: dict[str, Any] | None = None, **settings: Any) -> None:
+    results = sweep(seeds, **ON_POLICY, **at_fixed_weight(strategy, **options or {}), **settings)
     success = [result.final_mean("terminated") for result in results]
-    arm = settings["algo"], settings["strategy"], settings.get("options", "")
+    arm = settings["algo"], strategy, options or ""
     solved = f"{sum(share >= 0.9 for share in success)} of {seeds}"
     row(
         *arm,
@@ -59,7 +58,7 @@ def variants() -> None:
 def every_bonus() -> None:
     """the columns of mountain_car; vime and none are there"""
     for strategy in available("bonus"):
-        if strategy != "vime":
+        if strategy not in ("auto", "vime"):
             goal_row(3, env="MountainCar-v0", algo="ppo", strategy=strategy, steps=150_000)
 
 
@@ -69,51 +68,23 @@ def noisy() -> None:
         goal_row(10, env="Explore/NoisyMountainCar-v0", algo="ppo", strategy=strategy, steps=60_000)
 
 
-def no_harm() -> None:
-    """task | strategy | mean final return | by seed"""
-    # RL Zoo's discount and learning rate for Pendulum, without which plain PPO learns little in this budget.
-    pendulum = {"gamma": 0.9, "learning_rate": 1e-3}
-    for env, steps, extra in (
-        ("CartPole-v1", 150_000, {}),
-        ("Acrobot-v1", 150_000, {}),
-        ("Pendulum-v1", 300_000, pendulum),
-    ):
-        for strategy in ("none", "vime"):
-            settings = ON_POLICY | {"agent": ON_POLICY["agent"] | extra}
-            results = sweep(3, env=env, algo="ppo", strategy=strategy, steps=steps, **settings)
-            returns = [result.final_mean() for result in results]
-            row(env, strategy, f"{np.mean(returns):.1f}", listed(returns))
-
-
-def tuned_cartpole() -> None:
-    """strategy | mean final return | by seed, with RL Zoo's settings: plain PPO is unstable with those of no_harm"""
-    agent = {"n_steps": 32, "batch_size": 256, "gae_lambda": 0.8, "gamma": 0.98, "n_epochs": 20}
-    agent |= {"learning_rate": LinearSchedule(1e-3, 0, 1), "clip_range": LinearSchedule(0.2, 0, 1)}
-    for strategy in ("none", "vime"):
-        results = sweep(3, env="CartPole-v1", strategy=strategy, agent=agent, n_envs=8, normalize=False, steps=100_000)
-        returns = [result.final_mean() for result in results]
-        row(strategy, f"{np.mean(returns):.1f}", listed(returns))
-
-
-def fade() -> None:
-    """arm | mean final return, out of 200 | by seed"""
-    settings = ON_POLICY | {"agent": ON_POLICY["agent"] | {"gamma": 0.95, "learning_rate": 2e-3}}
-    for strategy, options in (("none", {}), ("vime", {}), ("vime", {"normalizer_options": {"fade": 0}})):
-        env = "sparse_pendulum:SparsePendulum-v0"
-        results = sweep(3, env=env, algo="ppo", strategy=strategy, options=options, steps=120_000, **settings)
-        returns = [result.final_mean() for result in results]
-        row(f"{strategy} {options or ''}", f"{np.mean(returns):.1f}", listed(returns))
+def default_weight() -> None:
+    """the columns of mountain_car, for vime at the default weight"""
+    arm = {"strategy": "vime", "options": {"weight": "auto"}}
+    for algo in ("ppo", "trpo"):
+        goal_row(5, env="MountainCar-v0", algo=algo, steps=150_000, **arm)
+    goal_row(5, env="Explore/NoisyMountainCar-v0", algo="ppo", steps=60_000, **arm)
 
 
 def dqn() -> None:
     """strategy | median first goal | by seed"""
     for strategy in ("none", "vime"):
         results = sweep(
-            5, UntilFirstGoal, env="MountainCar-v0", algo="dqn", strategy=strategy, agent=DQN, steps=100_000
+            5, UntilFirstGoal, env="MountainCar-v0", algo="dqn", agent=DQN, steps=100_000, **at_fixed_weight(strategy)
         )
         steps = list(map(first_goal, results))
         row(strategy, f"{np.median(steps):,.0f}", listed(steps))
 
 
 if __name__ == "__main__":
-    main(mountain_car, variants, every_bonus, noisy, no_harm, tuned_cartpole, fade, dqn)
+    main(mountain_car, variants, every_bonus, noisy, default_weight, dqn)

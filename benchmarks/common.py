@@ -28,6 +28,7 @@ ON_POLICY: dict[str, Any] = {
     "n_envs": 16,
     "agent": {"n_steps": 128, "batch_size": 512, "policy_kwargs": {"net_arch": [32, 32]}},
 }
+FIXED_WEIGHT = {"weight": 0.3}  # at which the bonuses are compared with each other; suite.py measures the default
 RESULTS = Path(__file__).parent / "results"
 WORKERS = int(os.environ.get("WORKERS", 0)) or None
 FIRST_SEED = int(os.environ.get("FIRST_SEED", 0))  # settings were tuned from 100 up, and are reported from 0
@@ -47,6 +48,11 @@ def sweep(seeds: int, probe: Callable[[Run], Probe] = Probe, own_maps: bool = Fa
 
     run_all(list(results), keep, WORKERS)
     return list(results.values())
+
+
+def at_fixed_weight(strategy: str, **options: Any) -> dict[str, Any]:
+    """An arm's settings."""
+    return {"strategy": strategy, "options": {} if strategy == "none" else FIXED_WEIGHT | options}
 
 
 def random_steps(env: gym.Env, n: int, seed: int) -> Transitions:

@@ -3,31 +3,13 @@
 from functools import partial
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
-from common import listed, main, row, sweep
+from common import at_fixed_weight, listed, main, row, sweep
 from peer import PeerRecipe
 
 from explore_plugins.integrations.studies.jobs import Probe
 
 AGENT = {"n_steps": 128, "batch_size": 256, "n_epochs": 4, "learning_rate": 1e-3, "ent_coef": 0.01}
-_OFFSETS = np.arange(49)[:, None] * 20 + [0, 11, 17]  # of each cell's object, colour and state
-
-
-def one_hot_view(task: str) -> gym.Env:
-    """The agent's own 7 × 7 view, which the policy and every bonus get alike."""
-
-    def encode(obs: dict[str, Any]) -> np.ndarray:
-        features = np.zeros(980, np.float32)
-        features[obs["image"].reshape(49, 3) + _OFFSETS] = 1
-        return features
-
-    return gym.wrappers.TransformObservation(
-        gym.make(f"minigrid:MiniGrid-{task}"), encode, gym.spaces.Box(0, 1, (980,))
-    )
-
-
-gym.register("OneHotGrid-v0", one_hot_view)
 
 
 class UntilSolved(Probe):
@@ -52,7 +34,7 @@ def grid_row(
     steps: int = 500_000,
     **arm: Any,
 ) -> None:
-    env = {"env": "grid_learning:OneHotGrid-v0", "env_options": {"task": task}, "n_envs": 16}
+    env = {"env": "Explore/MiniGridView-v0", "env_options": {"task": task}, "n_envs": 16}
     results = sweep(seeds, probe, agent=AGENT, steps=steps, **env, **arm)
     needed, success = ([result.findings[key] for result in results] for key in ("steps", "success"))
     goals = [sum(episode.reward > 0 for episode in result.episodes) for result in results]
@@ -63,6 +45,11 @@ def grid_row(
 
 def ours() -> None:
     """arm | steps to 90% success, by seed | last success | goals reached in all | CPU seconds"""
+    grid_row("e3b", **at_fixed_weight("e3b"))
+
+
+def default_weight() -> None:
+    """the columns of ours"""
     grid_row("e3b", strategy="e3b")
 
 
@@ -77,4 +64,4 @@ def peers() -> None:
 
 
 if __name__ == "__main__":
-    main(ours, plain, peers)
+    main(ours, default_weight, plain, peers)

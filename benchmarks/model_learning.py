@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from common import UntilReturn, evaluate, listed, main, row, sweep
+from common import FIRST_SEED, UntilReturn, evaluate, listed, main, row, sweep
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecNormalize
 
@@ -71,14 +71,14 @@ def ppo_in_model(seed: int, real_steps: int, imagined_steps: int, cut: bool = Tr
 
 def ppo() -> None:
     """mean return on Pendulum-v1 after 5,000 real steps | by seed"""
-    returns = [ppo_in_model(seed, 5_000, 60_000) for seed in range(SEEDS)]
+    returns = [ppo_in_model(seed, 5_000, 60_000) for seed in range(FIRST_SEED, FIRST_SEED + SEEDS)]
     row(f"{np.mean(returns):.0f}", listed(returns))
 
 
 def cut() -> None:
     """uncertainty cut | mean return of the same PPO after 1,000 real steps | by seed"""
     for cutting in (True, False):
-        returns = [ppo_in_model(seed, 1_000, 60_000, cutting) for seed in range(SEEDS)]
+        returns = [ppo_in_model(seed, 1_000, 60_000, cutting) for seed in range(FIRST_SEED, FIRST_SEED + SEEDS)]
         row(cutting, f"{np.mean(returns):.0f}", listed(returns))
 
 

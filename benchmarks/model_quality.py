@@ -5,7 +5,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from common import cpu_seconds, listed, main, random_steps, row
+from common import FIRST_SEED, cpu_seconds, listed, main, random_steps, row
 from matplotlib.figure import Figure
 
 from explore_plugins import Transitions, available, make_model
@@ -21,7 +21,7 @@ def wet_chicken() -> None:
     arms = [("latent-bnn", {"alpha": alpha}) for alpha in (0.5, 0.0)]
     for name, options in [*arms, *((name, {}) for name in available("model") if name != "latent-bnn")]:
         scores = []
-        for seed in range(5):
+        for seed in range(FIRST_SEED, FIRST_SEED + 5):
             data = random_steps(env, 5_000, seed)
             spaces = env.observation_space, env.action_space
             model = make_model(name, *spaces, seed=seed, holdout=0, absolute=True, **NO_OUTCOMES, **options)

@@ -25,7 +25,6 @@ ARMS: dict[str, tuple[str, dict[str, Any]]] = {
     "disagreement": ("Disagreement", RANDOM | MEMBERS),
     "e3b": ("E3B", {"encoder_options": WIDE}),
     "re3": ("RE3", RANDOM | {"memory_size": 1_000, "k": 5}),  # it compares a state with 1,000 others
-    "ride": ("RIDE", {"encoder_options": WIDE}),
     "ngu": ("NGU", {"encoder_options": NARROW, "rnd_options": NARROW}),
     "pseudo-counts": ("PseudoCounts", {"encoder_options": NARROW}),
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import FIRST_SEED, ON_POLICY, RESULTS, WORKERS, listed, main, row, sweep
+from common import FIRST_SEED, FIXED_WEIGHT, ON_POLICY, RESULTS, WORKERS, at_fixed_weight, listed, main, row, sweep
 from matplotlib.figure import Figure
 
 from explore_plugins.integrations.studies import compare
@@ -27,9 +27,8 @@ WEIGHTS = [1e-4, 1e-3, 1e-2, 0.1, 1, 10]
 def study(name: str, env: str, folder: Path = RESULTS, **keywords: Any) -> list[tuple[Any, list[Result]]]:
     """Print a study's table, and return each arm with its runs."""
     out = folder / f"{name}-from-seed-{FIRST_SEED}"
-    print(
-        compare(env, out, first_seed=FIRST_SEED, **{"algos": "trpo", "workers": WORKERS, "progress": False} | keywords)
-    )
+    shared = {"algos": "trpo", "options": FIXED_WEIGHT, "workers": WORKERS, "progress": False}
+    print(compare(env, out, first_seed=FIRST_SEED, **shared | keywords))
     stored = Study.read(out)
     return [(arm, [stored.outcome(arm, seed) for seed in seeds]) for arm, seeds in stored.plan]
 
@@ -66,7 +65,13 @@ def swimmer() -> None:
     """strategy | steps in 30 CPU minutes | apples an episode | metres from the start, both over the last tenth"""
     for strategy in ARMS:
         (run,) = sweep(
-            1, HalfAnHour, env="Explore/SwimmerGather-v0", algo="trpo", strategy=strategy, steps=10**8, **PAPER
+            1,
+            HalfAnHour,
+            env="Explore/SwimmerGather-v0",
+            algo="trpo",
+            steps=10**8,
+            **PAPER,
+            **at_fixed_weight(strategy),
         )
         late = [np.mean(values[-len(values) // 10 :]) for values in run.findings.values()]
         row(strategy, f"{run.log.steps:,}", *(f"{value:.2f}" for value in late))

@@ -1,0 +1,98 @@
+"""The suite, with the runs that `explore-plugins suite` does. It needs the suite extra.
+
+Each run adds a row to suite.csv, and a run that has a row is not done again. Delete the rows that a change outdates.
+"""
+
+import csv
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from common import FIRST_SEED, WORKERS, main, row
+
+from explore_plugins.integrations.studies.design import Arm
+from explore_plugins.integrations.studies.jobs import Failure, Job
+from explore_plugins.integrations.studies.results import Result
+from explore_plugins.integrations.studies.seeds import run_all
+from explore_plugins.integrations.studies.suite.folder import with_random_return
+from explore_plugins.integrations.studies.suite.reporting import SuiteReport
+from explore_plugins.integrations.studies.suite.scores import suite_scores, task_scores
+from explore_plugins.integrations.studies.suite.tasks import TASKS, SuiteTask
+
+RECORD = Path(__file__).with_suffix(".csv")
+COLUMNS = "task", "strategy", "seed", "final_return", "cpu_seconds", "warnings"
+SEEDS = int(os.environ.get("SEEDS", 5))
+NO_HELP = [task for task in TASKS if task.solved_at is None]
+
+
+def recorded() -> list[dict[str, str]]:
+    with RECORD.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def record(task: str, label: str, result: Result) -> None:
+    warned = "; ".join(sentence.partition(":")[0] for sentence in result.log.advice)
+    with RECORD.open("a", newline="", encoding="utf-8") as file:
+        figures = f"{result.final_mean():.5g}", f"{result.cpu_seconds:.0f}"
+        csv.writer(file, lineterminator="\n").writerow([task, label, result.settings.seed, *figures, warned])
+
+
+def run(tasks: Sequence[SuiteTask], strategies: Sequence[str], **options: object) -> None:
+    done = {(each["task"], each["strategy"], int(each["seed"])) for each in recorded()}
+    jobs = {}
+    for seed in range(FIRST_SEED, FIRST_SEED + SEEDS):
+        for task in tasks:
+            for arm in (Arm(task.env, task.algo, strategy, options) for strategy in strategies):
+                if (task.name, arm.label, seed) not in done:
+                    jobs[Job(task.conditions.settings(arm, seed, [arm]))] = task.name, arm.label
+
+    def keep(job: Job, outcome: Result | Failure) -> None:
+        if isinstance(outcome, Failure):
+            sys.exit(outcome.traceback)
+        record(*jobs[job], outcome)
+
+    run_all(list(jobs), keep, WORKERS)
+
+
+def auto() -> None:
+    """none and auto, on every task"""
+    run(TASKS, ["none", "auto"])
+
+
+def no_harm() -> None:
+    """three other bonuses, on the tasks that need no help"""
+    run(NO_HELP, ["vime", "rnd", "e3b"])
+
+
+def wrapper_no_harm() -> None:
+    """auto as a wrapper, on PPO's tasks that need no help"""
+    run([task for task in NO_HELP if task.algo == "ppo"], ["wrapper:auto"])
+
+
+def wrapper() -> None:
+    """auto as a wrapper, on all of PPO's tasks"""
+    run([task for task in TASKS if task.algo == "ppo"], ["wrapper:auto"])
+
+
+def release_1() -> None:
+    """vime at the weight that was release 1's default"""
+    run(TASKS, ["vime"], weight=0.3)
+
+
+def tables() -> None:
+    """all that is recorded; then task | strategy | seed | the warnings that it gave"""
+    returns = defaultdict(lambda: defaultdict(list))
+    for each in recorded():
+        returns[each["task"]][each["strategy"]].append(float(each["final_return"]))
+    tasks = list(map(with_random_return, TASKS))
+    rows = task_scores(tasks, returns)
+    print(SuiteReport(tasks, rows, suite_scores(rows, returns), [], {}))
+    for each in recorded():
+        if each["warnings"]:
+            row(each["task"], each["strategy"], each["seed"], each["warnings"])
+
+
+if __name__ == "__main__":
+    main(auto, no_harm, wrapper_no_harm, wrapper, release_1, tables)
