@@ -2,9 +2,9 @@ site_name: explore-plugins
 theme: readthedocs
 nav:
   - index.md
-  - Attaching a strategy: [adapters.md, bonuses.md, encoders.md, thompson.md, rollouts.md, search.md]
+  - Attaching a strategy: [adapters.md, bonuses.md, weights.md, diagnostics.md, encoders.md, thompson.md, rollouts.md, search.md]
   - Building on it: [explorer.md, models.md, other-tools.md, plugins.md]
-  - Running experiments: [cli.md, studies.md, tasks.md]
+  - Running experiments: [cli.md, studies.md, suite.md, tasks.md]
   - Reference: [api.md, compatibility.md, benchmarks.md, architecture.md]
 validation:
   anchors: warn
