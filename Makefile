@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup test lint docs demo combinations installs oldest
+.PHONY: setup test lint docs demo combinations sb3-tests installs oldest
 
 setup: .venv/installed
 
@@ -29,6 +29,9 @@ demo: setup
 
 combinations: setup
 	FULL_PRODUCT=1 $(BIN)/python -m pytest -n 2 tests/test_combinations.py
+
+sb3-tests: setup
+	.ci/sb3_tests -n 2
 
 installs:
 	$(PYTHON) .ci/installs.py

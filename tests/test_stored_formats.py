@@ -31,6 +31,15 @@ def test_explorer_v1(bonus):
     np.testing.assert_allclose(explorer.observe(STREAM), EXPECTED[bonus], atol=1e-3)
 
 
+def test_explorer_v2():
+    explorer, expected = Explorer.load(DATA / "explorer-v2-auto.pt"), np.load(DATA / "expected-v2.npz")
+    batch, paid = explorer._observe(STREAM)
+    np.testing.assert_allclose(paid.bonuses, expected["bonuses"], atol=1e-3)
+    np.testing.assert_allclose(
+        explorer._advantages(batch, paid, STREAM.reward, 0.9)[1], expected["advantages"], atol=1e-3
+    )
+
+
 @pytest.mark.parametrize("name", ["mlp", "gaussian", "ensemble", "bnn", "latent-bnn", "cvae", "gp"])
 def test_model_v1(name):
     model = WorldModel.load(DATA / f"model-v1-{name}.pt")

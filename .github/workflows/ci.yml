@@ -24,6 +24,7 @@ jobs:
           - {python: "3.10", command: make oldest}
           - {python: "3.11", command: make installs}
           - {python: "3.11", command: make combinations}
+          - {python: "3.11", command: make sb3-tests}
     steps:
       - uses: actions/checkout@v4
         with:
