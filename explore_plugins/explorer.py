@@ -24,16 +24,15 @@ from .normalizers import Normalizer
 from .recipe import Recipe, other_keywords
 from .schedules import Schedule
 from .settings import DEFAULT_WEIGHT, Settings
-from .spaces import picked, space_from_plain, space_to_plain
+from .spaces import picked, space_to_plain
+from .storage import explorer_file
 from .torch_modes import in_default_modes
 from .transitions import Transitions
 from .weights.base import Experience
 from .weights.critic import BonusCritic
-from .weights.weighting import Weighting, WeightLike, checked_setting, setting_from_plain
+from .weights.weighting import Weighting, WeightLike, checked_setting
 
-FORMAT_VERSION = 2
 Options = Mapping[str, Any] | None
-_NEW_IN_VERSION_2: dict[str, Any] = {"critic_wanted": None, "critic_options": {}, "critic": None, "map_features": None}
 
 
 class Paid(NamedTuple):
@@ -177,7 +176,7 @@ class Explorer:
     def save(self, path: checkpoint.PathLike) -> None:
         """Write the whole state to one file, atomically."""
         content = {
-            **self._plain_settings(),
+            **explorer_file.plain_settings(self._assembly, self._settings),
             "observation_space": space_to_plain(self.observation_space),
             "action_space": space_to_plain(self.action_space),
             "weight": self._weighting.to_plain(),
@@ -187,7 +186,7 @@ class Explorer:
             "block": self._block.state_dict(),
             "state": self._state(),
         }
-        checkpoint.write(path, "explorer", FORMAT_VERSION, content)
+        explorer_file.write(path, content)
 
     @classmethod
     def load(
@@ -206,58 +205,23 @@ class Explorer:
         **loose_options: Any,
     ) -> "Explorer":
         """Read a saved explorer. Pass again what was code: a schedule, a class, a module, an option."""
-        saved = _NEW_IN_VERSION_2 | checkpoint.read(path, "explorer", FORMAT_VERSION)
-        setting = setting_from_plain(path, saved["weight"], weight, weight_options)
-        if (saved["features"] is None) != (encoder is not None):
-            again = f"{path} had a module as its encoder, which a file cannot hold: pass encoder= again"
-            raise ValueError(
-                again
-                if encoder is None
-                else "drop encoder=: the file holds its own, and a term's module goes in terms="
-            )
+        saved = explorer_file.read(path)
+        setting = explorer_file.weight_setting(path, saved["weight"], weight, weight_options)
         scorer = Recipe.from_plain("bonus", saved["bonus"], bonus, options, **loose_options)
         shaper = Recipe.from_plain("normalizer", saved["normalizer"], normalizer, normalizer_options)
+        keywords = explorer_file.keywords(path, saved, scorer, shaper, encoder)
         explorer = cls(
-            scorer.cls,
-            space_from_plain(saved["observation_space"]),
-            space_from_plain(saved["action_space"]),
-            weight=0,
-            critic=saved["critic_wanted"],
-            map_features=saved["map_features"],
-            update_every=saved.get("update_every", saved["block"]["size"]),
-            normalizer=shaper.cls,
-            frozen=saved["frozen"] if frozen is None else frozen,
-            seed=0,
-            device=device,
-            options=scorer.options,
-            normalizer_options=shaper.options,
-            obs_keys=saved["obs_keys"],
-            **saved["features"] or {"encoder": encoder},
+            weight=0, frozen=saved["frozen"] if frozen is None else frozen, seed=0, device=device, **keywords
         )
         explorer._settings.critic_options.update(saved["critic_options"])
         explorer._weighting.set(setting)
         explorer._load_file(path, saved)
         return explorer
 
-    def _plain_settings(self) -> dict[str, Any]:
-        """Those that the saved state depends on."""
-        assembly, settings = self._assembly, self._settings
-        features = {"encoder": assembly.encoder, "encoder_options": assembly.encoder_options}
-        return {
-            "bonus": assembly.bonus.to_plain(),
-            "normalizer": assembly.normalizer.to_plain(),
-            "features": None if isinstance(assembly.encoder, nn.Module) else features,
-            "obs_keys": settings.obs_keys,
-            "update_every": settings.update_every,
-            "critic_wanted": settings.critic,
-            "critic_options": settings.critic_options,
-            "map_features": settings.map_features,
-        }
-
     def _resume_from(self, path: checkpoint.PathLike) -> None:
         """Take the state of a saved explorer that has the same settings. The code that it needs is here."""
-        saved = checkpoint.read(path, "explorer", FORMAT_VERSION)
-        settings = self._plain_settings()
+        saved = explorer_file.read(path)
+        settings = explorer_file.plain_settings(self._assembly, self._settings)
         if self._weighting.plugin and isinstance(saved["weight"], dict):
             settings["weight"] = self._weighting.to_plain()
         for name, value in settings.items():

@@ -6,11 +6,12 @@ from typing import Annotated, Any
 import numpy as np
 
 from .options import NonNegative, Positive, SmallCount, about
+from .storage.attributes import SavedAttributes
 
 Window = Annotated[SmallCount, about("blocks of transitions that the statistics span")]
 
 
-class Normalizer:
+class Normalizer(SavedAttributes):
     """Maps scores to bonuses, by statistics of earlier blocks of transitions.
 
     Options are the constructor's typed keyword arguments. Attributes are saved, so they should be
@@ -27,12 +28,6 @@ class Normalizer:
     def metrics(self) -> dict[str, float]:
         """Numbers to log after an update."""
         return {}
-
-    def state_dict(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if not callable(value)}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
 
 
 class Identity(Normalizer):

@@ -27,17 +27,6 @@ def checked_setting(weight: WeightLike, options: Mapping[str, Any] | None = None
     return checked_weight(weight)  # type: ignore[arg-type]
 
 
-def setting_from_plain(
-    path: object, plain: Any, weight: WeightLike | None, options: Mapping[str, Any] | None
-) -> Schedule | Recipe:
-    """A file's weight, given again if it was code. Any other weight that is given takes its place."""
-    if weight is None and plain is None:
-        raise ValueError(f"{path} had a weight schedule, which a file cannot hold: pass weight= again")
-    if isinstance(plain, dict) and (weight is None or getattr(weight, "__name__", None) == plain["name"]):
-        return Recipe.from_plain("weight", plain, weight, options)  # type: ignore[arg-type]
-    return checked_setting(plain if weight is None else weight, options)
-
-
 class Weighting:
     """A plugin keeps its state while a number stands in for it, and goes on when it is set again."""
 
