@@ -92,6 +92,11 @@ def test_an_agent_that_has_lost_the_trail_keeps_its_bonus_to_the_end():
     assert engine.weight == 0.03
 
 
+def test_a_setback_on_a_dense_task_does_not_bring_the_bonus_back():
+    mastered, fallen = episodes(lambda *_: 1.0), episodes(lambda *_: 1.0, ends_after=5)
+    assert after(mastered, fallen).metrics["fade_factor"] == pytest.approx(0.7 * 0.5**2)
+
+
 def test_a_reward_that_every_episode_earns_alike_does_not_switch_the_bonus_off():
     assert after(episodes(lambda *_: 1.0, ends_after=5)).weight == 0.03
 

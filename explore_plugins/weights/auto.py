@@ -10,6 +10,7 @@ from .moments import RecentMoments
 from .progress import TaskProgress
 
 _DENSE = 0.7  # the strength where the reward is dense, and so guides the agent itself
+_DENSE_PROGRESS = 0.5  # the least that it counts as
 _TAPER = (0.5, 0.85)  # of the budget
 _PER_PRIZE = 0.03  # the intrinsic reward's spread, as a share of a sparse task's largest reward
 _PER_COST = 1.5  # or as a multiple of its mean cost per step
@@ -47,8 +48,10 @@ class AutoWeight(Weight):
         taper = min(max((end - self.budget_used) / (end - start), 0.0), 1.0)
         if self.task.lost:  # so the last updates have nothing to make the most of
             taper = 1.0
-        guidance = _DENSE if self.task.dense else 1.0
-        return self.factor * taper * guidance * (1 - self.task.progress) ** 2
+        if not self.task.dense:
+            return self.factor * taper * (1 - self.task.progress) ** 2
+        # Without the floor, a setback would strengthen the bonus, which would then deepen the setback.
+        return self.factor * taper * _DENSE * (1 - max(self.task.progress, _DENSE_PROGRESS)) ** 2
 
     @property
     def reward_size(self) -> float:

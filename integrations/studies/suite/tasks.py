@@ -192,6 +192,6 @@ TASKS = (
         60_000,
         _TRPO | {"target_kl": 0.03},
         needs="mujoco",
-        held_out=True,
     ),
+    SuiteTask("double-pendulum", "InvertedDoublePendulum-v5", "trpo", 60_000, _TRPO, needs="mujoco", held_out=True),
 )
