@@ -163,6 +163,14 @@ def test_dying_costs_bonus_and_reaching_the_goal_does_not(usual, last, is_death)
     assert change.item() < -10 * engine.weight if is_death else change.item() == 0
 
 
+def test_dying_costs_less_where_it_is_common():
+    def cost(stream):
+        engine, step = after(stream), NOTHING[:1]
+        return (engine.bonus(step) - engine.bonus(replace(step, terminated=~step.terminated))).item() / engine.weight
+
+    assert (cost(episodes(lambda *_: 0.0, ends_after=5)), cost(NOTHING)) == pytest.approx((10, 30))
+
+
 @given(st.integers(0, 1_000), st.lists(st.integers(1, 119), max_size=5, unique=True))
 def test_episodes_equal_those_of_a_plain_loop(seed, cuts):
     rng = np.random.default_rng(seed)

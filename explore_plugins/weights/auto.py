@@ -15,7 +15,8 @@ _TAPER = (0.5, 0.85)  # of the budget
 _PER_PRIZE = 0.03  # the intrinsic reward's spread, as a share of a sparse task's largest reward
 _PER_COST = 1.5  # or as a multiple of its mean cost per step
 _PER_RANGE = 0.6  # or as a share of a dense task's range of returns, per step
-_DEATH = 30.0  # spreads that an unrewarded termination costs
+_DEATH = (10.0, 30.0)  # the least and the most spreads that an unrewarded termination costs
+_DEATH_PER_STEP = 0.3  # of the untrained agent's life
 _LIMIT = 10.0  # spreads
 _SPAN = 8_192  # transitions
 
@@ -39,6 +40,8 @@ class AutoWeight(Weight):
         self.bonus_advantages = RecentMoments(_SPAN)
         self.first_reward: float | None = None  # of the first rollout
         self.task_has_signal = False
+        self.early_steps = 0
+        self.early_deaths = 0
 
     @property
     def strength(self) -> float:
@@ -65,8 +68,17 @@ class AutoWeight(Weight):
         prize = max(self.task.highest_reward, 0.0) or self.task.largest_reward or 1.0
         return self.strength * max(_PER_PRIZE * prize, _PER_COST * self.task.mean_cost)
 
+    @property
+    def _death_cost(self) -> float:
+        """Where death is round every corner, a high cost would stop the agent from moving at all."""
+        life = self.early_steps / max(self.early_deaths, 1)
+        return float(np.clip(_DEATH_PER_STEP * life, *_DEATH))
+
     def update(self, experience: Experience) -> None:
         self.task.update(experience)
+        if self.early_steps < _SPAN:
+            self.early_steps += len(experience.reward)
+            self.early_deaths += int(np.count_nonzero(experience.terminated & ~self.task.is_goal(experience.reward)))
         if self.bonuses.count or experience.bonus.any():
             self.bonuses.update(experience.bonus)
 
@@ -80,7 +92,7 @@ class AutoWeight(Weight):
             return np.zeros_like(bonuses)
         standard = ((bonuses - self.bonuses.mean) / self.bonuses.sd).clip(-_LIMIT, _LIMIT)
         if terminated.any():
-            standard -= _DEATH * (terminated & ~self.task.is_goal(rewards))
+            standard -= self._death_cost * (terminated & ~self.task.is_goal(rewards))
         return standard
 
     def advantage_factors(
