@@ -5,13 +5,15 @@ import sys
 os.environ["OMP_NUM_THREADS"] = "1"  # before torch loads, here and in subprocesses
 
 import pytest
+import torch
 from hypothesis import settings
 
 from explore_plugins import registry
-from explore_plugins.integrations.studies import cli, jobs, local, seeds, study
+from explore_plugins.integrations.studies import cli, jobs, local, page, seeds, study
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+torch.distributions.Distribution.set_default_validate_args(False)  # a tenth of a tiny agent's time
 # A suite that a shell starts in the background ignores Ctrl-C, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -25,7 +27,7 @@ def clean_registry():
 
 @pytest.fixture
 def no_workers(monkeypatch):
-    """Studies run in this process, since each worker takes seconds to import torch."""
+    """Studies run in this process, since each worker takes seconds to import torch. Their pages get no plots."""
 
     def run_here(waiting, *_):
         for job in waiting:
@@ -34,6 +36,7 @@ def no_workers(monkeypatch):
             yield job, outcome
 
     monkeypatch.setattr(local._Link, "report", lambda *_: None)
+    monkeypatch.setattr(page, "_pictures", lambda _: {})
     monkeypatch.setattr(seeds, "run_locally", run_here)
 
 

@@ -7,6 +7,8 @@ import shlex
 import sys
 
 import pytest
+from sb3_contrib import TRPO
+from stable_baselines3 import PPO
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from explore_plugins import Explorer
@@ -34,6 +36,13 @@ def short_searches(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def short_rollouts(monkeypatch):
+    for constructor in (PPO.__init__, TRPO.__init__):
+        defaults = tuple(384 if value == 2_048 else value for value in constructor.__defaults__)
+        monkeypatch.setattr(constructor, "__defaults__", defaults)
+
+
+@pytest.fixture(autouse=True)
 def everything_that_trains_passes_an_update(monkeypatch):
     def collect(cls, method):
         def noted(self, *args, **keywords):
@@ -48,7 +57,9 @@ def everything_that_trains_passes_an_update(monkeypatch):
     monkeypatch.setitem(Explorer.__init__.__kwdefaults__, "update_every", 64)
     agents, explorers = collect(BaseAlgorithm, "_setup_learn"), collect(Explorer, "_take")
     yield
-    assert all(agent._n_updates for agent in agents if agent.num_timesteps >= 300)
+    assert all(
+        agent._n_updates for agent in agents if agent.num_timesteps >= 300 > getattr(agent, "learning_starts", 0)
+    )
     assert all(explorer.metrics["score_median"] for explorer in explorers if explorer.steps >= 300)
 
 

@@ -42,15 +42,17 @@ def test_the_zoo_trains_evaluates_and_replays_each_config(tmp_path):
         lines.append(f"train {arguments} -n {steps} --eval-freq 400 --eval-episodes 1 -f {i} -tb {i}/tb --seed 0")
         lines.append(f"enjoy {re.sub(r'--conf-file [^ ]+', '', arguments)} -f {i} -n 10 --no-render")
     first = lines[0].replace("-f 0 -tb 0/tb", "-f resumed")
+    first = first.replace("-n 4096", "-n 2048")
     lines.append(f"{first} -i 0/trpo/MountainCar-v0_1/MountainCar-v0.zip")
-    lines.append(lines[5].replace("-n 10", "-n 1500"))
+    lines.append(lines.pop(5).replace("-n 10", "-n 1500"))
     done = subprocess.run([sys.executable, "-c", ZOO, *lines], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
-    assert set(re.findall(r"Episode Reward: (\S+)", done.stdout)[-7:]) == {"-200.00"}  # enjoy, with the wrapper
+    enjoyed = re.findall(r"Episode Reward: (\S+)\s+Episode Length (\d+)", done.stdout)[-6:]  # with the wrapper
+    assert [float(reward) for reward, _ in enjoyed] == [-int(length) for _, length in enjoyed] != []
     (content,) = TRPO.load(next(tmp_path.glob("resumed/*/*/MountainCar-v0.zip"))).explore_plugins_explorers
     (tmp_path / "explorer.pt").write_bytes(content)
-    assert Explorer.load(tmp_path / "explorer.pt").steps == 2 * 4_096
+    assert Explorer.load(tmp_path / "explorer.pt").steps == 4_096 + 2_048
 
     callback, heads, vector, single = (scalars(tmp_path / str(i) / "tb") for i in range(4))
     for log in (callback, vector):

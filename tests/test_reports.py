@@ -21,6 +21,8 @@ from explore_plugins.integrations.studies.summary import first_rewards, interval
 def result(final, first_reward=None, terminated=False):
     episodes = [Episode(50, -9.0, 50, False), Episode(95, final - 1, 45, terminated), Episode(100, final + 1, 5, False)]
     log = Log(100, episodes, first_reward, [[0.5, final], [1, 2]], [[50, 0.3], [100, 0.1]])
+    log.diagnostics = {"bonus_share": [[50, 0.5], [100, 0.2]]}
+    log.advice = ["The bonus drowns the task: it is 80% of the learning signal."]
     return Result(RunSettings("E", steps=100), log, 2.0, {}, {}, False)
 
 
@@ -92,11 +94,18 @@ def test_users_text_stays_text_and_the_page_needs_nothing_else(tmp_path):
         for arm, seed in product(arms, (0, 1)):
             study.keep(arm, seed, result(seed - 5))
     text = str(report(tmp_path))
-    for expected in (env, arms[1].label, "too few seeds to tell", "2 of 6 runs are not done", "never"):
+    for expected in (
+        env,
+        arms[1].label,
+        "too few seeds to tell",
+        "2 of 6 runs are not done",
+        "never",
+        "2 of 2 seeds: The bonus drowns",
+    ):
         assert expected in text
     Page().feed((tmp_path / "report.html").read_text(encoding="utf-8"))
     assert "script" not in tags
-    assert [source[:14] for source in sources] == ["data:image/png"] * 3
+    assert [source[:14] for source in sources] == ["data:image/png"] * 4
     with (tmp_path / "results.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     assert [(row["env"], float(row["final_return"])) for row in rows] == [(f"'{env}", -5), (f"'{env}", -4)] * 2

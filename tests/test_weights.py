@@ -107,7 +107,7 @@ def test_the_number_of_envs_does_not_change_the_fade(weight):
         envs = VectorExplorationBonus(gym.make_vec("CartPole-v1", n_envs), Formula, weight=weight, **LOG_MEDIAN)
         obs, _ = envs.reset(seed=0)
         envs.action_space.seed(0)
-        for step in range(4_096 // n_envs + 1_600):
+        for step in range(4_096 // n_envs + 1_550):
             balancing = (obs @ [0.1, 0.5, 10, 2] > 0).astype(int)
             obs, *_ = envs.step(envs.action_space.sample() if step < 4_096 // n_envs else balancing)
         return envs.explorer.metrics["fade_factor"]

@@ -152,12 +152,14 @@ def test_pays_what_a_plain_wrapper_pays():
     np.testing.assert_allclose(play(ExplorationBonus(Clock(), Formula, **RAW))[0], expected, 1e-6)
 
 
-def test_the_wrapper_the_vec_wrapper_and_the_callback_train_alike():
-    callback = BonusCallback("vime", **QUICK)
+def test_the_wrapper_the_vec_wrapper_and_the_callback_train_alike_at_a_fixed_weight():
+    fixed = {"weight": 0.3, **QUICK}
+    callback = BonusCallback("vime", **fixed)
     expected = tiny(PPO, Clock()).learn(64, callback=callback)
-    for env in (ExplorationBonus(Clock(), "vime", **QUICK), VecExplorationBonus(DummyVecEnv([Clock]), "vime", **QUICK)):
+    for env in (ExplorationBonus(Clock(), "vime", **fixed), VecExplorationBonus(DummyVecEnv([Clock]), "vime", **fixed)):
         assert same_policy(tiny(PPO, env).learn(64), expected, 1e-3)
-        assert env.explorer.metrics == pytest.approx(callback.explorer.metrics, rel=1e-4)
+        share = {"bonus_share": 0}  # which the callback measures on advantages
+        assert env.explorer.metrics | share == pytest.approx(callback.explorer.metrics | share, rel=1e-4)
 
 
 @pytest.mark.parametrize("algorithm", [PPO, DQN])

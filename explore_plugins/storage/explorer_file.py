@@ -23,7 +23,7 @@ def write(path: checkpoint.PathLike, content: dict[str, Any]) -> None:
 
 def read(path: checkpoint.PathLike) -> dict[str, Any]:
     saved = checkpoint.read(path, "explorer", FORMAT_VERSION)
-    new_in_version_2 = {
+    new_in_version_2: dict[str, Any] = {
         "update_every": saved["block"]["size"],
         "critic": None,
         "critic_wanted": None,

@@ -49,7 +49,7 @@ class WeightChecks(Checks):
 
     def check_the_value(self) -> None:
         for weight in (self.recipe.build(), self.trained()):
-            require(isinstance(weight.value, Real) and weight.value >= 0, "value must be a number, 0 or above.")
+            require(isinstance(weight.value, Real) and float(weight.value) >= 0, "value must be a number, 0 or above.")
 
     def check_shapes(self) -> None:
         for weight in (self.recipe.build(), self.trained()):

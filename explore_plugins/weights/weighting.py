@@ -41,6 +41,7 @@ class Weighting:
         if isinstance(setting, Recipe):
             if self._built is None or self._built[0].cls is not setting.cls:
                 self._built = setting, setting.build()
+                self.leave_budget()
             self.setting = self._built[0]
 
     @property
