@@ -172,7 +172,7 @@ def suite(
     out: Annotated[Path, typer.Option(help="The suite's folder. Only what it lacks is run.")],
     option: Annotated[list[str] | None, _pairs("--option", "A keyword of the strategies, on every task.")] = None,
     task: Annotated[list[str] | None, _names("Only these tasks.", "all")] = None,
-    quick: Annotated[bool, typer.Option("--quick", help="Fewer tasks and seeds: about 20 CPU minutes.")] = False,
+    quick: Annotated[bool, typer.Option("--quick", help="Fewer tasks and seeds: about 25 CPU minutes.")] = False,
     seeds: Annotated[int | None, typer.Option(help="Runs on each task.", show_default="5, or 3 if quick")] = None,
     first_seed: FirstSeed = 0,
     workers: Workers = None,
