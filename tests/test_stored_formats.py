@@ -3,17 +3,24 @@
 The files in ``data/`` are never rewritten. A new format version gets new files beside them.
 """
 
+import pickle
 import shutil
+import zipfile
 
+import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.registration import EnvSpec
 from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.env_util import is_wrapped
+from stable_baselines3.common.monitor import Monitor
 
 from explore_plugins import Explorer, PolicySearch, Transitions, WorldModel
 from explore_plugins.integrations.sb3 import ThompsonPolicy
 from explore_plugins.integrations.studies import compare, folder, report
 from explore_plugins.integrations.studies.jobs import run_one
 from explore_plugins.integrations.studies.store import Study
+from explore_plugins.testing.harness import random_stream
 
 from .helpers import DATA, clocks
 
@@ -81,3 +88,28 @@ def test_study_v1(tmp_path, no_workers):
     found = compare("CartPole-v1", study, algos="a2c", strategies="l2", vary={"weight": [0.5]}, seeds=1, **shared)
     assert [row.seeds for row in found.rows] == [1, 1]
     assert "1 of 2 runs went on from a checkpoint" in str(found)
+
+
+def test_explorer_v1_with_images_waiting_for_an_update():
+    explorer = Explorer.load(DATA / "explorer-v1-images.pt")
+    stream = random_stream(explorer.observation_space, explorer.action_space, steps=40)
+    np.testing.assert_allclose(explorer.observe(stream[22:]), np.load(DATA / "bonuses-v1.npz")["images"], atol=1e-3)
+
+
+def test_thompson_v1_with_convolutions(tmp_path):
+    policy = ThompsonPolicy.load(zipfile.ZipFile(DATA / "thompson-v1-images-policy.zip").extract("policy.pt", tmp_path))
+    expected = np.load(DATA / "bonuses-v1.npz")["thompson"]
+    np.testing.assert_allclose(policy.q_values(np.full((1, 36, 36), 200, np.uint8)), expected, atol=1e-5)
+
+
+def test_a_wrapped_envs_spec_from_release_1_builds_it_again():
+    env = gym.make(EnvSpec.from_json((DATA / "env-spec-v1.json").read_text(encoding="utf-8")))
+    env.reset(seed=0)
+    assert "intrinsic_reward" in env.step(env.action_space.sample())[-1]
+    assert is_wrapped(env, Monitor)
+
+
+def test_a_schedule_and_a_dataset_that_were_pickled_under_release_1():
+    schedule, dataset = pickle.loads((DATA / "values-v1.pkl").read_bytes())
+    assert schedule(5) == 0.5
+    np.testing.assert_array_equal(dataset[1:].obs, random_stream(steps=2).obs[1:])
