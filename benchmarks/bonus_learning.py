@@ -6,7 +6,7 @@ import numpy as np
 from common import ON_POLICY, at_fixed_weight, first_goal, listed, main, row, sweep
 
 from explore_plugins import available
-from explore_plugins.integrations.studies.jobs import Probe
+from explore_plugins.integrations.studies.workers.jobs import Probe
 
 # RL Zoo's settings for DQN on MountainCar-v0, with 64 × 64 units in place of 256 × 256.
 DQN = {

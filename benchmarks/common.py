@@ -16,12 +16,12 @@ import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from explore_plugins import Transitions
-from explore_plugins.integrations.studies.jobs import Failure, Job, Probe
+from explore_plugins.data.collect import as_transitions, play, random_actions
 from explore_plugins.integrations.studies.results import Result
-from explore_plugins.integrations.studies.run import Run
-from explore_plugins.integrations.studies.seeds import run_all
 from explore_plugins.integrations.studies.settings import RunSettings
-from explore_plugins.play import as_transitions, play, random_actions
+from explore_plugins.integrations.studies.training.agent_run import Run
+from explore_plugins.integrations.studies.workers.dispatch import run_all
+from explore_plugins.integrations.studies.workers.jobs import Failure, Job, Probe
 
 # PPO and TRPO on the classic control tasks: 16 envs of 128 steps, small networks, and SB3's other defaults.
 ON_POLICY: dict[str, Any] = {

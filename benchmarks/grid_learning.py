@@ -7,7 +7,7 @@ import numpy as np
 from common import at_fixed_weight, listed, main, row, sweep
 from peer import PeerRecipe
 
-from explore_plugins.integrations.studies.jobs import Probe
+from explore_plugins.integrations.studies.workers.jobs import Probe
 
 AGENT = {"n_steps": 128, "batch_size": 256, "n_epochs": 4, "learning_rate": 1e-3, "ent_coef": 0.01}
 

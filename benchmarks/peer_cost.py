@@ -11,7 +11,7 @@ from peer import FIELDS, peer_bonus
 from stable_baselines3.common.env_util import make_vec_env
 
 from explore_plugins import Explorer, Transitions
-from explore_plugins.integrations.sb3.recorder import Recorder
+from explore_plugins.integrations.sb3.internals.recorder import Recorder
 
 TASK, ENVS, STEPS = "MountainCarContinuous-v0", 8, 256
 HEAD = {"hidden": (256,), "batch_size": 256}

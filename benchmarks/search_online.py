@@ -13,9 +13,9 @@ from common import evaluate, listed, main, row, sweep
 from matplotlib.figure import Figure
 
 from explore_plugins import PolicySearch
-from explore_plugins.integrations.studies.jobs import Probe
 from explore_plugins.integrations.studies.results import Result
-from explore_plugins.integrations.studies.run import Run
+from explore_plugins.integrations.studies.training.agent_run import Run
+from explore_plugins.integrations.studies.workers.jobs import Probe
 
 CART_POLE = "Explore/CartPoleSwingUp-v0"
 CPU_LIMIT = 45 * 60

@@ -12,14 +12,14 @@ from pathlib import Path
 
 from common import FIRST_SEED, WORKERS, main, row
 
-from explore_plugins.integrations.studies.design import Arm
-from explore_plugins.integrations.studies.jobs import Failure, Job
+from explore_plugins.integrations.studies.plan import Arm
 from explore_plugins.integrations.studies.results import Result
-from explore_plugins.integrations.studies.seeds import run_all
 from explore_plugins.integrations.studies.suite.folder import with_random_return
 from explore_plugins.integrations.studies.suite.reporting import SuiteReport
 from explore_plugins.integrations.studies.suite.scores import suite_scores, task_scores
 from explore_plugins.integrations.studies.suite.tasks import TASKS, SuiteTask
+from explore_plugins.integrations.studies.workers.dispatch import run_all
+from explore_plugins.integrations.studies.workers.jobs import Failure, Job
 
 RECORD = Path(__file__).with_suffix(".csv")
 COLUMNS = "task", "strategy", "seed", "final_return", "cpu_seconds", "warnings"

@@ -11,9 +11,9 @@ import torch
 from common import RESULTS, UntilReturn, listed, main, row, sweep
 from matplotlib.figure import Figure
 
-from explore_plugins.integrations.studies.jobs import Probe
 from explore_plugins.integrations.studies.results import Result
-from explore_plugins.integrations.studies.run import Run
+from explore_plugins.integrations.studies.training.agent_run import Run
+from explore_plugins.integrations.studies.workers.jobs import Probe
 
 
 class BsuiteRule(Probe):

@@ -13,9 +13,9 @@ from common import FIRST_SEED, FIXED_WEIGHT, ON_POLICY, RESULTS, WORKERS, at_fix
 from matplotlib.figure import Figure
 
 from explore_plugins.integrations.studies import compare
-from explore_plugins.integrations.studies.jobs import Probe
 from explore_plugins.integrations.studies.results import Result
-from explore_plugins.integrations.studies.store import Study
+from explore_plugins.integrations.studies.study import Study
+from explore_plugins.integrations.studies.workers.jobs import Probe
 
 ARMS = ["none", "l2", "vime"]
 # The paper's batch of 5,000 steps, and its networks for locomotion.

@@ -7,24 +7,24 @@ from typing import TYPE_CHECKING, Any
 from . import envs as _envs  # noqa: F401 (registers the Explore/ tasks)
 
 if TYPE_CHECKING:
-    from .batch import Batch as Batch
     from .bonuses.base import Bonus as Bonus
-    from .context import Context as Context
+    from .costs.saturating import SaturatingCost as SaturatingCost
+    from .data.batch import Batch as Batch
     from .explorer import Explorer as Explorer
-    from .hookspecs import hookimpl as hookimpl
     from .models.base import DynamicsModel as DynamicsModel
-    from .normalizers import Normalizer as Normalizer
+    from .normalizers.base import Normalizer as Normalizer
+    from .plugins.context import Context as Context
+    from .plugins.hookspecs import hookimpl as hookimpl
+    from .plugins.registry import available as available
+    from .plugins.registry import register as register
     from .posteriors.base import Posterior as Posterior
-    from .registry import available as available
-    from .registry import register as register
     from .rollouts.base import Rollout as Rollout
-    from .rollouts.costs import SaturatingCost as SaturatingCost
-    from .rollouts.search import PolicySearch as PolicySearch
     from .schedules import LinearWeight as LinearWeight
+    from .search.policy_search import PolicySearch as PolicySearch
     from .transitions import Transitions as Transitions
     from .weights.base import Weight as Weight
-    from .world import WorldModel as WorldModel
-    from .world import make_model as make_model
+    from .world_model import WorldModel as WorldModel
+    from .world_model import make_model as make_model
 
 # In a checkout, wrappers/ and integrations/ lie beside this package instead of inside it.
 _root = Path(__file__).resolve().parent.parent
@@ -33,24 +33,24 @@ if not Path(__file__).with_name("wrappers").is_dir():
 
 # Names load on first use, so that the command line starts without torch.
 _HOMES = {
-    "Batch": "batch",
+    "Batch": "data.batch",
     "Bonus": "bonuses.base",
-    "Context": "context",
+    "Context": "plugins.context",
     "DynamicsModel": "models.base",
     "Explorer": "explorer",
     "LinearWeight": "schedules",
-    "Normalizer": "normalizers",
-    "PolicySearch": "rollouts.search",
+    "Normalizer": "normalizers.base",
+    "PolicySearch": "search.policy_search",
     "Posterior": "posteriors.base",
     "Rollout": "rollouts.base",
-    "SaturatingCost": "rollouts.costs",
+    "SaturatingCost": "costs.saturating",
     "Transitions": "transitions",
     "Weight": "weights.base",
-    "WorldModel": "world",
-    "available": "registry",
-    "hookimpl": "hookspecs",
-    "make_model": "world",
-    "register": "registry",
+    "WorldModel": "world_model",
+    "available": "plugins.registry",
+    "hookimpl": "plugins.hookspecs",
+    "make_model": "world_model",
+    "register": "plugins.registry",
 }
 __all__ = list(_HOMES)
 

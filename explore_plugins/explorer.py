@@ -12,20 +12,23 @@ import numpy as np
 import torch
 from torch import nn
 
-from . import checkpoint
-from .batch import Batch
-from .block import Block
 from .bonuses.assembly import Assembly, EncoderLike, describe
 from .bonuses.base import Bonus
-from .context import inherited_device, private_randomness
+from .data.batch import Batch
+from .data.featurizer import Encoder, all_finite
+from .data.pending import Block
+from .data.spaces import picked
 from .diagnostics.monitor import Diagnostics
-from .encoding import Encoder, all_finite
-from .normalizers import Normalizer
-from .recipe import Recipe, other_keywords
+from .normalizers.base import Normalizer
+from .plugins.devices import inherited_device
+from .plugins.recipe import Recipe, other_keywords
+from .plugins.seeding import private_randomness
 from .schedules import Schedule
 from .settings import DEFAULT_WEIGHT, Settings
-from .spaces import picked, space_to_plain
-from .storage import explorer_file
+from .storage import checkpoint, explorer_file
+from .storage.files import PathLike
+from .storage.modules import load_module_state, module_state
+from .storage.spaces import space_to_plain
 from .torch_modes import in_default_modes
 from .transitions import Transitions
 from .weights.base import Experience
@@ -173,7 +176,7 @@ class Explorer:
         """The raw scores, before the normalizer and the weight, changing nothing."""
         return self._score(self._encoder(transitions), 0)
 
-    def save(self, path: checkpoint.PathLike) -> None:
+    def save(self, path: PathLike) -> None:
         """Write the whole state to one file, atomically."""
         content = {
             **explorer_file.plain_settings(self._assembly, self._settings),
@@ -191,7 +194,7 @@ class Explorer:
     @classmethod
     def load(
         cls,
-        path: checkpoint.PathLike,
+        path: PathLike,
         *,
         bonus: type[Bonus] | None = None,
         normalizer: type[Normalizer] | None = None,
@@ -218,7 +221,7 @@ class Explorer:
         explorer._load_file(path, saved)
         return explorer
 
-    def _resume_from(self, path: checkpoint.PathLike) -> None:
+    def _resume_from(self, path: PathLike) -> None:
         """Take the state of a saved explorer that has the same settings. The code that it needs is here."""
         saved = explorer_file.read(path)
         settings = explorer_file.plain_settings(self._assembly, self._settings)
@@ -229,7 +232,7 @@ class Explorer:
                 raise ValueError(f"the saved bonus differs from this one in its {name}: give it the same options")
         self._load_file(path, saved)
 
-    def _load_file(self, path: checkpoint.PathLike, saved: dict[str, Any]) -> None:
+    def _load_file(self, path: PathLike, saved: dict[str, Any]) -> None:
         with checkpoint.fitting(path, f"bonus {self._assembly.bonus.name!r}"):
             self._load(saved["encoder"], saved["state"], saved["block"], saved["critic"])
 
@@ -412,7 +415,7 @@ class Explorer:
     def _state(self) -> dict[str, Any]:
         """What observing changes, apart from the block."""
         return {
-            "bonus": checkpoint.module_state(self._bonus),
+            "bonus": module_state(self._bonus),
             "normalizer": self._normalizer.state_dict(),
             "weighting": self._weighting.state_dict(),
             "diagnostics": self._diagnostics.state_dict(),
@@ -423,10 +426,10 @@ class Explorer:
         }
 
     def _critic_state(self) -> dict[str, Any] | None:
-        return checkpoint.module_state(self._critic) if self._critic else None
+        return module_state(self._critic) if self._critic else None
 
     def _restore(self, state: dict[str, Any]) -> None:
-        checkpoint.load_module_state(self._bonus, state["bonus"])
+        load_module_state(self._bonus, state["bonus"])
         self._normalizer.load_state_dict(state["normalizer"])
         if "weighting" in state:
             self._weighting.load_state_dict(state["weighting"])
@@ -444,7 +447,7 @@ class Explorer:
         self._restore(state)
         self._block.load_state_dict(block, self._encoder.context)
         if critic:
-            checkpoint.load_module_state(self._build_critic(), critic)
+            load_module_state(self._build_critic(), critic)
 
 
 def _masked(values: np.ndarray, valid: np.ndarray, source: Recipe, first_step: int) -> np.ndarray:

@@ -7,9 +7,10 @@ from typing import Annotated, Any
 import torch
 from pydantic import BeforeValidator, Field
 
-from .context import usable_device
-from .options import Count, Seed, all_options, checked
-from .recipe import Recipe
+from .options import Count, Seed, checked
+from .plugins.devices import usable_device
+from .plugins.recipe import Recipe
+from .plugins.signatures import all_options
 from .schedules import Schedule
 from .weights.critic import BonusCritic
 from .weights.weighting import checked_setting

@@ -8,22 +8,23 @@ import gymnasium as gym
 import typer
 from gymnasium.envs.registration import load_env_creator
 
-from explore_plugins import Context, available, hookspecs, registry
+from explore_plugins import Context, available
 from explore_plugins.bonuses.assembly import ENCODERS
+from explore_plugins.controllers.base import CONTROLLERS
 from explore_plugins.integrations.sb3.model_loop import Round
 from explore_plugins.integrations.studies import cli
-from explore_plugins.integrations.studies.reporting import Report
+from explore_plugins.integrations.studies.reporting.reports import Report
+from explore_plugins.integrations.studies.reporting.summary import Summary
 from explore_plugins.integrations.studies.suite.reporting import SuiteReport
 from explore_plugins.integrations.studies.suite.scores import SuiteScore, TaskScore
-from explore_plugins.integrations.studies.summary import Summary
-from explore_plugins.options import options_of
+from explore_plugins.plugins import hookspecs, registry
+from explore_plugins.plugins.signatures import options_of
 from explore_plugins.posteriors.base import QContext
 from explore_plugins.rollouts.base import RolloutContext, Step
-from explore_plugins.rollouts.controllers import CONTROLLERS
-from explore_plugins.rollouts.problem import Forecast, Problem
-from explore_plugins.rollouts.search import Trial
+from explore_plugins.search.policy_search import Trial
+from explore_plugins.search.problem import Forecast, Problem
 from explore_plugins.weights.base import Experience
-from explore_plugins.world import Prediction
+from explore_plugins.world_model import Prediction
 
 from .helpers import ROOT
 

@@ -8,8 +8,10 @@ import pytest
 import torch
 from hypothesis import settings
 
-from explore_plugins import registry
-from explore_plugins.integrations.studies import cli, jobs, local, page, seeds, study
+from explore_plugins.integrations.studies import cli, comparison
+from explore_plugins.integrations.studies.reporting import page
+from explore_plugins.integrations.studies.workers import dispatch, local, worker
+from explore_plugins.plugins import registry
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -31,13 +33,13 @@ def no_workers(monkeypatch):
 
     def run_here(waiting, *_):
         for job in waiting:
-            with study._callers_random_state():
-                outcome = jobs.work(job, local._Link(job))
+            with comparison._callers_random_state():
+                outcome = worker.work(job, local._Link(job))
             yield job, outcome
 
     monkeypatch.setattr(local._Link, "report", lambda *_: None)
     monkeypatch.setattr(page, "_pictures", lambda _: {})
-    monkeypatch.setattr(seeds, "run_locally", run_here)
+    monkeypatch.setattr(dispatch, "run_locally", run_here)
 
 
 @pytest.fixture

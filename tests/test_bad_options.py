@@ -8,8 +8,9 @@ import gymnasium as gym
 import pytest
 from stable_baselines3 import DQN
 
-from explore_plugins import Explorer, PolicySearch, available, make_model, registry
+from explore_plugins import Explorer, PolicySearch, available, make_model
 from explore_plugins.bonuses.assembly import ENCODERS
+from explore_plugins.controllers.base import CONTROLLERS
 from explore_plugins.integrations.sb3 import (
     BonusCallback,
     BonusLogger,
@@ -18,9 +19,9 @@ from explore_plugins.integrations.sb3 import (
     RolloutCallback,
     thompson,
 )
-from explore_plugins.options import all_options, options_of
-from explore_plugins.recipe import Recipe
-from explore_plugins.rollouts.controllers import CONTROLLERS
+from explore_plugins.plugins import registry
+from explore_plugins.plugins.recipe import Recipe
+from explore_plugins.plugins.signatures import all_options, options_of
 from explore_plugins.testing.harness import CONTROL, VECTOR
 from explore_plugins.wrappers import ExplorationBonus
 

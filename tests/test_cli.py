@@ -9,9 +9,9 @@ import pytest
 from stable_baselines3 import DQN, PPO
 
 from explore_plugins import Explorer, PolicySearch, WorldModel
-from explore_plugins.integrations.studies import folder
-from explore_plugins.integrations.studies.jobs import run_one
 from explore_plugins.integrations.studies.settings import ALGORITHMS, RunSettings
+from explore_plugins.integrations.studies.training import folder
+from explore_plugins.integrations.studies.workers.worker import run_one
 
 COMMAND = [sys.executable, "-c", "from explore_plugins.integrations.studies.cli import main; main()"]
 SHORT = "--steps 128 --agent n_steps=64 --agent policy_kwargs.net_arch=[8] --no-progress"

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from explore_plugins import Bonus, Normalizer, Posterior, Rollout, available, registry
+from explore_plugins import Bonus, Normalizer, Posterior, Rollout, available
 from explore_plugins.models.mlp import MLP
+from explore_plugins.plugins import registry
 from explore_plugins.rollouts.particles import Particles
 from explore_plugins.testing import ConformanceError, check
 

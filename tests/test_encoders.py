@@ -12,8 +12,8 @@ from stable_baselines3 import DQN, PPO
 
 from explore_plugins import Explorer, Transitions, available
 from explore_plugins.integrations.sb3 import BonusCallback
-from explore_plugins.integrations.studies.jobs import run_one
 from explore_plugins.integrations.studies.settings import RunSettings
+from explore_plugins.integrations.studies.workers.worker import run_one
 from explore_plugins.testing.harness import CONTROL, VECTOR, random_stream, require_private_randomness
 from explore_plugins.wrappers import ExplorationBonus, VectorExplorationBonus
 

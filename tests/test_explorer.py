@@ -8,8 +8,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from explore_plugins import Bonus, LinearWeight, available, block
+from explore_plugins import Bonus, LinearWeight, available
 from explore_plugins.bonuses.vime import Vime
+from explore_plugins.data import pending
 from explore_plugins.nn import pool
 from explore_plugins.nn.stats import Standardizer
 from explore_plugins.testing.harness import random_stream
@@ -205,7 +206,7 @@ def test_the_pool_holds_the_latest_rows(sizes):
 
 def test_stores_are_capped_in_bytes(monkeypatch):
     assert pool.Pool(10**8, 1000).storage.nbytes <= 64 * 2**20
-    monkeypatch.setattr(block, "MAX_BYTES", 2000)
+    monkeypatch.setattr(pending, "MAX_BYTES", 2000)
     engine = explorer(update_every=10**6)
     engine.observe(STREAM)
     assert engine._block.count < 30

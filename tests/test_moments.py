@@ -8,7 +8,7 @@ from torch.autograd import gradcheck
 
 from explore_plugins import PolicySearch, SaturatingCost
 from explore_plugins.models.gp_functions import DrawnFunctions
-from explore_plugins.rollouts.gaussians import Bumps, Gaussian, sines
+from explore_plugins.nn.gaussians import Bumps, Gaussian, sines
 from explore_plugins.rollouts.moments import _in_double
 
 N = 400_000

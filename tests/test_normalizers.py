@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from explore_plugins import available
-from explore_plugins.recipe import Recipe
+from explore_plugins.plugins.recipe import Recipe
 
 BLOCKS = np.random.default_rng(0).lognormal(0, 1, (5, 50)) * np.arange(1, 6)[:, None]
 SCORES = np.array([[0.0, 0.5, 3.0, 1e4]])

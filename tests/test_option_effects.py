@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 from stable_baselines3 import DQN
 
-from explore_plugins import Explorer, PolicySearch, SaturatingCost, available, make_model, registry
+from explore_plugins import Explorer, PolicySearch, SaturatingCost, available, make_model
 from explore_plugins.bonuses.assembly import ENCODERS
+from explore_plugins.controllers.base import CONTROLLERS
 from explore_plugins.integrations.sb3 import ModelVecEnv, thompson
-from explore_plugins.options import options_of
-from explore_plugins.rollouts.controllers import CONTROLLERS
+from explore_plugins.plugins import registry
+from explore_plugins.plugins.signatures import options_of
 from explore_plugins.testing.harness import CONTROL, VECTOR, random_stream, same
 from explore_plugins.weights.critic import BonusCritic
 

@@ -55,7 +55,9 @@ def test_the_wheel_holds_every_module_and_runs_a_third_party_plugin(tmp_path):
         name.replace(".", "/") + ("/__init__.py" if path.name == "__init__.py" else ".py")
         for path, name in modules().items()
     }
-    pages = [f"explore_plugins/integrations/studies/templates/{name}.html" for name in ("base", "study", "suite")]
+    pages = [
+        f"explore_plugins/integrations/studies/reporting/templates/{name}.html" for name in ("base", "study", "suite")
+    ]
     assert held == expected | {"explore_plugins/py.typed", *pages}
 
     plugin = source / "examples" / "speed_plugin"

@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from explore_plugins import available, checkpoint
+from explore_plugins import available
 from explore_plugins.integrations.sb3 import VecExplorationBonus
+from explore_plugins.storage import checkpoint
 from explore_plugins.testing.harness import random_stream, same
 from explore_plugins.wrappers import VectorExplorationBonus
 

@@ -4,8 +4,9 @@ import types
 import pytest
 
 import explore_plugins
-from explore_plugins import available, hookimpl, register, registry
-from explore_plugins.normalizers import Identity
+from explore_plugins import available, hookimpl, register
+from explore_plugins.normalizers.base import Identity
+from explore_plugins.plugins import registry
 from explore_plugins.testing.harness import random_stream
 
 from .helpers import Formula, Spy, explorer

@@ -9,13 +9,13 @@ import pytest
 from gymnasium import spaces
 
 from explore_plugins.integrations.studies import report
-from explore_plugins.integrations.studies.design import Arm, Conditions
-from explore_plugins.integrations.studies.episodes import Episode, Log, place
-from explore_plugins.integrations.studies.jobs import run_one
+from explore_plugins.integrations.studies.plan import Arm, Conditions
+from explore_plugins.integrations.studies.reporting.summary import first_rewards, interval, summarise
 from explore_plugins.integrations.studies.results import Result
 from explore_plugins.integrations.studies.settings import RunSettings
-from explore_plugins.integrations.studies.store import Study
-from explore_plugins.integrations.studies.summary import first_rewards, interval, summarise
+from explore_plugins.integrations.studies.study import Study
+from explore_plugins.integrations.studies.training.episodes import Episode, Log, place
+from explore_plugins.integrations.studies.workers.worker import run_one
 
 
 def result(final, first_reward=None, terminated=False):

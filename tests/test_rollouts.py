@@ -16,7 +16,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from explore_plugins import DynamicsModel, make_model
 from explore_plugins.integrations.sb3 import BonusCallback, ModelVecEnv, RolloutCallback, learn_in_model, thompson
-from explore_plugins.recipe import Recipe
+from explore_plugins.plugins.recipe import Recipe
 from explore_plugins.rollouts.base import make_rollout
 
 from .helpers import Clock, Noise, One, clocks, column, same_policy, tiny

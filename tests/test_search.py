@@ -16,7 +16,7 @@ from stable_baselines3.common.monitor import Monitor
 from explore_plugins import PolicySearch, SaturatingCost, Transitions, available
 from explore_plugins.integrations.sb3 import RolloutCallback
 from explore_plugins.rollouts.moments import Moments
-from explore_plugins.rollouts.task import Task
+from explore_plugins.search.task import Task
 from explore_plugins.testing.harness import require_private_randomness
 
 from .helpers import Clock, column, tiny

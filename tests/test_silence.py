@@ -14,7 +14,6 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 import explore_plugins
 from explore_plugins import Bonus, Explorer, PolicySearch, Transitions, available, hookimpl, make_model
-from explore_plugins.context import inherited_device
 from explore_plugins.integrations.sb3 import (
     BonusCallback,
     ModelVecEnv,
@@ -23,6 +22,7 @@ from explore_plugins.integrations.sb3 import (
     learn_in_model,
     thompson,
 )
+from explore_plugins.plugins.devices import inherited_device
 from explore_plugins.testing import ConformanceError, check
 from explore_plugins.testing.harness import CONTROL, VECTOR, random_stream
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from explore_plugins import Explorer
-from explore_plugins.spaces import space_from_plain, space_to_plain
+from explore_plugins.storage.spaces import space_from_plain, space_to_plain
 from explore_plugins.testing.harness import CONTROL, VECTOR, random_stream
 
 from .helpers import Spy, explorer

@@ -17,9 +17,10 @@ from stable_baselines3.common.monitor import Monitor
 
 from explore_plugins import Explorer, PolicySearch, Transitions, WorldModel
 from explore_plugins.integrations.sb3 import ThompsonPolicy
-from explore_plugins.integrations.studies import compare, folder, report
-from explore_plugins.integrations.studies.jobs import run_one
-from explore_plugins.integrations.studies.store import Study
+from explore_plugins.integrations.studies import compare, report
+from explore_plugins.integrations.studies.study import Study
+from explore_plugins.integrations.studies.training import folder
+from explore_plugins.integrations.studies.workers.worker import run_one
 from explore_plugins.testing.harness import random_stream
 
 from .helpers import DATA, clocks

@@ -15,11 +15,13 @@ import psutil
 import pytest
 from gymnasium.envs.classic_control import CartPoleEnv
 
-from explore_plugins.integrations.studies import cluster, compare, jobs, study
-from explore_plugins.integrations.studies.design import Conditions, arms_of
-from explore_plugins.integrations.studies.jobs import Job, run_one
+from explore_plugins.integrations.studies import compare, comparison
+from explore_plugins.integrations.studies.plan import Conditions, arms_of
 from explore_plugins.integrations.studies.settings import RunSettings
-from explore_plugins.integrations.studies.store import Study
+from explore_plugins.integrations.studies.study import Study
+from explore_plugins.integrations.studies.workers import cluster, worker
+from explore_plugins.integrations.studies.workers.jobs import Job
+from explore_plugins.integrations.studies.workers.worker import run_one
 from explore_plugins.testing.harness import require_private_randomness
 
 from .faulty_envs import wait_for
@@ -94,13 +96,13 @@ def test_an_extension_runs_only_what_it_asks_for_under_the_first_spelling(tmp_pa
     def run_here(jobs_, keep, *_):
         for job in jobs_:
             ran.append((job.settings.strategy, job.settings.seed))
-            with study._callers_random_state():
+            with comparison._callers_random_state():
                 keep(job, run_one(job.settings))
 
     def extend(**keywords):
         return compare("CartPole-v1", tmp_path, **SMALL | {"steps": 10, "seeds": 1} | keywords)
 
-    monkeypatch.setattr(study, "run_all", run_here)
+    monkeypatch.setattr(comparison, "run_all", run_here)
     ran = []
     require_private_randomness(lambda: extend(vary={"weight": [1]}))
     extend(strategies="vime", vary={"weight": [1.0]}, seeds=2)
@@ -113,7 +115,7 @@ def test_an_extension_runs_only_what_it_asks_for_under_the_first_spelling(tmp_pa
 
 
 def test_a_checkpoint_that_cannot_be_read_is_named():
-    failure = jobs.work(Job(RunSettings("CartPole-v1"), checkpoint=Path("seed-0.zip")), Shelf(b"damaged"))
+    failure = worker.work(Job(RunSettings("CartPole-v1"), checkpoint=Path("seed-0.zip")), Shelf(b"damaged"))
     assert "seed-0.zip: delete it" in failure.traceback
 
 
@@ -221,7 +223,7 @@ def test_a_checkpoint_holds_the_agent_its_strategy_and_its_log(algo, strategy, a
     task = {"continuous": algo != "dqn", "length": 20}
     settings = RunSettings("tests.helpers:Clock-v0", algo, strategy, 60, agent=agent, options=options, env_options=task)
     job, shelf = Job(settings, Witness, Path("unused"), 0), Shelf()
-    whole, resumed = jobs.work(job, shelf), jobs.work(job, Shelf(shelf.saved[-1]))
+    whole, resumed = worker.work(job, shelf), worker.work(job, Shelf(shelf.saved[-1]))
     assert resumed.findings == {40: whole.findings[40]}
     assert resumed.episodes == whole.episodes
     assert resumed.resumed

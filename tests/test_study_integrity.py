@@ -22,11 +22,14 @@ from stable_baselines3 import A2C
 
 from explore_plugins import Explorer
 from explore_plugins.bonuses.rnd import RND
-from explore_plugins.integrations.studies import checkpoints, cluster, compare, folder, jobs, plain, report
-from explore_plugins.integrations.studies.jobs import Failure, Job, run_one
-from explore_plugins.integrations.studies.run import make_run
+from explore_plugins.integrations.studies import compare, json_values, report
 from explore_plugins.integrations.studies.settings import RunSettings
-from explore_plugins.integrations.studies.store import Study
+from explore_plugins.integrations.studies.study import Study
+from explore_plugins.integrations.studies.training import checkpoints, folder
+from explore_plugins.integrations.studies.training.agent_run import make_run
+from explore_plugins.integrations.studies.workers import cluster, worker
+from explore_plugins.integrations.studies.workers.jobs import Failure, Job
+from explore_plugins.integrations.studies.workers.worker import run_one
 
 from .helpers import DATA, ROOT, Noise
 from .test_studies import FAULTY, PROGRAM, Shelf, results, stalled_pid, steps_taken
@@ -67,7 +70,7 @@ def test_tuples_and_integer_keys_reach_the_env_and_the_same_command_goes_on(comm
 
 def test_any_literal_survives_being_stored():
     value = {"a": [(1, [2, (3,)])], "b": {(1, 2): {None: 1.5}}, "c": {}}
-    assert plain.loads(plain.dumps(value)) == value
+    assert json_values.loads(json_values.dumps(value)) == value
 
 
 def test_a_changed_registration_or_default_is_named_and_never_pooled(tmp_path, monkeypatch):
@@ -174,7 +177,7 @@ def test_a_write_that_fails_while_resuming_is_not_blamed_on_the_checkpoint():
     shelf, limits = Shelf(checkpoints.packed(make_run(settings), 0.0)), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1_000, limits[1]))
     try:
-        failure = jobs.work(Job(settings, checkpoint=Path("seed-0.zip")), shelf)
+        failure = worker.work(Job(settings, checkpoint=Path("seed-0.zip")), shelf)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert "File too large" in failure.traceback

@@ -10,9 +10,10 @@ from gymnasium.utils import RecordConstructorArgs
 from stable_baselines3.common.env_util import is_wrapped
 from stable_baselines3.common.monitor import Monitor
 
-from explore_plugins.adapter import BonusLike, checked_extrinsic_weight, wrapper_explorer
-from explore_plugins.hindsight import relabelled_rewards
-from explore_plugins.transitions import Transitions, map_arrays
+from explore_plugins.adapter.explorers import BonusLike, checked_extrinsic_weight, wrapper_explorer
+from explore_plugins.adapter.hindsight import relabelled_rewards
+from explore_plugins.data.trees import map_arrays
+from explore_plugins.transitions import Transitions
 
 _FLAG = {False: np.array([[False]]), True: np.array([[True]])}
 

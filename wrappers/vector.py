@@ -6,7 +6,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
-from explore_plugins.adapter import BonusLike, Successors, checked_extrinsic_weight, copied, wrapper_explorer
+from explore_plugins.adapter.explorers import BonusLike, checked_extrinsic_weight, wrapper_explorer
+from explore_plugins.adapter.final_obs import Successors
+from explore_plugins.data.trees import copied
 from explore_plugins.transitions import Transitions
 
 

@@ -8,15 +8,15 @@ import gymnasium as gym
 import torch
 from torch import nn
 
-from ..batch import Batch
-from ..context import Context
+from ..data.batch import Batch
 from ..encoders.base import ObservationEncoder
 from ..encoders.fixed import Identity, Random, UsersModule
 from ..encoders.inverse_dynamics import InverseDynamics
-from ..normalizers import Normalizer
-from ..options import all_options
-from ..recipe import Recipe, other_keywords
-from ..registry import resolve
+from ..normalizers.base import Normalizer
+from ..plugins.context import Context
+from ..plugins.recipe import Recipe, other_keywords
+from ..plugins.registry import resolve
+from ..plugins.signatures import all_options
 from .base import Bonus, Visit
 
 ENCODERS: dict[str, type[ObservationEncoder]] = {

@@ -7,10 +7,10 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import Field
 
-from ..batch import Batch
-from ..context import Context
+from ..data.batch import Batch
+from ..data.spaces import leaves
 from ..nn.stats import RecentMean
-from ..spaces import leaves
+from ..plugins.context import Context
 from .combined import Product, Terms
 
 _FEW = 64  # features that a small dynamics model can predict one by one

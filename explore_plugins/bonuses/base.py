@@ -7,11 +7,11 @@ from typing import Annotated, Any, ClassVar
 import torch
 from torch import nn
 
-from ..batch import Batch
-from ..context import Context
+from ..data.batch import Batch
 from ..models.base import DynamicsModel
 from ..options import about
-from ..recipe import Recipe
+from ..plugins.context import Context
+from ..plugins.recipe import Recipe
 
 Visit = tuple[torch.Tensor, Callable[[], None]]  # a batch's scores, and the call that remembers it
 Model = Annotated[str | type[DynamicsModel], about("the dynamics model")]

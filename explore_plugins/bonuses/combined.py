@@ -10,10 +10,10 @@ import torch
 from pydantic import BeforeValidator, Field
 from torch import nn
 
-from ..batch import Batch
-from ..context import Context
+from ..data.batch import Batch
 from ..options import NonNegative, checked
-from ..recipe import other_keywords
+from ..plugins.context import Context
+from ..plugins.recipe import other_keywords
 from ..weights.fade import Fade
 from .assembly import Assembly
 from .base import StagedBonus, Visit

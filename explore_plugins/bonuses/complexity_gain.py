@@ -4,11 +4,11 @@ from typing import Annotated
 
 import torch
 
-from ..batch import Batch
-from ..context import Context
+from ..data.batch import Batch
 from ..models.base import gaussian_nll
 from ..models.bnn import BNN
 from ..options import SmallCount, about
+from ..plugins.context import Context
 from .base import Model, ModelBonus, ModelOptions
 
 

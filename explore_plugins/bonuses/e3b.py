@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from ..batch import Batch
-from ..context import Context
+from ..data.batch import Batch
+from ..plugins.context import Context
 from .base import Visit
 from .episodic import EpisodicBonus, Memory
 

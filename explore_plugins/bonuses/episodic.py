@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from ..batch import Batch
-from ..context import Context
+from ..data.batch import Batch
+from ..plugins.context import Context
 from .base import StagedBonus, Visit
 
 MemorySize = Annotated[int, Field(gt=0, le=100_000, description="an episode's latest states that are kept")]

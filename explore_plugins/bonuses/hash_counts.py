@@ -6,9 +6,9 @@ from typing import Annotated
 import torch
 from pydantic import Field
 
-from ..batch import Batch
-from ..context import Context
+from ..data.batch import Batch
 from ..nn.stats import SteadyUnits
+from ..plugins.context import Context
 from .base import Bonus
 
 

@@ -3,11 +3,11 @@
 import torch
 from torch.nn.functional import mse_loss
 
-from ..batch import Batch
-from ..context import Context
+from ..data.batch import Batch
 from ..nn.layers import mlp
 from ..nn.training import BatchSize, BlockTraining, Epochs, LearningRate
 from ..options import Widths
+from ..plugins.context import Context
 from .base import Bonus
 
 

@@ -2,8 +2,8 @@
 
 import torch
 
-from ..batch import Batch
-from ..context import Context
+from ..data.batch import Batch
+from ..plugins.context import Context
 from .base import Model, ModelBonus, ModelOptions
 
 

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 import torch
 from pydantic import Field
 
-from ..batch import Batch
-from ..context import Context
+from ..data.batch import Batch
 from ..nn.stats import RecentMean
 from ..options import about
-from ..recipe import Recipe
+from ..plugins.context import Context
+from ..plugins.recipe import Recipe
 from .base import Visit
 from .pseudo_counts import PseudoCounts
 from .rnd import RND

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import torch
 
-from ..batch import Batch
-from ..context import Context
+from ..data.batch import Batch
 from ..nn.stats import RecentMean
 from ..options import NonNegative, Positive, SmallCount, about
+from ..plugins.context import Context
 from .base import Visit
 from .episodic import EpisodicBonus, Memory, MemorySize, window
 

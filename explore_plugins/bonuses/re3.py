@@ -4,10 +4,10 @@ from typing import Annotated
 
 import torch
 
-from ..batch import Batch
-from ..context import Context
+from ..data.batch import Batch
 from ..nn.pool import Pool
 from ..options import Count, SmallCount, about
+from ..plugins.context import Context
 from .base import Bonus
 
 _CHUNK_ELEMENTS = 2**19

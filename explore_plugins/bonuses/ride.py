@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from ..batch import Batch
-from ..context import Context
-from ..spaces import leaves
+from ..data.batch import Batch
+from ..data.spaces import leaves
+from ..plugins.context import Context
 from .base import Visit
 from .episodic import EpisodicBonus, Memory, MemorySize, window
 

@@ -3,12 +3,12 @@
 import torch
 from torch.nn.functional import mse_loss
 
-from ..batch import Batch
-from ..context import Context
+from ..data.batch import Batch
 from ..nn.layers import mlp, random_mlp
 from ..nn.stats import CLIP, Standardizer
 from ..nn.training import BatchSize, BlockTraining, Epochs, LearningRate
 from ..options import Dim, Widths
+from ..plugins.context import Context
 from .base import Bonus
 
 

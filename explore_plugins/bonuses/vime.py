@@ -5,10 +5,10 @@ from typing import Annotated, Any
 import numpy as np
 import torch
 
-from ..batch import Batch
-from ..context import Context
+from ..data.batch import Batch
 from ..models.bnn import BNN
 from ..options import Positive, SmallCount, about
+from ..plugins.context import Context
 from .base import Model, ModelBonus, ModelOptions
 from .information_gain import InformationGain
 

@@ -6,8 +6,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from ..data.spaces import leaves
 from ..nn.images import ImageNetwork, is_image
-from ..spaces import leaves
 from ..storage.attributes import SavedAttributes
 
 MAP_SIDE = 32  # cells

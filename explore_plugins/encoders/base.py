@@ -9,12 +9,12 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
-from ..batch import Batch
-from ..context import Context
-from ..encoding import all_finite
+from ..data.batch import Batch
+from ..data.featurizer import all_finite
+from ..data.spaces import leaves
+from ..data.trees import map_arrays
 from ..nn.images import ImageNetwork, is_image
-from ..spaces import leaves
-from ..transitions import map_arrays
+from ..plugins.context import Context
 
 _WORTH_COMPARING = 32  # rows
 Observations = tuple[torch.Tensor, Any]  # n rows: their plain features, and the arrays that the env gave

@@ -9,14 +9,14 @@ import torch
 from gymnasium.vector.utils import create_empty_array
 from torch import nn
 
-from ..batch import Batch
-from ..context import Context
-from ..encoding import MAX_FEATURES
+from ..data.batch import Batch
+from ..data.featurizer import MAX_FEATURES
+from ..data.trees import map_arrays
 from ..nn.images import pixel_scale
 from ..nn.layers import random_mlp
 from ..nn.stats import SteadyUnits
 from ..options import Dim, Widths
-from ..transitions import map_arrays
+from ..plugins.context import Context
 from .base import ObservationEncoder
 
 

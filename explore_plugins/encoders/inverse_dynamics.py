@@ -8,14 +8,14 @@ from gymnasium import spaces
 from torch import nn
 from torch.nn.functional import cross_entropy, mse_loss
 
-from ..batch import Batch
-from ..context import Context
+from ..data.batch import Batch
+from ..data.spaces import leaves
 from ..nn.images import ImageNetwork
 from ..nn.layers import mlp
 from ..nn.stats import CLIP, Standardizer
 from ..nn.training import BatchSize, BlockTraining, Epochs, LearningRate
 from ..options import Dim, NonNegative, Widths, about
-from ..spaces import leaves
+from ..plugins.context import Context
 from .base import ObservationEncoder, sides
 
 

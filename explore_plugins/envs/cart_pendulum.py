@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ..costs.saturating import SaturatingCost
 from ..options import NonNegative, checked
-from ..rollouts.costs import SaturatingCost
 from .mechanism import GRAVITY, Mechanism
 
 MASS = 0.5  # of the cart, and of each rod

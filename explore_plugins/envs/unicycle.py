@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..rollouts.costs import SaturatingCost
+from ..costs.saturating import SaturatingCost
 from .mechanism import GRAVITY, Mechanism
 
 RADIUS, FRAME, TOP = 0.225, 0.54, 0.81  # of the wheel; from the hub to the frame's centre, and to the turntable

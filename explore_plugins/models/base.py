@@ -8,12 +8,12 @@ import torch
 from pydantic import Field
 from torch import nn
 
-from ..batch import Batch
-from ..context import Context
+from ..data.batch import Batch
 from ..nn.angles import AngleColumns, Angles, Circles
 from ..nn.pool import Pool
 from ..nn.stats import Standardizer
 from ..options import Count, about
+from ..plugins.context import Context
 
 Moments = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
 PoolSize = Annotated[Count, about("latest transitions kept for training, within 64 MiB")]

@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 import torch
 
-from ..context import Context
 from ..nn.bayes import BayesianMLP, MixtureShare, NarrowSd
 from ..options import Positive, Widths, about
+from ..plugins.context import Context
 from .base import gaussian_nll
 from .network import MinSd, NetworkModel, mean_and_sd
 

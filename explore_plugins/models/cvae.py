@@ -6,10 +6,10 @@ from typing import Annotated, Any
 import torch
 from torch import nn
 
-from ..context import Context
 from ..nn.layers import mlp
 from ..nn.training import BatchSize
 from ..options import SmallCount, Widths, about
+from ..plugins.context import Context
 from .base import log_mean_exp
 from .network import LatentDim, MinSd, NetworkModel, mean_and_sd, normal_quantiles, whitened
 

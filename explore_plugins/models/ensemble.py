@@ -6,9 +6,9 @@ import torch
 from pydantic import Field
 from torch import nn
 
-from ..context import Context
 from ..nn.layers import EnsembleMLP
 from ..options import Widths, about
+from ..plugins.context import Context
 from .network import CHUNK, MinSd, NetworkModel, mean_and_sd
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..context import Context
+from ..plugins.context import Context
 from .ensemble import Ensemble
 
 

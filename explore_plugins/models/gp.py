@@ -8,9 +8,9 @@ import torch
 from pydantic import Field
 from torch import nn
 
-from ..context import Context
 from ..nn.training import LearningRate, minimize
 from ..options import about
+from ..plugins.context import Context
 from .base import DynamicsModel, FitSteps, Moments, PoolSize
 from .gp_functions import DrawnFunctions
 from .network import MinSd

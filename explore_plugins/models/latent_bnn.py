@@ -8,10 +8,10 @@ import torch
 from pydantic import Field
 from torch import nn
 
-from ..context import Context
 from ..nn.bayes import BayesianMLP
 from ..nn.training import BatchSize, LearningRate
 from ..options import Positive, SmallCount, Widths, about
+from ..plugins.context import Context
 from .base import PoolSize, log_mean_exp
 from .network import LatentDim, MinSd, NetworkModel, normal_quantiles, whitened
 

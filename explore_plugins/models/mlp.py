@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 
-from ..context import Context
 from ..nn.layers import mlp
 from ..options import Widths
+from ..plugins.context import Context
 from .base import Moments
 from .network import NetworkModel
 

@@ -7,10 +7,10 @@ from gymnasium.spaces import Box
 from pydantic import Field
 from torch.nn.functional import softplus
 
-from ..context import Context
+from ..data.spaces import flat_bounds
 from ..nn.training import BatchSize, LearningRate, minimize
 from ..options import Positive, about
-from ..spaces import flat_bounds
+from ..plugins.context import Context
 from .base import DynamicsModel, Moments, gaussian_nll, log_mean_exp
 
 MinSd = Annotated[Positive, about("the least noise level that can be learned")]

@@ -4,12 +4,12 @@ import torch
 from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
-from ..batch import Batch
-from ..context import Context
+from ..data.batch import Batch
 from ..nn.layers import mlp
 from ..nn.pool import Pool
 from ..nn.stats import Standardizer
 from ..nn.training import minimize
+from ..plugins.context import Context
 
 _BATCH = 256
 

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box, Space
 from pydantic import Field
 from torch import nn
 
-from ..spaces import flat_bounds
+from ..data.spaces import flat_bounds
 from .stats import Standardizer
 
 AngleColumns = Annotated[

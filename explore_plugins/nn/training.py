@@ -8,8 +8,8 @@ import torch
 from pydantic import Field
 from torch import nn
 
-from ..context import Context
 from ..options import Positive, SmallCount, about
+from ..plugins.context import Context
 
 LearningRate = Annotated[Positive, Field(le=1), about("Adam's step size")]
 BatchSize = Annotated[int, Field(gt=0, le=65_536), about("transitions in a gradient step")]

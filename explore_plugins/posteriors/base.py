@@ -8,9 +8,9 @@ import torch
 from pydantic import Field
 from torch import nn
 
-from ..context import Context
 from ..nn.layers import mlp
 from ..options import Fraction, SmallCount, about, checked
+from ..plugins.context import Context
 
 MaskProb = Annotated[Fraction, Field(gt=0), about("the chance that a member learns from a transition")]
 SharedLayers = Annotated[int, Field(ge=0, le=32), about("how many of net_arch's layers belong to the shared trunk")]

@@ -9,13 +9,15 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..context import Context, private_randomness
-from ..options import options_of
-from ..recipe import Recipe
+from ..data.trees import map_arrays
+from ..plugins.context import Context
+from ..plugins.recipe import Recipe
+from ..plugins.seeding import private_randomness
+from ..plugins.signatures import options_of
+from ..search.problem import Forecast, Problem
 from ..torch_modes import in_default_modes
-from ..transitions import Transitions, map_arrays
-from ..world import WorldModel
-from .problem import Forecast, Problem
+from ..transitions import Transitions
+from ..world_model import WorldModel
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ from typing import Annotated, Any
 import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
+from ..costs.saturating import SaturatingCost
 from ..models.gp import GP
+from ..nn.gaussians import Bumps, Gaussian, Image, with_trig
 from ..options import Count, about
+from ..search.problem import Forecast, Problem
 from .base import Rollout, RolloutContext
-from .costs import SaturatingCost
-from .gaussians import Bumps, Gaussian, Image, with_trig
-from .problem import Forecast, Problem
 
 _MAX_BYTES = 2**30
 _SENSITIVE = 0.3  # of the mean gradient's size, above which a parameter's steps are shortened

@@ -10,12 +10,12 @@ from typing import Annotated
 import torch
 from pydantic import Field
 
-from ..context import same_luck
+from ..data.spaces import flat_bounds
 from ..nn.training import LearningRate
 from ..options import Count, NonNegative, about
-from ..spaces import flat_bounds
+from ..plugins.seeding import same_luck
+from ..search.problem import Forecast, Problem
 from .base import Rollout, RolloutContext
-from .problem import Forecast, Problem
 
 Sampler = Callable[[torch.Tensor], torch.Tensor]
 _REDRAW_EVERY = 10  # updates; drawing a GP's functions costs as much as several steps

@@ -5,23 +5,24 @@ from typing import Any
 
 from torch import nn
 
-from .. import checkpoint
 from ..bonuses.assembly import Assembly
-from ..recipe import Recipe
+from ..plugins.recipe import Recipe
 from ..schedules import Schedule
 from ..settings import Settings
-from ..spaces import space_from_plain
 from ..weights.weighting import WeightLike, checked_setting
+from . import checkpoint
+from .files import PathLike
+from .spaces import space_from_plain
 
 FORMAT_VERSION = 2
 Options = Mapping[str, Any] | None
 
 
-def write(path: checkpoint.PathLike, content: dict[str, Any]) -> None:
+def write(path: PathLike, content: dict[str, Any]) -> None:
     checkpoint.write(path, "explorer", FORMAT_VERSION, content)
 
 
-def read(path: checkpoint.PathLike) -> dict[str, Any]:
+def read(path: PathLike) -> dict[str, Any]:
     saved = checkpoint.read(path, "explorer", FORMAT_VERSION)
     new_in_version_2: dict[str, Any] = {
         "update_every": saved["block"]["size"],
@@ -49,7 +50,7 @@ def plain_settings(assembly: Assembly, settings: Settings) -> dict[str, Any]:
 
 
 def keywords(
-    path: checkpoint.PathLike, saved: dict[str, Any], bonus: Recipe, normalizer: Recipe, encoder: nn.Module | None
+    path: PathLike, saved: dict[str, Any], bonus: Recipe, normalizer: Recipe, encoder: nn.Module | None
 ) -> dict[str, Any]:
     """Those that build the saved explorer again, apart from its weight and its critic's options."""
     if saved["features"] is None and encoder is None:
@@ -71,9 +72,7 @@ def keywords(
     }
 
 
-def weight_setting(
-    path: checkpoint.PathLike, plain: Any, weight: WeightLike | None, options: Options
-) -> Schedule | Recipe:
+def weight_setting(path: PathLike, plain: Any, weight: WeightLike | None, options: Options) -> Schedule | Recipe:
     """The file's weight, given again if it was code. Any other weight that is given takes its place."""
     if weight is None and plain is None:
         raise ValueError(f"{path} had a weight schedule, which a file cannot hold: pass weight= again")

@@ -5,8 +5,8 @@
 
 from typing import Any
 
-from .. import registry
-from ..recipe import Recipe
+from ..plugins import registry
+from ..plugins.recipe import Recipe
 from .bonuses import BonusChecks
 from .harness import Checks, ConformanceError
 from .models import ModelChecks

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ..explorer import Explorer
-from ..registry import resolve
+from ..plugins.registry import resolve
 from .harness import (
     CONTROL,
     UNSAVED,

@@ -15,9 +15,10 @@ import torch
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
-from .. import checkpoint
-from ..recipe import Recipe
-from ..transitions import Transitions, join_arrays, map_arrays
+from ..data.trees import join_arrays, map_arrays
+from ..plugins.recipe import Recipe
+from ..storage import checkpoint
+from ..transitions import Transitions
 
 VECTOR = spaces.Box(-1, 1, (3,))
 CONTROL = spaces.Box(-1, 1, (2,))

@@ -4,10 +4,10 @@ import copy
 
 import torch
 
-from .. import checkpoint
-from ..context import private_randomness
-from ..encoding import Encoder
+from ..data.featurizer import Encoder
 from ..models.base import DynamicsModel
+from ..plugins.seeding import private_randomness
+from ..storage.modules import load_module_state, module_state
 from .harness import (
     CONTROL,
     UNSAVED,
@@ -89,9 +89,9 @@ class ModelChecks(Checks):
 
     def check_purity(self) -> None:
         model = self.taught()
-        before = copy.deepcopy(checkpoint.module_state(model))
+        before = copy.deepcopy(module_state(model))
         require(
-            same(self.moments(model), self.moments(model)) and same(before, checkpoint.module_state(model)),
+            same(self.moments(model), self.moments(model)) and same(before, module_state(model)),
             "moments() changes state or draws noise. Draw noise in learn(), and keep it in a buffer.",
         )
 
@@ -107,7 +107,7 @@ class ModelChecks(Checks):
 
     def check_save_and_load(self) -> None:
         model, loaded = self.taught(), self.fresh(seed=1)
-        checkpoint.load_module_state(loaded, through_a_file(checkpoint.module_state(model)))
+        load_module_state(loaded, through_a_file(module_state(model)))
         loaded.context.generator.set_state(model.context.generator.get_state())
         require(
             same(self.moments(model), self.moments(loaded.eval()), tolerance=1e-5)

@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 
-from ..normalizers import Normalizer
+from ..normalizers.base import Normalizer
 from .harness import Checks, require, require_private_randomness, require_seeded, same, through_a_file, twins
 
 

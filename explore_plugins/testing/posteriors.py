@@ -7,9 +7,9 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
-from .. import checkpoint
-from ..context import private_randomness
+from ..plugins.seeding import private_randomness
 from ..posteriors.base import Posterior, QContext
+from ..storage.modules import load_module_state, module_state
 from .harness import VECTOR, Checks, require, require_private_randomness, require_seeded, same, through_a_file
 
 _ROWS, _ACTIONS = 6, 4
@@ -89,5 +89,5 @@ class PosteriorChecks(Checks):
 
     def check_save_and_load(self) -> None:
         posterior, loaded = self.stepped(), self.fresh(seed=1)
-        checkpoint.load_module_state(loaded, through_a_file(checkpoint.module_state(posterior)))
+        load_module_state(loaded, through_a_file(module_state(posterior)))
         require(same(posterior(_OBS), loaded(_OBS)), "A loaded copy differs. Keep state in parameters and buffers.")

@@ -5,13 +5,13 @@ from typing import Any
 
 import torch
 
-from .. import checkpoint
-from ..context import private_randomness
+from ..controllers.base import Linear
+from ..costs.saturating import SaturatingCost
+from ..plugins.seeding import private_randomness
 from ..rollouts.base import Rollout, Step, make_rollout, serves
-from ..rollouts.controllers import Linear
-from ..rollouts.costs import SaturatingCost
-from ..rollouts.problem import Forecast, Problem
-from ..world import make_model
+from ..search.problem import Forecast, Problem
+from ..storage.modules import module_state
+from ..world_model import make_model
 from .harness import CONTROL, VECTOR, Checks, random_stream, require, require_private_randomness, require_seeded, same
 
 _ROWS, _HORIZON = 12, 2
@@ -70,9 +70,9 @@ class RolloutChecks(Checks):
     def check_effects(self) -> None:
         for rollout in self.rollouts():
             dynamics = rollout.context.model.dynamics
-            before = copy.deepcopy(checkpoint.module_state(dynamics))
+            before = copy.deepcopy(module_state(dynamics))
             require_private_randomness(lambda rollout=rollout: self.use(rollout))  # type: ignore[misc]
-            require(same(before, checkpoint.module_state(dynamics)), "It changes the model. Only read from it.")
+            require(same(before, module_state(dynamics)), "It changes the model. Only read from it.")
 
     def use(self, rollout: Rollout) -> None:
         before = self.answer(rollout)

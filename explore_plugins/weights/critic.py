@@ -7,12 +7,12 @@ import torch
 from torch import nn
 from torch.nn.functional import mse_loss
 
-from ..batch import Batch
-from ..context import Context
+from ..data.batch import Batch
 from ..nn.layers import mlp
 from ..nn.stats import CLIP, Standardizer
 from ..nn.training import BatchSize, BlockTraining, Epochs, LearningRate
 from ..options import Share, Widths, about
+from ..plugins.context import Context
 
 _VALUE_SCALE = 10.0  # of the network's output, in the bonus's standard deviations
 _HISTORY = 2  # inputs that describe the episode so far

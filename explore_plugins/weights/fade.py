@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..normalizers import LogMedian, Normalizer, recent_mean
+from ..normalizers.base import LogMedian, Normalizer, recent_mean
 from ..storage.attributes import SavedAttributes
 
 DEFAULT_RATE = 50.0

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..normalizers import Normalizer
-from ..recipe import Recipe
+from ..normalizers.base import Normalizer
+from ..plugins.recipe import Recipe
 from ..schedules import Schedule, checked_weight, weight_at
 from ..transitions import Transitions
 from .base import Experience, Weight

@@ -1,7 +1,8 @@
 """Exploration strategies for stock Stable-Baselines3 and SB3-Contrib algorithms."""
 
 from .bonus_callback import BonusCallback
-from .companions import BonusLogger, ExplorerCheckpointCallback
+from .bonus_logger import BonusLogger
+from .explorer_checkpoints import ExplorerCheckpointCallback
 from .model_env import ModelVecEnv
 from .model_loop import learn_in_model
 from .model_saver import SaveBonusWithModel

@@ -8,15 +8,21 @@ from stable_baselines3.common.buffers import ReplayBuffer, RolloutBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
-from explore_plugins.adapter import BonusLike, check_settings, checked_extrinsic_weight, explorer_for, refuse_critic
-from explore_plugins.batch import Batch
+from explore_plugins.adapter.explorers import (
+    BonusLike,
+    check_settings,
+    checked_extrinsic_weight,
+    explorer_for,
+    refuse_critic,
+)
+from explore_plugins.data.batch import Batch
 from explore_plugins.explorer import Explorer, Paid
 
-from .companions import log_bonus
+from .bonus_logger import log_bonus
+from .internals.learner_recorder import LearnerRecorder, RecordingCallback
 from .internals.replay import ShapedRewards, remove_proxies
 from .internals.rollout import CorrectedRollout
 from .internals.slots import SlotNotes
-from .recorder import LearnerRecorder, RecordingCallback
 
 
 class BonusCallback(RecordingCallback):

@@ -9,11 +9,11 @@ from pydantic import Field
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from explore_plugins.adapter import copied
+from explore_plugins.data.spaces import checked_observations, warn_if_outside
+from explore_plugins.data.trees import copied
 from explore_plugins.options import Count, checked
 from explore_plugins.rollouts.base import Rollout, make_rollout, rollout_recipe
-from explore_plugins.spaces import checked_observations, warn_if_outside
-from explore_plugins.world import WorldModel
+from explore_plugins.world_model import WorldModel
 
 
 class ModelVecEnv(VecEnv):

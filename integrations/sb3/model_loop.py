@@ -9,10 +9,10 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
-from explore_plugins.adapter import require_same_spaces
+from explore_plugins.adapter.explorers import require_same_spaces
+from explore_plugins.data.collect import as_transitions, one_env, play, random_actions
 from explore_plugins.options import Count, checked
-from explore_plugins.play import as_transitions, one_env, play, random_actions
-from explore_plugins.world import WorldModel
+from explore_plugins.world_model import WorldModel
 
 from .internals.sde import redraw_noise
 from .model_env import ModelVecEnv

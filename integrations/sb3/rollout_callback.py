@@ -11,19 +11,19 @@ from pydantic import Field
 from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
-from explore_plugins.adapter import refuse_keywords, require_same_spaces
-from explore_plugins.context import inherited_device
+from explore_plugins.adapter.explorers import refuse_keywords, require_same_spaces
+from explore_plugins.data.replay_buffers import latest_transitions
 from explore_plugins.models.base import DynamicsModel, TrainSteps
 from explore_plugins.options import Count, Fraction, SmallCount, checked
-from explore_plugins.recipe import other_keywords
-from explore_plugins.replayed import latest_transitions
+from explore_plugins.plugins.devices import inherited_device
+from explore_plugins.plugins.recipe import other_keywords
 from explore_plugins.rollouts.base import Rollout, make_rollout, rollout_recipe
-from explore_plugins.world import WorldModel, check_model_settings, make_model
+from explore_plugins.world_model import WorldModel, check_model_settings, make_model
 
 from .bonus_callback import BonusCallback
+from .internals.learner_recorder import LearnerRecorder, RecordingCallback
+from .internals.mixing import NO_BONUS_CALLBACK, MixedBuffer, as_replay_buffer
 from .internals.sde import fresh_noise
-from .mixing import NO_BONUS_CALLBACK, MixedBuffer, as_replay_buffer
-from .recorder import LearnerRecorder, RecordingCallback
 
 _MAX_BYTES = 2**30
 

@@ -9,9 +9,9 @@ from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.vec_env import VecNormalize
 
-from explore_plugins.checkpoint import check_header, header
-from explore_plugins.encoding import all_finite
-from explore_plugins.transitions import join_arrays, map_arrays
+from explore_plugins.data.featurizer import all_finite
+from explore_plugins.data.trees import join_arrays, map_arrays
+from explore_plugins.storage.files import check_header, header
 
 FORMAT_VERSION = 1
 

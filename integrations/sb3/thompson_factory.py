@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from explore_plugins.options import SmallCount, checked
+from explore_plugins.plugins.recipe import Recipe, other_keywords
 from explore_plugins.posteriors.base import Posterior
-from explore_plugins.recipe import Recipe, other_keywords
 
 from .thompson_buffer import ThompsonBuffer
 from .thompson_policy import ThompsonPolicy

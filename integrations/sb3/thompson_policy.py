@@ -16,14 +16,14 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, Combine
 from stable_baselines3.common.type_aliases import Schedule
 from torch import nn
 
-from explore_plugins.checkpoint import check_header, header
-from explore_plugins.context import private_randomness
 from explore_plugins.options import Widths, checked
+from explore_plugins.plugins.recipe import Recipe
+from explore_plugins.plugins.seeding import private_randomness
 from explore_plugins.posteriors.base import Posterior, QContext
 from explore_plugins.posteriors.episodes import EpisodeDraws, disagreement, vote
-from explore_plugins.recipe import Recipe
+from explore_plugins.storage.files import check_header, header
 
-from .owner import Owner
+from .internals.owner import Owner
 from .thompson_buffer import ThompsonBuffer
 from .thompson_networks import ConvTrunk, OnlineNetwork, TargetNetwork
 

@@ -15,10 +15,11 @@ from stable_baselines3.common.vec_env import (
 )
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
-from explore_plugins.adapter import BonusLike, checked_extrinsic_weight, copied, wrapper_explorer
-from explore_plugins.hindsight import relabelled_rewards
+from explore_plugins.adapter.explorers import BonusLike, checked_extrinsic_weight, wrapper_explorer
+from explore_plugins.adapter.hindsight import relabelled_rewards
+from explore_plugins.data.trees import copied
 
-from .recorder import Recorder
+from .internals.recorder import Recorder
 
 
 class _Picklable:

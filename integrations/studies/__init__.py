@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .reporting import report as report
-    from .study import compare as compare
+    from .comparison import compare as compare
+    from .reporting.reports import report as report
     from .suite.running import run_suite as run_suite
 
 # Loaded on first use, so that --help needs no torch.
-_HOMES = {"compare": "study", "report": "reporting", "run_suite": "suite.running"}
+_HOMES = {"compare": "comparison", "report": "reporting.reports", "run_suite": "suite.running"}
 __all__ = list(_HOMES)
 
 

@@ -106,7 +106,7 @@ def train(
         normalize_reward=normalize_reward,
         map_features=list(map_features) if map_features else None,
     )
-    from . import train as training
+    from .training import train as training
 
     sys.path.append("")  # as under `python -m`, so that module:Id finds a file in this folder
     with _resumable():
@@ -138,11 +138,11 @@ def compare(
     map_features: MapFeatures = None,
 ) -> None:
     """Run tasks × algorithms × strategies × option values × seeds, and report which helps."""
-    from . import study
+    from . import comparison
 
     sys.path.append("")
     with _resumable():
-        found = study.compare(
+        found = comparison.compare(
             _split(envs),
             out,
             algos=[name.lower() for name in _split(algo or [RunSettings.algo])],
@@ -203,11 +203,11 @@ def suite(
 @app.command()
 def report(folder: Annotated[Path, typer.Argument(help="A study's or a suite's folder, finished or not.")]) -> None:
     """Show a study's table, and write its CSV file and its page."""
-    from . import reporting
+    from .reporting import reports
     from .suite.folder import MANIFEST
     from .suite.reporting import suite_report
 
-    _show(suite_report(folder) if (folder / MANIFEST).exists() else reporting.report(folder), folder)
+    _show(suite_report(folder) if (folder / MANIFEST).exists() else reports.report(folder), folder)
 
 
 @contextmanager

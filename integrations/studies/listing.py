@@ -3,8 +3,8 @@
 import inspect
 from collections.abc import Iterator
 
-from explore_plugins.options import REQUIRED, options_of
-from explore_plugins.registry import KINDS, available, locate, resolve
+from explore_plugins.plugins.registry import KINDS, available, locate, resolve
+from explore_plugins.plugins.signatures import REQUIRED, options_of
 
 
 def describe(only: str | None = None) -> Iterator[str]:

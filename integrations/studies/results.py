@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .episodes import Episode, Log
 from .settings import VERSION_1, RunSettings
+from .training.episodes import Episode, Log
 
 _PACKAGES = ("explore-plugins", "stable-baselines3", "sb3-contrib", "gymnasium", "torch", "numpy")
 

@@ -4,7 +4,7 @@ import inspect
 from dataclasses import dataclass, field
 from typing import Any
 
-from .definition import defaults, require_booleans
+from .training.definition import defaults, require_booleans
 
 BASELINE = "none"
 _MOST_ENVS = 65_536

@@ -1,166 +1,160 @@
-"""Which strategy helps on a task?"""
+"""The study folder: what ``explore-plugins compare`` leaves behind."""
 
-import os
-import random
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import gymnasium as gym
-import numpy as np
-import torch
-from pydantic import Field
+import filelock
 
-from explore_plugins.options import Count, NonNegative, Seed, SmallCount, checked
+from explore_plugins.storage.files import check_header, header, replacing
 
-from .design import Arm, Conditions, arms_of
-from .jobs import Failure, Job, Probe
-from .plain import as_stored
-from .reporting import Report, report
+from .json_values import as_version_1, dumps, loads
+from .plan import Arm, Conditions
 from .results import Result
-from .run import make_run
-from .seeds import run_all
-from .settings import BASELINE, RunSettings
-from .store import Study
+from .settings import VERSION_1, RunSettings
+from .training.definition import Definition, difference
+from .workers.jobs import Failure
 
-Keywords = Mapping[str, Any] | None
-MapFeatures = Annotated[list[Seed], Field(min_length=2, max_length=2)] | None
-
-
-def compare(
-    envs: str | Sequence[str],
-    out: str | os.PathLike[str],
-    *,
-    algos: str | Sequence[str] = "ppo",
-    strategies: str | Sequence[str] = ("none", "vime"),
-    seeds: int = 5,
-    first_seed: int = 0,
-    steps: int = RunSettings.steps,
-    n_envs: int = 1,
-    normalize: bool = True,
-    normalize_reward: bool = False,
-    map_features: Sequence[int] | None = None,
-    agent: Keywords = None,
-    options: Keywords = None,
-    vary: Keywords = None,
-    env_options: Keywords = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    checkpoint_every: float = 300.0,
-    progress: bool = True,
-) -> Report:
-    """Run whatever ``out`` lacks of tasks × algorithms × strategies × option values × seeds, and report on it all.
-
-    The report's ``failures`` are those of the runs that were asked for here.
-
-    :param envs: Gymnasium ids, or ``module:Id``
-    :param strategies: names of plugins; ``"none"`` is the baseline
-    :param normalize_reward: whether ``VecNormalize`` scales the learner's rewards
-    :param map_features: the two features of the observation that the maps show
-    :param agent: the algorithms' keywords; under an algorithm's name, those for it alone
-    :param options: the strategies' keywords; under a strategy's name, those for it alone
-    :param vary: like ``options``, with a list of values for each
-    :param workers: local processes; by default one a core
-    :param scheduler: the address of a Dask scheduler, to run there instead
-    :param checkpoint_every: seconds between a run's checkpoints
-    """
-    pool = Workers.checked(workers, scheduler, checkpoint_every, progress)
-    seed_list = checked_seeds(first_seed, seeds)
-    conditions = Conditions(
-        checked("steps", Annotated[int, Field(gt=0)], steps),
-        checked("n_envs", Count, n_envs),
-        checked("normalize", bool, normalize),
-        as_stored("agent", agent),
-        as_stored("options", options),
-        as_stored("env_options", env_options),
-        checked("normalize_reward", bool, normalize_reward),
-        checked("map_features", MapFeatures, map_features),
-    )
-    axes = checked_names("envs", envs), checked_names("algos", algos), checked_names("strategies", strategies)
-    arms = arms_of(*axes, as_stored("vary", vary))
-    asked = Study(Path(out), conditions, [(arm, seed_list) for arm in arms])
-    if conditions.options and all(arm.strategy == BASELINE for arm in asked.extended().arms):
-        raise ValueError(f"the strategy {BASELINE!r} takes no options: drop {', '.join(conditions.options)}")
-    failures = run_studies([tried_out(asked)], pool)
-    return replace(report(out), failures=failures)
+FORMAT_VERSION = 2
+MANIFEST, LOCK = "study.json", ".lock"
 
 
 @dataclass(frozen=True)
-class Workers:
-    """Where and how runs are done."""
+class Study:
+    folder: Path
+    conditions: Conditions
+    plan: list[tuple[Arm, list[int]]]  # each arm, with its seeds
+    begun_in: int = FORMAT_VERSION  # the version whose defaults it keeps
+    definitions: dict[str, Definition] = field(default_factory=dict)  # of each env, algorithm and strategy
 
-    count: int | None
-    scheduler: str | None
-    checkpoint_every: float
-    progress: bool
+    @property
+    def arms(self) -> list[Arm]:
+        return [arm for arm, _ in self.plan]
 
     @classmethod
-    def checked(cls, count: int | None, scheduler: str | None, checkpoint_every: float, progress: bool) -> "Workers":
-        if count is not None and scheduler:
-            raise ValueError("a scheduler has workers of its own: drop workers")
-        count = checked("workers", SmallCount | None, count)
-        return cls(count, scheduler, checked("checkpoint_every", NonNegative, checkpoint_every), progress)
+    def read(cls, folder: Path) -> "Study":
+        if not (folder / MANIFEST).exists():
+            raise FileNotFoundError(f"{folder} holds no study: `explore-plugins compare` makes one")
+        plain = read_json(folder / MANIFEST, "study")
+        plan = [(Arm(**entry["arm"]), entry["seeds"]) for entry in plain["plan"]]
+        return cls(
+            folder, Conditions(**plain["conditions"]), plan, plain.get("begun_in", 1), plain.get("definitions", {})
+        )
 
+    def extended(self) -> "Study":
+        """This study joined to the one that its folder already holds, whose arms must keep their settings."""
+        if not (self.folder / MANIFEST).exists():
+            if self.folder.exists() and any(
+                not path.name.startswith((LOCK, ".study.")) for path in self.folder.iterdir()
+            ):
+                raise FileExistsError(f"{self.folder} holds other files, and no study: choose another --out")
+            return self
+        old = Study.read(self.folder)
+        asked = self.in_the_terms_of(old)
+        plan = [(arm, sorted({*seeds, *asked._seeds_of(arm)})) for arm, seeds in old.plan]
+        plan += [entry for entry in asked.plan if entry[0] not in old.arms]
+        study = Study(self.folder, asked.conditions, plan, old.begun_in, self.definitions | old.definitions)
+        for what, definition in self.definitions.items():
+            if changed := difference(old.definitions.get(what, {}), definition):
+                raise ValueError(
+                    f"in the study in {self.folder}, {what} had {changed}. Results are never mixed: restore that, or "
+                    "choose another --out"
+                )
+        for arm in old.arms:
+            for name, value in vars(old.settings(arm, 0)).items():
+                if (wanted := getattr(study.settings(arm, 0), name)) != value:
+                    raise ValueError(
+                        f"the study in {self.folder} has {name} = {value!r}, not {wanted!r}, for {arm.algo} with "
+                        f"{arm.label}, and results are never mixed: choose another --out"
+                    )
+        return study
 
-def tried_out(asked: Study) -> Study:
-    """Build each arm that has runs to do, so that a mistake shows before anything is stored. Note its definitions."""
-    joined = asked.extended()
-    asked = asked.in_the_terms_of(joined)
-    definitions = {}
-    with _callers_random_state():
-        for arm, seeds in asked.plan:
-            if joined.missing([arm], seeds):
-                with closing(make_run(joined.settings(arm, seeds[0]))) as run:
-                    env, algorithm, strategy = run.definitions()
-                definitions[f"the env {arm.env}"] = env
-                definitions[f"the algorithm {arm.algo}"] = algorithm
-                definitions[f"the strategy {arm.label}, for {arm.algo} on {arm.env},"] = strategy
-    asked = replace(asked, definitions=definitions)
-    asked.extended()
-    return asked
+    def in_the_terms_of(self, old: "Study") -> "Study":
+        """The same command must still name the arms of a study that version 1 began."""
+        if old.begun_in > 1:
+            return self
+        plan = [(Arm(**as_version_1(asdict(arm))), seeds) for arm, seeds in self.plan]
+        return replace(self, conditions=Conditions(**as_version_1(asdict(self.conditions))), plan=plan)
 
+    def settings(self, arm: Arm, seed: int) -> RunSettings:
+        settings = self.conditions.settings(arm, seed, self.arms)
+        return replace(settings, **VERSION_1) if self.begun_in == 1 else settings
 
-def run_studies(asked: Sequence[Study], workers: Workers) -> dict[str, str]:
-    """Do the runs that the studies' folders lack, seed by seed, and return the tracebacks of those that fail."""
-    cells: dict[Job, tuple[Study, Arm]] = {}
-    failures = {}
+    @contextmanager
+    def opened(self) -> Iterator["Study"]:
+        """Hold the folder against other commands, and store the extended study."""
+        self.extended()  # before the lock leaves a file in a folder that is not ours
+        with locked(self.folder):
+            study = self.extended()
+            for scratch in self.folder.glob("runs/*/.seed-*"):  # of a write that was killed
+                scratch.unlink()
+            plan = [{"arm": asdict(arm), "seeds": seeds} for arm, seeds in study.plan]
+            content = {
+                "conditions": asdict(study.conditions),
+                "plan": plan,
+                "begun_in": study.begun_in,
+                "definitions": study.definitions,
+            }
+            write_json(self.folder / MANIFEST, "study", content, indent=2)
+            yield study
 
-    def keep(job: Job, outcome: Result | Failure) -> None:
-        study, arm = cells[job]
-        study.keep(arm, job.settings.seed, outcome)
+    def path(self, arm: Arm, seed: int, suffix: str) -> Path:
+        words = re.sub(r"[^A-Za-z0-9.=-]+", "_", f"{arm.env} {arm.algo} {arm.label}")[:80]
+        digest = hashlib.sha256(json.dumps(as_version_1(asdict(arm)), sort_keys=True).encode()).hexdigest()[:8]
+        return self.folder / "runs" / f"{words}_{digest}" / f"seed-{seed}{suffix}"
+
+    def missing(self, arms: Sequence[Arm], seeds: Sequence[int]) -> list[tuple[Arm, int]]:
+        """Seed by seed, so that a study that is stopped early has a little of every arm."""
+        arms = [arm for arm in self.arms if arm in arms]  # as they were first spelled, since 1 equals 1.0
+        return [(arm, seed) for seed in seeds for arm in arms if not self.path(arm, seed, ".json").exists()]
+
+    def keep(self, arm: Arm, seed: int, outcome: Result | Failure) -> None:
         if isinstance(outcome, Failure):
-            failures[arm.run_name(job.settings.seed)] = outcome.traceback
+            with replacing(self.path(arm, seed, ".error.txt")) as scratch:
+                scratch.write_text(outcome.traceback, encoding="utf-8")
+            return
+        write_json(self.path(arm, seed, ".json"), "study-result", {"result": outcome.to_plain()})
+        for suffix in (".error.txt", ".checkpoint.zip"):
+            self.path(arm, seed, suffix).unlink(missing_ok=True)
 
-    with ExitStack() as stack:
-        for each in asked:
-            study = stack.enter_context(each.opened())
-            for arm, seed in study.missing(each.arms, each.plan[0][1]):
-                checkpoint = study.path(arm, seed, ".checkpoint.zip")
-                spec = gym.registry.get(arm.env)
-                cells[Job(study.settings(arm, seed), Probe, checkpoint, workers.checkpoint_every, spec)] = study, arm
-        jobs = sorted(cells, key=lambda job: job.settings.seed)
-        run_all(jobs, keep, workers.count, workers.scheduler, workers.progress)
-    return failures
+    def outcome(self, arm: Arm, seed: int) -> Result | Failure | None:
+        if (path := self.path(arm, seed, ".json")).exists():
+            return Result.from_plain(read_json(path, "study-result")["result"])
+        path = self.path(arm, seed, ".error.txt")
+        return Failure(path.read_text(encoding="utf-8")) if path.exists() else None
 
-
-def checked_seeds(first_seed: int, seeds: int) -> list[int]:
-    first_seed = checked("first_seed", Annotated[Seed, Field(lt=2**31)], first_seed)
-    return list(range(first_seed, first_seed + checked("seeds", SmallCount, seeds)))
+    def _seeds_of(self, wanted: Arm) -> list[int]:
+        return next((seeds for arm, seeds in self.plan if arm == wanted), [])
 
 
 @contextmanager
-def _callers_random_state() -> Iterator[None]:
-    """Building an SB3 algorithm seeds the global generators."""
-    python, numpy = random.getstate(), np.random.get_state()
+def locked(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
     try:
-        with torch.random.fork_rng():
-            yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
+        lock = filelock.FileLock(folder / LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise RuntimeError(f"another command is at work in {folder}") from None
+    with lock:
+        yield
 
 
-def checked_names(what: str, names: str | Sequence[str]) -> list[str]:
-    return checked(what, Annotated[list[str], Field(min_length=1)], [names] if isinstance(names, str) else names)
+def write_json(
+    path: Path, kind: str, content: dict[str, Any], indent: int | None = None, version: int = FORMAT_VERSION
+) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(dumps(header(kind, version) | content, indent), encoding="utf-8")
+
+
+def read_json(path: Path, kind: str, version: int = FORMAT_VERSION) -> dict[str, Any]:
+    try:
+        plain = loads(path.read_text(encoding="utf-8"))
+    except ValueError as error:
+        advice = "delete it, and its run is done again" if kind == "study-result" else "restore it"
+        raise ValueError(f"{path} is damaged ({error}): {advice}") from None
+    check_header(path, plain, kind, version)
+    return plain

@@ -1,1 +1,1 @@
-"""All that a bonus callback does to SB3's buffers."""
+"""All that depends on the insides of SB3."""

@@ -6,8 +6,8 @@ import numpy as np
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
 
-from explore_plugins.replayed import stored_transitions
-from explore_plugins.spaces import leaves
+from explore_plugins.data.replay_buffers import stored_transitions
+from explore_plugins.data.spaces import leaves
 from explore_plugins.transitions import Transitions
 
 _STOCK = (ReplayBuffer, DictReplayBuffer, NStepReplayBuffer, HerReplayBuffer)

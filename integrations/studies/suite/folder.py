@@ -5,7 +5,7 @@ from pathlib import Path
 
 import gymnasium as gym
 
-from ..store import read_json, write_json
+from ..study import read_json, write_json
 from .tasks import SuiteTask
 
 FORMAT_VERSION = 1

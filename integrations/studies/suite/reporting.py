@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..page import inline, render_page
-from ..plots import Runs, suite_curves
-from ..reporting import Report, finished_runs, study_report
-from ..store import MANIFEST as STUDY_MANIFEST
-from ..store import Study
-from ..tables import shown, tabulate, write_csv
+from ..reporting.page import inline, render_page
+from ..reporting.plots import Runs, suite_curves
+from ..reporting.reports import Report, finished_runs, study_report
+from ..reporting.tables import shown, tabulate, write_csv
+from ..study import MANIFEST as STUDY_MANIFEST
+from ..study import Study
 from .folder import read_tasks
 from .scores import SuiteScore, TaskScore, suite_scores, task_scores
 from .tasks import TASKS, SuiteTask

@@ -6,11 +6,11 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from ..design import Arm
-from ..plain import as_stored
+from ..comparison import Keywords, Workers, checked_names, checked_seeds, run_studies, tried_out
+from ..json_values import as_stored
+from ..plan import Arm
 from ..settings import BASELINE
-from ..store import Study, locked
-from ..study import Keywords, Workers, checked_names, checked_seeds, run_studies, tried_out
+from ..study import Study, locked
 from .folder import add_tasks, read_tasks
 from .reporting import SuiteReport, suite_report
 from .tasks import TASKS, SuiteTask

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..design import Conditions
+from ..plan import Conditions
 
 
 @dataclass(frozen=True)

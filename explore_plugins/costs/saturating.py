@@ -1,0 +1,77 @@
+"""PILCO's saturating cost."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from ..nn.gaussians import Gaussian, with_trig
+from ..options import Positive, checked
+
+
+class _Term(NamedTuple):
+    matrix: np.ndarray  # this and the target are in widths
+    target: np.ndarray
+    rates: np.ndarray
+
+
+class SaturatingCost:
+    """1 − exp(−d² / 2 width²), where d = |matrix @ features − target|. Its mean under a Gaussian has a closed form.
+
+    The features are the next observation, then the sines of its ``angles``, then their cosines. An angle is a
+    feature's index, or a row of weights on the features. The sum of two costs is a cost. Given several targets as
+    rows, the nearest counts; under a Gaussian, the one with the lowest mean cost.
+
+    >>> upright = SaturatingCost([[0, 0, 1, 0], [0, 0, 0, 1]], target=[0, -1], angles=[0])  # of (angle, speed)
+    >>> upright(None, None, torch.tensor([[torch.pi, 0.0], [0.0, 0.0]])).round(decimals=4)
+    tensor([0.0000, 0.8647])
+    """
+
+    def __init__(self, matrix: Any, target: Any, width: float = 1.0, angles: Sequence[Any] = ()) -> None:
+        matrix, target = np.array(matrix, float, ndmin=2), np.array(target, float, ndmin=2)
+        width, self.obs_dim = checked("width", Positive, width), matrix.shape[1] - 2 * len(angles)
+        if target.shape[1:] != matrix.shape[:1] or not (np.isfinite(matrix).all() and np.isfinite(target).all()):
+            raise ValueError(f"matrix {matrix.shape} needs a row for each entry of target {target.shape}, all finite")
+        try:
+            rates = [np.eye(self.obs_dim)[angle] if np.ndim(angle) == 0 else angle for angle in angles]
+            self._terms = [_Term(matrix / width, target / width, np.reshape(rates, (len(angles), self.obs_dim)) * 1.0)]
+        except (IndexError, ValueError):
+            raise ValueError(
+                f"matrix has {matrix.shape[1]} columns, but needs one for each feature and two for each of {angles}"
+            ) from None
+
+    def __call__(self, obs: Any, action: Any, next_obs: torch.Tensor) -> torch.Tensor:
+        flat, total = next_obs.flatten(1), next_obs.new_zeros(())
+        for matrix, target, rates in self._tensors(flat):
+            angles = flat @ rates.T
+            errors = torch.cat([flat, angles.sin(), angles.cos()], -1) @ matrix.T - target[:, None]
+            total = total - (errors.square().sum(-1).amin(0) / -2).expm1()
+        return total
+
+    def __add__(self, other: "SaturatingCost") -> "SaturatingCost":
+        if not isinstance(other, SaturatingCost) or other.obs_dim != self.obs_dim:
+            raise TypeError("a SaturatingCost adds only to another for the same observations")
+        return self._from_plain(self._to_plain() + other._to_plain())
+
+    def _expected(self, state: Gaussian) -> torch.Tensor:
+        """The mean cost of a Gaussian next observation, whose features are taken to be Gaussian too."""
+        total = state.mean.new_zeros(())
+        for matrix, target, rates in self._tensors(state.mean):
+            mean, cov = with_trig(state, rates).mapped(matrix)
+            errors, spread = mean[..., None] - target.T, cov + torch.diag(torch.ones_like(target[0]))
+            nearest = (errors * torch.linalg.solve(spread, errors)).sum(-2).amin(-1)
+            total = total - ((nearest + torch.logdet(spread)) / -2).expm1()
+        return total
+
+    def _tensors(self, like: torch.Tensor) -> list[list[torch.Tensor]]:
+        return [[like.new_tensor(array) for array in term] for term in self._terms]
+
+    def _to_plain(self) -> list[list[np.ndarray]]:
+        return [list(term) for term in self._terms]
+
+    @classmethod
+    def _from_plain(cls, terms: list[list[np.ndarray]]) -> "SaturatingCost":
+        cost = cls.__new__(cls)
+        cost._terms, cost.obs_dim = [_Term(*term) for term in terms], terms[0][2].shape[1]
+        return cost

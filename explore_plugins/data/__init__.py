@@ -1,0 +1,1 @@
+"""Experience on its way from an adapter to a plugin."""

@@ -1,0 +1,35 @@
+"""Transitions out of a replay buffer laid out as SB3's are."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ..transitions import Transitions
+from .trees import map_arrays
+
+
+def stored_transitions(buffer: Any, slots: np.ndarray, envs: np.ndarray) -> Transitions:
+    """Entries as the env gave them, shaped as ``slots`` and ``envs`` broadcast."""
+    slots, envs = np.broadcast_arrays(slots, envs)
+    done, timeout = buffer.dones[slots, envs] != 0, buffer.timeouts[slots, envs] != 0
+    valid = slots < buffer.size()  # an n-step window may run past the last entry
+    if buffer.optimize_memory_usage:  # which overwrites an episode's last successor with the reset
+        next_obs, valid = buffer.observations[(slots + 1) % buffer.buffer_size, envs], valid & ~done
+    else:
+        next_obs = map_arrays(lambda array: array[slots, envs], buffer.next_observations)
+    space = buffer.action_space
+    action = buffer.actions[slots, envs].reshape(*slots.shape, *space.shape)
+    if isinstance(space, spaces.Box):  # which an algorithm stores scaled to [−1, 1]
+        action = space.low + 0.5 * (action + 1.0) * (space.high - space.low)
+    obs = map_arrays(lambda array: array[slots, envs], buffer.observations)
+    reward = np.asarray(buffer.rewards)[slots, envs]
+    return Transitions(obs, action, reward, next_obs, done & ~timeout, done & timeout, valid)
+
+
+def latest_transitions(buffer: Any, most: int) -> Transitions:
+    """At least the last ``most`` entries, if there are that many, oldest first and shaped (steps, envs)."""
+    intact = buffer.size() - (buffer.full and buffer.optimize_memory_usage)
+    steps = min(intact, -(-most // buffer.n_envs))
+    slots = np.arange(buffer.pos - steps, buffer.pos) % buffer.buffer_size
+    return stored_transitions(buffer, slots[:, None], np.arange(buffer.n_envs))

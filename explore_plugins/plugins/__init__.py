@@ -1,0 +1,1 @@
+"""Finding plugins, checking their options, and building them."""

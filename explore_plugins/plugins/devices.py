@@ -1,0 +1,16 @@
+"""Where a plugin runs."""
+
+import torch
+
+
+def usable_device(device: str | torch.device) -> torch.device:
+    """The device that a name stands for, or an error if this machine lacks it."""
+    try:
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError) as error:
+        raise ValueError(f"device {device!r} cannot be used: {str(error).splitlines()[0]}") from None
+
+
+def inherited_device(algorithms: str | torch.device) -> torch.device:
+    """Where a strategy runs if the user names no device. Apple's MPS has no float64, which many of them need."""
+    return torch.device("cpu") if torch.device(algorithms).type == "mps" else usable_device(algorithms)

@@ -1,0 +1,152 @@
+"""A plugin class with all of its options: what it takes to build the plugin, now or from a file."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from ..options import checked
+from . import registry
+from .signatures import options_of, take_options
+
+_CODE = "__code__"  # stands, in a file, for a value that is not plain data
+
+
+class UnknownOption(ValueError):
+    pass
+
+
+@contextmanager
+def other_keywords(hint: str | Callable[..., Any], last: bool = False) -> Iterator[None]:
+    """Add to an unknown option's error what else the user may have meant: some words, or a callable's keywords.
+
+    After the ``last`` hint, no caller adds another.
+    """
+    try:
+        yield
+    except UnknownOption as error:
+        if callable(hint):
+            own = [p.name for p in inspect.signature(hint).parameters.values() if p.kind is p.KEYWORD_ONLY]
+            hint = f"{hint.__name__}'s own keywords are {', '.join(own)}"
+        raise (ValueError if last else UnknownOption)(f"{error}; {hint}") from None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """``options`` holds the defaults too, so that a saved plugin outlives a change of defaults."""
+
+    kind: str
+    cls: Any
+    name: str
+    options: dict[str, Any]
+
+    @classmethod
+    def of(cls, kind: str, plugin: str | type, options: Mapping[str, Any] | None = None, /, **loose: Any) -> "Recipe":
+        """Check a name or class, and its options.
+
+        A plugin that takes ``model`` and ``model_options`` also takes that model's options directly.
+        """
+        target = registry.resolve(kind, plugin)
+        name = plugin if isinstance(plugin, str) else registry.name_of(kind, target) or target.__name__
+        label = f"{kind} {name!r}"
+        given = _merged(label, options, loose)
+        declared = options_of(target)
+        values = take_options(label, declared, given)
+        has_model = {"model", "model_options"} <= values.keys()
+        passed_on = list(options_of(registry.resolve("model", values["model"]))) if has_model else []
+        for key in given:
+            if key not in passed_on:
+                choices = ", ".join([*declared, *passed_on]) or "none"
+                raise UnknownOption(f"{label} has no option {key!r}; its options are {choices}")
+        if has_model:
+            model = cls.of("model", values["model"], values["model_options"], **given)
+            values.update(model=model.plugin, model_options=model.options)
+        if hasattr(target, "complete_options"):  # whose options hold other plugins
+            values = target.complete_options(values)
+        return cls(kind, target, name, values)
+
+    @property
+    def plugin(self) -> str | type:
+        """The registered name if there is one, or else the class."""
+        return registry.name_of(self.kind, self.cls) or self.cls
+
+    @property
+    def code(self) -> dict[str, Any]:
+        """The options that a file cannot hold."""
+        options = {**self.options, **(self.options.get("model_options") or {}), "model_options": None}
+        return {key: value for key, value in options.items() if not _is_plain(value)}
+
+    def build(self, *arguments: Any) -> Any:
+        plugin = self.cls(*arguments, **self.options)
+        if arguments and "context" not in vars(plugin):
+            raise TypeError(f"the constructor of {self.kind} {self.name!r} must call super().__init__(context)")
+        return plugin
+
+    def to_plain(self) -> dict[str, Any]:
+        registered = isinstance(self.plugin, str)
+        return {"name": self.name, "registered": registered, "options": _without_code(self.options)}
+
+    @classmethod
+    def from_plain(
+        cls,
+        kind: str,
+        plain: dict[str, Any],
+        plugin: str | type | None,
+        options: Mapping[str, Any] | None,
+        /,
+        **loose: Any,
+    ) -> "Recipe":
+        """Undo ``to_plain``, given again whatever was code."""
+        if plugin is None and not plain["registered"]:
+            raise ValueError(f"the file's {kind} is the unregistered class {plain['name']}: pass {kind}= again")
+        given = _merged(f"{kind} {plain['name']!r}", options, loose)
+        target: Any = registry.resolve(kind, plugin or plain["name"])
+        installed = plain["registered"] and plain["name"] in registry.available(kind)
+        if installed and target is not registry.resolve(kind, plain["name"]):
+            raise ValueError(f"the file holds the {kind} {plain['name']!r}, and no other fits its state: drop {kind}=")
+        if given and hasattr(target, "complete_options"):  # so that code lies where the file has its gaps
+            given = {key: value for key, value in cls.of(kind, target, given).options.items() if key in given}
+        restored = _with_code(plain["options"], given)
+        if given:
+            raise ValueError(f"the file already holds every option but code: drop {', '.join(given)}")
+        return cls.of(kind, plugin or plain["name"], restored)
+
+
+def _merged(label: str, options: Mapping[str, Any] | None, loose: dict[str, Any]) -> dict[str, Any]:
+    options = checked(f"the options of {label}", dict[str, Any], options or {})
+    if twice := options.keys() & loose.keys():
+        raise ValueError(f"option {min(twice)!r} of {label} was given twice")
+    return {**options, **loose}
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) is dict:
+        return _is_plain(list(value.items()))
+    if type(value) in (list, tuple):
+        return all(map(_is_plain, value))
+    return value is None or type(value) in (bool, int, float, str)
+
+
+def _without_code(value: Any) -> Any:
+    if type(value) is dict and _is_plain(list(value)):
+        return {key: _without_code(item) for key, item in value.items()}
+    return value if _is_plain(value) else _CODE
+
+
+def _with_code(options: dict[str, Any], given: dict[str, Any], path: str = "") -> dict[str, Any]:
+    """Fill the gaps in ``options``, taking what is used out of ``given``. The file's plain values stand."""
+    restored = dict(options)
+    for key, value in options.items():
+        if key == "model_options" and not path:
+            restored[key] = _with_code(value, given)
+        elif _has_gap(value):
+            if key not in given or (path and value == _CODE and _is_plain(given[key])):
+                raise ValueError(f"the option {f'{path}{key}'!r} was code, which a file cannot hold: pass it again")
+            again = given.pop(key)
+            restored[key] = again if value == _CODE else _with_code(value, dict(again), f"{path}{key}.")
+    return restored
+
+
+def _has_gap(value: Any) -> bool:
+    return any(map(_has_gap, value.values())) if isinstance(value, dict) else value == _CODE

@@ -1,0 +1,1 @@
+"""Policy search through a learned model."""

@@ -1,0 +1,334 @@
+"""A controller from very little experience, by differentiating through an uncertain model."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+from typing import Annotated, Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+import torch
+from pydantic import Field
+from tqdm.auto import tqdm
+
+from ..adapter.explorers import require_same_spaces
+from ..controllers.base import CONTROLLERS, Controller, controller_options_of
+from ..data.collect import as_transitions, one_env, play, time_limit
+from ..data.replay_buffers import latest_transitions
+from ..data.spaces import checked_observations, warn_if_outside
+from ..models.base import DynamicsModel
+from ..nn.pool import Pool
+from ..options import Count, Fraction, Seed, SmallCount, checked
+from ..plugins.devices import usable_device
+from ..plugins.recipe import Recipe
+from ..plugins.seeding import private_randomness, same_luck
+from ..rollouts.base import Rollout, make_rollout, rollout_recipe
+from ..storage import checkpoint
+from ..storage.files import PathLike
+from ..storage.modules import load_module_state, module_state
+from ..torch_modes import in_default_modes
+from ..transitions import Transitions
+from ..world_model import WorldModel
+from .problem import Cost, Forecast, Problem, ShapedCost, never
+from .task import Task
+
+FORMAT_VERSION = 1
+_TRIAL_STEPS = 1_000
+_FIRSTS = 2_000  # first observations of episodes that are kept
+
+
+class Trial(NamedTuple):
+    steps: int
+    reward: float  # the task's own return
+    terminated: bool
+    predicted_cost: float | None  # over the horizon, for the controller found after this trial
+
+
+class PolicySearch:
+    """PILCO (Deisenroth and Rasmussen 2011), and policy search through Bayesian networks (Depeweg et al. 2017).
+
+    :param env: a Gymnasium env or id; for offline use, ``(observation_space, action_space)`` will do
+    :param model: a dynamics model's name or class
+    :param rollout: ``"particles"``, ``"moments"``, or another rollout's name or class
+    :param controller: ``"rbf"``, ``"linear"`` or ``"mlp"``
+    :param horizon: steps to plan for; by default 40, or the episode's length up to 100 if the task has its own cost
+    :param cost: a differentiable ``cost(obs, action, next_obs)`` from n rows to n values, or ``"learned"`` for minus
+        the learned reward; by default the task's own cost if it has one, or else the learned
+    :param starts: where plans start: observations, ``"episodes"``, ``"data"``, ``"space"`` or ``"auto"``
+    :param angles: the observation's features that are angles; by default those that the task names
+    :param restarts: new controllers that each search trains beside the present one
+    :param trial_steps: the most steps in a real episode; by default the env's time limit, or else 1,000
+    :param random_trials: episodes of random actions before the first search, unless ``fit`` came first
+    :param random_scale: the share of the action range that those use
+    """
+
+    def __init__(
+        self,
+        env: gym.Env | str | tuple[gym.Space, gym.Space],
+        *,
+        model: str | type[DynamicsModel] = "gp",
+        rollout: str | type[Rollout] = "particles",
+        controller: str = "rbf",
+        horizon: int | None = None,
+        cost: Cost | str | None = None,
+        starts: Any = "auto",
+        angles: tuple[int, ...] | None = None,
+        restarts: int = 0,
+        trial_steps: int | None = None,
+        random_trials: int = 1,
+        random_scale: float = 1.0,
+        seed: int | None = None,
+        device: str | torch.device = "cpu",
+        model_options: Mapping[str, Any] | None = None,
+        rollout_options: Mapping[str, Any] | None = None,
+        controller_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.env = None if isinstance(env, tuple) else one_env(env)
+        task = Task.of(self.env or env, cost, angles, starts, horizon)  # type: ignore[arg-type]
+        recipe = Recipe.of("model", model, model_options, **({"angles": task.angles} if task.angles else {}))
+        settings = {
+            "controller": controller,
+            "controller_options": controller_options_of(controller, controller_options),
+            "restarts": checked("restarts", Annotated[int, Field(ge=0, le=1_000)], restarts),
+            "trial_steps": checked("trial_steps", Count | None, trial_steps),
+            "random_trials": checked("random_trials", SmallCount, random_trials),
+            "random_scale": checked("random_scale", Fraction, random_scale),
+        }
+        searcher = rollout_recipe(rollout, rollout_options, search=True)
+        self._build(task, recipe, searcher, settings, checked("seed", Seed | None, seed), device)
+
+    @in_default_modes
+    def learn(self, trials: int, *, progress: bool = True) -> "PolicySearch":
+        """Play this many real episodes. After each, fit the model and search."""
+        if self.env is None:
+            raise ValueError("learn() needs an env: pass one in place of the spaces, or to load(); or use fit()")
+        steps = self._settings["trial_steps"] or time_limit(self.env) or _TRIAL_STEPS
+        with tqdm(range(checked("trials", Count, trials)), unit="trial", disable=not progress) as bar:
+            for _ in bar:
+                self._trial(self.env, steps)
+                last, total = self.history[-1], sum(trial.steps for trial in self.history)
+                bar.set_postfix({"steps": total, "return": last.reward, "predicted cost": last.predicted_cost})
+        return self
+
+    @in_default_modes
+    def fit(self, batch: Any) -> "PolicySearch":
+        """Learn from ``Transitions`` or an SB3 replay buffer, in place of any earlier data and controller."""
+        batch = getattr(batch, "replay_buffer", batch)
+        if hasattr(batch, "optimize_memory_usage"):
+            require_same_spaces("replay buffer", batch, self._task.observation_space, self._task.action_space)
+            if np.abs(batch.actions).max() > 1 + 1e-5:
+                raise ValueError("SB3 stores actions scaled to [−1, 1], and this buffer's are not: pass Transitions")
+            batch = latest_transitions(batch, self.model.dynamics.pool.capacity)
+        with self._all_or_nothing():
+            self.model.fit(batch)
+            self._firsts.clear()
+            self._note_firsts(batch)
+            self._problem.controller.load_state_dict(self._new_controller().state_dict())
+            self._problem.starts = self._problem.starts[:0]
+            self._search(online=False)
+        return self
+
+    @in_default_modes
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
+    ) -> tuple[np.ndarray, None]:
+        """The action for one observation or many, as in SB3. The controller is always deterministic."""
+        observations, actions = self._task.observation_space, self._task.action_space
+        rows = torch.tensor(checked_observations("observation", observation, observations), dtype=torch.float32)
+        self._require_searched()
+        with torch.no_grad():
+            action = self._problem.controller(rows.flatten(1).to(self.model.device)).numpy(force=True)
+        lead = np.shape(observation)[: np.ndim(observation) - len(observations.shape)]
+        return np.clip(action.reshape(lead + actions.shape).astype(actions.dtype), actions.low, actions.high), None
+
+    @in_default_modes
+    def forecast(self, starts: Any = None, horizon: int | None = None) -> Forecast:
+        """The model's prediction under the controller: arrays ``mean``, ``sd`` and ``cost``. It changes nothing.
+
+        :param starts: one observation or many; by default where plans start
+        """
+        self._require_searched()
+        problem = replace(self._problem, horizon=checked("horizon", Count | None, horizon) or self._task.horizon)
+        if starts is not None:
+            rows = checked_observations("starts", starts, self._task.observation_space)
+            warn_if_outside("starts", rows, self._task.observation_space)
+            problem.starts = problem.starts.new_tensor(rows).flatten(1)
+        mean, sd, cost = (part.float().numpy(force=True) for part in self._forecast(problem))
+        shape = (-1, *self._task.observation_space.shape)
+        return Forecast(mean.reshape(shape), sd.reshape(shape), cost)
+
+    def save(self, path: PathLike) -> None:
+        """Write the controller, the model and its data to one file, atomically."""
+        content = {
+            "task": self._task.to_plain(),
+            "model": self.model._recipe.to_plain(),
+            "rollout": self._recipe.to_plain(),
+            "settings": self._settings,
+            "state": self._state(),
+        }
+        checkpoint.write(path, "policy-search", FORMAT_VERSION, content)
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        env: gym.Env | str | None = None,
+        *,
+        cost: Cost | None = None,
+        model: type[DynamicsModel] | None = None,
+        rollout: type[Rollout] | None = None,
+        device: str | torch.device = "cpu",
+        model_options: Mapping[str, Any] | None = None,
+        rollout_options: Mapping[str, Any] | None = None,
+    ) -> "PolicySearch":
+        """Read a saved search. ``env`` is needed only to learn on. Pass again what was code."""
+        saved = checkpoint.read(path, "policy-search", FORMAT_VERSION)
+        agent = cls.__new__(cls)
+        agent.env = None if env is None else one_env(env)
+        task = Task.from_plain(saved["task"], cost, agent.env)
+        recipes = (
+            Recipe.from_plain("model", saved["model"], model, model_options),
+            Recipe.from_plain("rollout", saved["rollout"], rollout, rollout_options),
+        )
+        agent._build(task, *recipes, saved["settings"], 0, device)
+        with checkpoint.fitting(path, f"model {recipes[0].name!r} or rollout {recipes[1].name!r}"):
+            agent._restore(saved["state"])
+        return agent
+
+    def __repr__(self) -> str:
+        return f"PolicySearch(model={self.model._recipe.name!r}, rollout={self._recipe.name!r}, {self._task})"
+
+    @in_default_modes
+    def _build(
+        self, task: Task, model: Recipe, rollout: Recipe, settings: dict[str, Any], seed: int | None, device: Any
+    ) -> None:
+        self._task, self._recipe, self._settings = task, rollout, settings
+        self.history: list[Trial] = []
+        given = None if isinstance(task.cost, str) else ShapedCost(task.cost, task.observation_space, task.action_space)
+        spaces, device = (task.observation_space, task.action_space), usable_device(device)
+        self.model = WorldModel(model, *spaces, given and given.reward, given and never, 0.0, seed, device)
+        if given:
+            given.try_out(device)
+        self._firsts = Pool(_FIRSTS, self.model.context.obs_dim).to(device)
+        cost = self._learned_cost if given is None else given.flat
+        self._problem = Problem(self._new_controller(), cost, task.horizon)
+        self._rollout = make_rollout(rollout, self.model, self._problem)
+
+    def _trial(self, env: gym.Env, most: int) -> None:
+        rng, space = np.random.default_rng(self._new_seed()), self._task.action_space
+
+        def act(obs: Any, first: bool) -> np.ndarray:
+            if self._searched:
+                return self.predict(obs)[0]
+            offset = self._settings["random_scale"] * rng.uniform(-1, 1, space.shape)
+            return ((space.high + space.low + offset * (space.high - space.low)) / 2).astype(space.dtype)
+
+        steps = []
+        for step in islice(play(env, act, self._new_seed()), most):
+            steps.append(step)
+            if step.summary:
+                break
+        batch = as_transitions(steps)
+        searches = self._searched or len(self.history) + 1 >= self._settings["random_trials"]
+        self.model.update(batch, 1)
+        self._note_firsts(batch)
+        self.history.append(Trial(len(steps), float(batch.reward.sum()), bool(batch.terminated.any()), None))
+        if searches:
+            with self._all_or_nothing():  # an interruption loses no experience
+                self.model.update(batch[:0], self.model.dynamics.fit_steps)
+                self.history[-1] = self.history[-1]._replace(predicted_cost=self._search(online=True))
+
+    def _search(self, online: bool) -> float:
+        """Keep what the model prefers of the old controller, its improvement, and new ones. Returns its cost."""
+        problem, controller = self._problem, self._problem.controller
+        data = self.model.dynamics.pool.rows[:, : self.model.context.obs_dim]
+        if not self._searched:
+            controller.units.update(data)  # once only, since new units would make it another controller
+        problem.starts = self._task.start_states(self._firsts.rows, data, self.model.context.generator, online).clone()
+        rivals = [copy.deepcopy(controller)]
+        for _ in range(self._settings["restarts"]):
+            rivals.append(self._new_controller())
+            rivals[-1].units.update(data)
+        with torch.enable_grad(), _frozen(self.model._modules):
+            for rival in rivals:
+                self._rollout.improve(replace(problem, controller=rival))
+        rivals.append(controller)
+        costs = np.array([float(self._forecast(replace(problem, controller=each)).cost.sum()) for each in rivals])
+        if not np.isfinite(costs).any():
+            raise FloatingPointError("the predicted cost is not finite: check the cost, or shorten the horizon")
+        controller.load_state_dict(rivals[np.nanargmin(costs)].state_dict())
+        return float(np.nanmin(costs))
+
+    def _new_controller(self) -> Controller:
+        with private_randomness(self._new_seed()):
+            arguments = self.model.context, self._task.angles, self._recipe.cls.sine_squashing
+            controller = CONTROLLERS[self._settings["controller"]](*arguments, **self._settings["controller_options"])
+        return controller.to(self.model.device)
+
+    @torch.no_grad()
+    def _forecast(self, problem: Problem) -> Forecast:
+        with same_luck(self.model.context.generator):
+            return Forecast(*self._rollout.forecast(problem))
+
+    def _note_firsts(self, transitions: Transitions) -> None:
+        batch = self.model._encoder(transitions)
+        first = (batch.terminated | batch.truncated).roll(1, 0) | batch.episode_start
+        first[0] = True
+        first |= ~batch.valid.roll(1, 0)
+        self._firsts.add(batch.obs[first & batch.valid])
+
+    def _learned_cost(self, obs: torch.Tensor, action: torch.Tensor, next_obs: torch.Tensor) -> torch.Tensor:
+        return -self.model._outcomes(obs, action, next_obs)[0]
+
+    def _new_seed(self) -> int:
+        return int(self.model.context.randint(2**31))
+
+    @property
+    def _searched(self) -> bool:
+        return len(self._problem.starts) > 0
+
+    def _require_searched(self) -> None:
+        if not self._searched:
+            raise RuntimeError("there is no controller yet: call fit(), or learn() for at least random_trials")
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        before = checkpoint.snapshot(self._state())
+        try:
+            yield
+        except BaseException:
+            self._restore(before)
+            raise
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "model": self.model._state(),
+            "controller": dict(self._problem.controller.state_dict()),
+            "rollout": module_state(self._rollout),
+            "starts": self._problem.starts,
+            "firsts": self._firsts.get_extra_state(),
+            "history": [list(trial) for trial in self.history],
+        }
+
+    @in_default_modes
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.model._restore(state["model"])
+        self._problem.controller.load_state_dict(state["controller"])
+        load_module_state(self._rollout, state["rollout"])
+        self._problem.starts = state["starts"].to(self.model.device)
+        self._firsts.set_extra_state(state["firsts"])
+        self.history = [Trial(*trial) for trial in state["history"]]
+
+
+@contextmanager
+def _frozen(module: torch.nn.Module) -> Iterator[None]:
+    """The model's own gradients would be wasted work."""
+    trainable = [parameter for parameter in module.parameters() if parameter.requires_grad]
+    module.requires_grad_(False)
+    try:
+        yield
+    finally:
+        for parameter in trainable:
+            parameter.requires_grad_(True)

@@ -1,0 +1,77 @@
+"""Files of tensors and plain data, which are read without running any code."""
+
+import copy
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from .files import PathLike, check_header, header, replacing
+
+_ARRAY = "__numpy__"
+
+
+def write(path: PathLike, kind: str, version: int, content: dict[str, Any]) -> None:
+    packed = {**header(kind, version), "content": _pack(content, kind)}
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        torch.save(packed, file)
+
+
+def read(path: PathLike, kind: str, version: int) -> dict[str, Any]:
+    with open(path, "rb") as file:
+        try:
+            if zipfile.ZipFile(file).testzip():  # torch reads past a wrong checksum
+                raise zipfile.BadZipFile("a checksum is wrong")
+            file.seek(0)
+            packed = torch.load(file, map_location="cpu", weights_only=True)
+        except Exception as error:  # torch has no one error for a file that it cannot parse
+            raise ValueError(f"{path} is damaged, or is not an explore-plugins {kind} file") from error
+    check_header(path, packed, kind, version)
+    return _unpack(packed["content"])
+
+
+@contextmanager
+def fitting(path: PathLike, plugin: str) -> Iterator[None]:
+    """Name the cause when a plugin refuses the state that was saved for it, as after its class has changed."""
+    try:
+        yield
+    except (RuntimeError, KeyError) as error:
+        raise ValueError(f"the state in {path} does not fit {plugin}: {error}") from error
+
+
+def snapshot(state: Any) -> Any:
+    """A deep copy, which is quicker on tensors, and of a view copies only what it shows."""
+    if isinstance(state, torch.Tensor):
+        return state.detach().clone()
+    if type(state) is dict:
+        return {key: snapshot(value) for key, value in state.items()}
+    return list(map(snapshot, state)) if type(state) is list else copy.deepcopy(state)
+
+
+def _pack(value: Any, where: str) -> Any:
+    """Keep to what ``weights_only`` reads, so that a file never saves only to fail at loading."""
+    if isinstance(value, np.ndarray):
+        return {_ARRAY: torch.from_numpy(value.copy())}
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, dict):
+        return {_pack(key, where): _pack(item, f"{where}.{key}") for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_pack(item, where) for item in value)
+    if isinstance(value, torch.Tensor):
+        return value.detach().clone()  # a view would bring all of its storage along
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    raise TypeError(
+        f"cannot save {where}, a {type(value).__name__}: keep state in numbers, strings, arrays, tensors, "
+        "and lists, tuples or dicts of these"
+    )
+
+
+def _unpack(value: Any) -> Any:
+    if isinstance(value, dict):
+        return value[_ARRAY].numpy() if _ARRAY in value else {key: _unpack(item) for key, item in value.items()}
+    return type(value)(map(_unpack, value)) if isinstance(value, list | tuple) else value

@@ -1,0 +1,328 @@
+"""A learned environment: a dynamics model plugin, with reward and termination, in the task's own units."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+from .data.batch import Batch
+from .data.featurizer import Encoder
+from .data.trees import map_arrays
+from .models.base import DynamicsModel, TrainSteps
+from .models.outcomes import Outcomes
+from .nn.images import is_image
+from .nn.pool import Pool
+from .options import Seed, Share, checked
+from .plugins.devices import usable_device
+from .plugins.recipe import Recipe, other_keywords
+from .plugins.seeding import hashed_seeds, private_randomness
+from .storage import checkpoint
+from .storage.files import PathLike
+from .storage.modules import load_module_state, module_state
+from .storage.spaces import space_from_plain, space_to_plain
+from .torch_modes import in_default_modes
+from .transitions import Transitions
+
+FORMAT_VERSION = 1
+Outcome = Callable[[torch.Tensor, Any, torch.Tensor], Any]  # of (obs, action, next_obs), each with n rows
+_HELD_OUT_ROWS = 2_000
+_OUTCOME_FIT_STEPS = 1_000
+
+
+class Prediction(NamedTuple):
+    """The next observation's mean, and its variances due to the model's ignorance and to the task's own noise."""
+
+    mean: Any
+    epistemic: Any
+    aleatoric: Any
+
+
+class WorldModel:
+    """What ``make_model`` returns. ``predict`` and ``sample`` take arrays or tensors, with any leading axes."""
+
+    @in_default_modes
+    def __init__(
+        self,
+        recipe: Recipe,
+        observation_space: gym.Space,
+        action_space: gym.Space,
+        reward: Outcome | None,
+        termination: Outcome | None,
+        holdout: float,
+        seed: int | None,
+        device: torch.device,
+    ) -> None:
+        if not isinstance(observation_space, gym.spaces.Box) or is_image(observation_space):
+            raise TypeError(f"a model needs Box observations that are not images, not {observation_space}")
+        self.observation_space, self.action_space, self.device = observation_space, action_space, device
+        self._version = 0  # rises whenever the model learns
+        self._recipe, self._reward, self._termination, self._holdout = recipe, reward, termination, holdout
+        with private_randomness(seed) as generator:
+            self._encoder = Encoder(observation_space, action_space, device, generator)
+            self.context = self._encoder.context
+            self.dynamics: DynamicsModel = recipe.build(self.context).to(device).eval()
+            self._outcomes = Outcomes(self.context, self.dynamics.pool.capacity)
+        self._held_out = Pool(_HELD_OUT_ROWS, self._outcomes.inputs + 1).to(device)
+        self._modules = torch.nn.ModuleDict(
+            {"dynamics": self.dynamics, "outcomes": self._outcomes, "held_out": self._held_out}
+        )
+
+    def fit(self, transitions: Transitions, steps: int | None = None) -> dict[str, float]:
+        """Train at length on these transitions, in place of any earlier ones. Returns metrics."""
+        return self._learn(transitions, self.dynamics.fit_steps if steps is None else steps, forget=True)
+
+    def update(self, transitions: Transitions, steps: int | None = None) -> dict[str, float]:
+        """Add transitions to the earlier ones, and train a little more. Returns metrics."""
+        return self._learn(transitions, self.dynamics.train_steps if steps is None else steps, forget=False)
+
+    @in_default_modes
+    def predict(self, obs: Any, action: Any) -> Prediction:
+        """The next observation's ``mean``, and its ``epistemic`` and ``aleatoric`` variances."""
+        with torch.set_grad_enabled(torch.is_grad_enabled() and torch.is_tensor(obs)):
+            flat_obs, flat_action = self._flat(obs, action)
+            mean, epistemic, aleatoric = self.dynamics.moments(self.dynamics.inputs(flat_obs, flat_action))
+            variances = (variance * self.dynamics.y_spread**2 for variance in (epistemic, aleatoric))
+            return Prediction(*(_like(obs, part) for part in (self.dynamics.successor(flat_obs, mean), *variances)))
+
+    @in_default_modes
+    def log_likelihood(self, transitions: Transitions) -> np.ndarray:
+        """The log-density of each ``next_obs``, shaped (steps, envs); 0 where an entry is not valid."""
+        self._require_fitted()
+        batch = self._encoder(transitions)
+        with torch.no_grad():
+            values = self.dynamics.log_prob(*self.dynamics.examples(batch)) - self.dynamics.y_scale.log().sum()
+        return np.where(batch.raw.valid, values.numpy(force=True).reshape(batch.raw.valid.shape), 0)
+
+    @in_default_modes
+    def draw(self, n: int) -> torch.Tensor:
+        """n models from the posterior, for particles to keep. They hold until the model next learns."""
+        self._require_fitted()
+        return self.dynamics.draw(n)
+
+    @in_default_modes
+    def sample(self, obs: Any, action: Any, draws: torch.Tensor | None = None) -> Any:
+        """A next observation for each row, under its own draw and with fresh noise. Differentiable, on tensors."""
+        with torch.set_grad_enabled(torch.is_grad_enabled() and torch.is_tensor(obs)):
+            flat_obs, flat_action = self._flat(obs, action)
+            draws = self.draw(len(flat_obs)) if draws is None else draws
+            if len(draws) != len(flat_obs):
+                raise ValueError(f"there are {len(draws)} draws for {len(flat_obs)} observations")
+            y = self.dynamics.sample(self.dynamics.inputs(flat_obs, flat_action), draws)
+            return _like(obs, self.dynamics.successor(flat_obs, y))
+
+    @in_default_modes
+    def outcome(self, obs: Any, action: Any, next_obs: Any) -> tuple[Any, Any]:
+        """The reward and the termination flag, each (n,), of n transitions."""
+        if not torch.is_tensor(obs):
+            obs, next_obs = (torch.as_tensor(part, dtype=torch.float32, device=self.device) for part in (obs, next_obs))
+            action = map_arrays(lambda array: torch.as_tensor(array, device=self.device), action)
+            return tuple(part.numpy(force=True) for part in self.outcome(obs, action, next_obs))
+        flat_obs, flat_action = self._flat(obs, action)
+        results = [flat_obs, flat_obs]
+        if not (self._reward and self._termination):
+            results = list(self._outcomes(flat_obs, flat_action, next_obs.reshape(flat_obs.shape)))
+        for i, (name, function) in enumerate((("reward", self._reward), ("termination", self._termination))):
+            if function:
+                results[i] = torch.as_tensor(function(obs, action, next_obs), device=self.device)
+                if results[i].shape != (len(obs),):
+                    raise ValueError(f"{name}= must return shape (n,) = ({len(obs)},), not {tuple(results[i].shape)}")
+                if results[i].isnan().any():
+                    raise ValueError(f"{name}= gave NaN for next_obs {next_obs[results[i].isnan()][0].tolist()}")
+        return results[0].float(), results[1].bool()
+
+    @in_default_modes
+    def uncertainty(self, obs: torch.Tensor, action: Any) -> torch.Tensor:
+        """The epistemic standard deviation, as a root mean square over standardised features, (n,)."""
+        return self._uncertainty(*self._flat(obs, action))
+
+    @in_default_modes
+    def held_out_uncertainty(self) -> torch.Tensor:
+        """``uncertainty`` on the real transitions that were kept out of training."""
+        obs, action, _ = self._held_out_parts()
+        return self._uncertainty(obs, action) if len(obs) else obs.new_zeros(0)
+
+    def _real_observations(self, n: int) -> torch.Tensor:
+        """n observations, drawn from the training data."""
+        self._require_fitted()
+        rows = self.dynamics.pool.rows[self.dynamics.random_rows(n)]
+        return rows[:, : self.context.obs_dim].reshape(n, *self.observation_space.shape)
+
+    def _reseed(self, seed: int) -> None:
+        """Restart the random numbers behind training and sampling."""
+        self.context.generator.manual_seed(hashed_seeds(seed)[0])
+
+    def save(self, path: PathLike) -> None:
+        """Write the whole state, data included, to one file, atomically."""
+        content = {
+            "model": self._recipe.to_plain(),
+            "observation_space": space_to_plain(self.observation_space),
+            "action_space": space_to_plain(self.action_space),
+            "functions": {"reward": bool(self._reward), "termination": bool(self._termination)},
+            "holdout": self._holdout,
+            "state": self._state(),
+        }
+        checkpoint.write(path, "model", FORMAT_VERSION, content)
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        *,
+        model: type[DynamicsModel] | None = None,
+        reward: Outcome | None = None,
+        termination: Outcome | None = None,
+        device: str | torch.device = "cpu",
+        options: Mapping[str, Any] | None = None,
+    ) -> "WorldModel":
+        """Read a saved model. Pass again what was code: ``reward``, ``termination``, an unregistered class."""
+        saved = checkpoint.read(path, "model", FORMAT_VERSION)
+        for name, function in (("reward", reward), ("termination", termination)):
+            if saved["functions"][name] and function is None:
+                raise ValueError(f"{path} had a {name} function, which a file cannot hold: pass {name}= again")
+        recipe = Recipe.from_plain("model", saved["model"], model, options)
+        spaces = space_from_plain(saved["observation_space"]), space_from_plain(saved["action_space"])
+        world = cls(recipe, *spaces, reward, termination, saved["holdout"], 0, usable_device(device))
+        with checkpoint.fitting(path, f"model {recipe.name!r}"):
+            world._restore(saved["state"])
+        return world
+
+    @in_default_modes
+    def _learn(self, transitions: Transitions, steps: int, forget: bool) -> dict[str, float]:
+        steps = checked("steps", TrainSteps, steps)
+        batch = self._encoder(transitions)._column()
+        if not len(batch.features) and (forget or not self.dynamics.fitted):
+            raise ValueError("there are no valid transitions to learn from")
+        before = checkpoint.snapshot(self._state())
+        try:
+            if forget:
+                for store in (
+                    self.dynamics.pool,
+                    self.dynamics.units,
+                    self._outcomes.pool,
+                    self._outcomes.units,
+                    self._held_out,
+                ):
+                    store.clear()
+            with torch.enable_grad():
+                raw_metrics = self.dynamics.train().update(self._hold_out(batch), steps) or {}
+            metrics = {name: torch.as_tensor(value, dtype=torch.float64).item() for name, value in raw_metrics.items()}
+            if not (self._reward and self._termination):
+                share = steps / max(self.dynamics.fit_steps, 100)  # of a whole fit
+                metrics |= self._outcomes.update(batch, math.ceil(share * _OUTCOME_FIT_STEPS))
+        except BaseException:
+            self._restore(before)
+            raise
+        finally:
+            self.dynamics.eval()
+        self._version += 1
+        return metrics | self._held_out_error()
+
+    def _hold_out(self, batch: Batch) -> Batch:
+        """Set a random share aside, and return the rest."""
+        luck = torch.rand(len(batch.features), generator=self.context.generator).numpy()
+        held = luck < self._holdout
+        if self._holdout and not self._held_out.added and len(held):
+            held[luck.argmin()] = True  # there should be something to measure by,
+        if not self.dynamics.fitted:
+            held[luck.argmax()] = False  # and there must be something to train on
+        self._held_out.add(torch.from_numpy(batch.features[held, 0]).to(self.device))
+        return batch[~held]
+
+    def _held_out_parts(self) -> tuple[torch.Tensor, ...]:
+        return self._held_out.rows[:, :-1].split(
+            [self.context.obs_dim, self.context.action_dim, self.context.obs_dim], -1
+        )
+
+    @torch.no_grad()
+    def _held_out_error(self) -> dict[str, float]:
+        """The mean squared error, where predicting the average would score about 1."""
+        obs, action, next_obs = self._held_out_parts()
+        if not len(obs):
+            return {}
+        mean = self.dynamics.successor(obs, self.dynamics.moments(self.dynamics.inputs(obs, action))[0])
+        return {"held_out_error": float(((mean - next_obs) / self.dynamics.y_scale).square().mean())}
+
+    def _uncertainty(self, flat_obs: torch.Tensor, flat_action: torch.Tensor) -> torch.Tensor:
+        return (self.dynamics.epistemic(self.dynamics.inputs(flat_obs, flat_action)).mean(-1) + 1e-20).sqrt()
+
+    def _flat(self, obs: Any, action: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        self._require_fitted()
+        shape = self.observation_space.shape
+        obs = torch.as_tensor(obs, dtype=torch.float32, device=self.device)
+        if obs.shape[obs.ndim - len(shape) :] != shape:
+            raise ValueError(f"obs has shape {tuple(obs.shape)}, which does not end in its space's {shape}")
+        flat = (
+            obs.reshape(-1, self.context.obs_dim),
+            self._encoder.actions(action, tuple(obs.shape[: obs.ndim - len(shape)])),
+        )
+        for name, values in zip(("obs", "action"), flat, strict=True):
+            if not values.isfinite().all():
+                raise ValueError(f"{name} of row {int((~values.isfinite()).nonzero()[0, 0])} is NaN or infinite")
+        return flat
+
+    def _require_fitted(self) -> None:
+        if not self.dynamics.fitted:
+            raise RuntimeError("the model has seen no data: call fit() first")
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "modules": module_state(self._modules),
+            "generator": self.context.generator.get_state(),
+            "version": self._version,
+        }
+
+    @in_default_modes
+    def _restore(self, state: dict[str, Any]) -> None:
+        load_module_state(self._modules, state["modules"])
+        self.context.generator.set_state(state["generator"])
+        self._version = state["version"]
+
+
+def make_model(
+    model: str | type[DynamicsModel],
+    observation_space: gym.Space,
+    action_space: gym.Space,
+    *,
+    reward: Outcome | None = None,
+    termination: Outcome | None = None,
+    holdout: float = 0.1,
+    seed: int | None = None,
+    device: str | torch.device = "cpu",
+    options: Mapping[str, Any] | None = None,
+    **loose_options: Any,
+) -> WorldModel:
+    """A model of a task with Box observations.
+
+    :param model: a dynamics model's name or class
+    :param reward: ``reward(obs, action, next_obs)``, from tensors of n rows to n values; if None, it is learned
+    :param termination: the same for the end of an episode
+    :param holdout: the share of transitions kept out of training, to measure error and set uncertainty thresholds
+    :param options: the model's options, for which loose keywords are shorthand
+    """
+    with other_keywords(make_model):
+        recipe = Recipe.of("model", model, options, **loose_options)
+    return WorldModel(
+        recipe,
+        observation_space,
+        action_space,
+        checked("reward", Callable | None, reward),
+        checked("termination", Callable | None, termination),
+        checked("holdout", Share, holdout),
+        checked("seed", Seed | None, seed),
+        usable_device(device),
+    )
+
+
+def check_model_settings(model: str | type[DynamicsModel], keywords: dict[str, Any]) -> None:
+    """Raise for a wrong name or option now, for a caller that learns its spaces later."""
+    arguments = inspect.signature(make_model).bind(model, None, None, **keywords).arguments
+    with other_keywords(make_model):
+        Recipe.of("model", model, arguments.get("options"), **arguments.get("loose_options", {}))
+
+
+def _like(obs: Any, flat: torch.Tensor) -> Any:
+    return flat.reshape(obs.shape) if torch.is_tensor(obs) else flat.numpy(force=True).reshape(np.shape(obs))

@@ -1,0 +1,99 @@
+"""Reading true transitions out of a learning algorithm, from inside a callback."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import VecNormalize
+
+from explore_plugins.data.featurizer import all_finite
+
+from .recorder import Recorder
+from .tap import Tap
+
+
+class LearnerRecorder(Recorder):
+    """Records a learning algorithm's steps from inside a callback.
+
+    Under ``VecNormalize`` it records what goes into that wrapper, whose statistics drift.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._normalizer: VecNormalize | None = None
+        self._left_at: Any = None
+        self._keys: Sequence[str] | None = None
+
+    @staticmethod
+    def observation_space(model: BaseAlgorithm) -> Any:
+        normalizer = model.get_vec_normalize_env()
+        return _raw_space(normalizer) if normalizer else model.observation_space
+
+    def start(self, model: BaseAlgorithm, arguments: dict[str, Any], keys: Sequence[str] | None = None) -> None:
+        """Call when training starts, with the callback's ``locals``, and the parts of a Dict that must be finite."""
+        self._keys = keys
+        self._normalizer = model.get_vec_normalize_env()
+        if self._normalizer:
+            Tap.install(self._normalizer)
+        # If learn() goes on where it stopped, our observation is right even where SB3's is a step behind.
+        if arguments["reset_num_timesteps"] or model._last_obs is not self._left_at:
+            self.reset(self._normalizer.get_original_obs() if self._normalizer else model._last_obs)
+
+    def stop(self, model: BaseAlgorithm) -> None:
+        """Call when training ends."""
+        self._left_at = model._last_obs
+        if self._normalizer:
+            Tap.remove(self._normalizer)
+
+    def record(self, step: dict[str, Any]) -> bool:
+        """Record the step in a callback's ``locals``, and return whether it is finite as far as a learner reads it."""
+        if self._normalizer:
+            successors = self.add(*self._normalizer.venv.last_step)  # type: ignore[attr-defined]
+        else:
+            action = step.get("clipped_actions", step["actions"])
+            successors = self.add(action, step["new_obs"], step["rewards"], step["dones"], step["infos"])
+        # An on-policy learner reads no reward until the whole rollout has been checked.
+        if "replay_buffer" in step and not all_finite(self._rows[-1][2]):
+            return False
+        if isinstance(successors, dict):
+            return all(all_finite(successors[key]) for key in self._keys or successors)
+        return all_finite(successors)
+
+
+def _raw_space(normalizer: VecNormalize) -> Any:
+    """``VecNormalize`` rewrites a Dict's images as floats, in the inner env's own space, whose pixels stay bytes."""
+    space = normalizer.venv.observation_space
+    if not (normalizer.norm_obs and isinstance(space, spaces.Dict)):
+        return space
+    images = {
+        key: spaces.Box(0, 255, part.shape, np.uint8)
+        for key, part in space.items()
+        if isinstance(part, spaces.Box) and len(part.shape) == 3 and _was_rewritten(normalizer, key, part)
+    }
+    return spaces.Dict([(key, images.get(key, part)) for key, part in space.items()])
+
+
+def _was_rewritten(normalizer: Any, key: str, part: spaces.Box) -> bool:
+    if hasattr(normalizer, "old_obs"):
+        return normalizer.old_obs[key].dtype == np.uint8 != part.dtype
+    return part == spaces.Box(-normalizer.clip_obs, normalizer.clip_obs, part.shape)  # no reset has told yet
+
+
+class RecordingCallback(BaseCallback):
+    """A callback with a recorder. A copy keeps the attributes named in ``_SETTINGS``, and is attached to no model."""
+
+    _SETTINGS: tuple[str, ...]
+
+    def _detach(self) -> None:
+        self._recorder = LearnerRecorder()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: vars(self)[key] for key in self._SETTINGS}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        BaseCallback.__init__(self)
+        vars(self).update(state)
+        self._detach()

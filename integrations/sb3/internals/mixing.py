@@ -1,0 +1,77 @@
+"""Imagined transitions, mixed into what an off-policy algorithm samples."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.type_aliases import ReplayBufferSamples
+from stable_baselines3.common.vec_env import VecNormalize
+
+from explore_plugins.transitions import Transitions
+
+from .replay import ShapedRewards
+
+NO_BONUS_CALLBACK = (
+    "BonusCallback cannot reach imagined transitions: use a bonus wrapper, whose reward the model learns, "
+    "or rollout_options={'uncertainty_weight': ...}"
+)
+
+
+def as_replay_buffer(model: OffPolicyAlgorithm, transitions: Transitions) -> ReplayBuffer:
+    """A buffer that holds just these (n, 1) transitions, in the form that the algorithm stores its own."""
+    real = model.replay_buffer
+    layout = len(transitions.reward), model.observation_space, model.action_space, model.device
+    if isinstance(real, NStepReplayBuffer):
+        buffer: ReplayBuffer = NStepReplayBuffer(*layout, n_steps=real.n_steps, gamma=real.gamma)
+    else:
+        buffer = ReplayBuffer(*layout)
+    action = transitions.action
+    if isinstance(model.action_space, spaces.Box):
+        action = model.policy.scale_action(action)
+    buffer.observations[:], buffer.next_observations[:] = transitions.obs, transitions.next_obs
+    buffer.actions[:] = np.reshape(action, buffer.actions.shape)
+    buffer.rewards[:], buffer.timeouts[:], buffer.full = transitions.reward, transitions.truncated, True
+    buffer.dones[:] = transitions.terminated | transitions.truncated
+    return buffer
+
+
+class MixedBuffer:
+    """Stands at ``model.replay_buffer`` while the algorithm trains. In all but ``sample`` it is the real buffer.
+
+    So imagined transitions take no real one's place, and a pickle never holds them, even after Ctrl-C.
+    """
+
+    def __init__(self, model: OffPolicyAlgorithm, imagined: ReplayBuffer, ratio: float) -> None:
+        vars(self).update(_model=model, _real=model.replay_buffer, _imagined=imagined, _ratio=ratio, was_sampled=False)
+        model.replay_buffer = self  # type: ignore[assignment]
+
+    @classmethod
+    def remove(cls, model: OffPolicyAlgorithm) -> None:
+        while isinstance(model.replay_buffer, cls):
+            model.replay_buffer = model.replay_buffer._real
+
+    def sample(self, batch_size: int, env: VecNormalize | None = None) -> ReplayBufferSamples:
+        if isinstance(self._real.rewards, ShapedRewards):
+            raise ValueError(NO_BONUS_CALLBACK)
+        vars(self)["was_sampled"] = True
+        count = round(self._ratio * batch_size)
+        real, imagined = self._real.sample(batch_size - count, env), self._imagined.sample(count, env)
+        fields: Any = (None if a is None else torch.cat([a, b]) for a, b in zip(real, imagined, strict=True))
+        return ReplayBufferSamples(*fields)
+
+    def add(self, *args: Any, **keywords: Any) -> None:
+        # Training was interrupted, and collecting has begun without us.
+        self.remove(self._model)
+        self._real.add(*args, **keywords)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._real, name, value)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return object.__new__, (type(self._real),), vars(self._real)

@@ -1,0 +1,61 @@
+"""Reading true transitions out of a ``VecEnv``'s steps."""
+
+from typing import Any
+
+import numpy as np
+
+from explore_plugins.adapter.final_obs import Successors
+from explore_plugins.data.trees import copied, join_arrays
+from explore_plugins.transitions import Transitions
+
+Infos = list[dict[str, Any]]
+
+
+class Recorder:
+    """Collects a ``VecEnv``'s steps as ``Transitions``, copying what SB3 will later overwrite."""
+
+    def __init__(self) -> None:
+        self.obs: Any = None
+        self._successors = Successors()
+        self._resets: list[int] = []  # steps that follow a reset()
+        self._rows: list[tuple[Any, ...]] = []
+        self._time_limits: list[tuple[int, int]] = []  # (step, env)
+
+    def reset(self, obs: Any) -> None:
+        self.obs = copied(obs)
+        self._resets.append(len(self))
+
+    def clear(self) -> None:
+        self._resets = [0] if len(self) in self._resets else []
+        self._rows, self._time_limits = [], []
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def add(self, action: Any, new_obs: Any, rewards: np.ndarray, dones: np.ndarray, infos: Infos) -> Any:
+        """Record a step, and return its successors."""
+        previous = self.obs
+        successors = self.obs = copied(new_obs)
+        if np.count_nonzero(dones):
+            ended = np.flatnonzero(dones).tolist()
+            if any(infos[env].get("terminal_observation") is None for env in ended):
+                raise ValueError("the VecEnv ended an episode without setting info['terminal_observation']")
+            successors = self._successors(previous, new_obs, {env: infos[env]["terminal_observation"] for env in ended})
+            self._time_limits += [(len(self), env) for env in ended if infos[env].get("TimeLimit.truncated")]
+        self._rows.append((previous, copied(action), rewards.copy(), successors, dones.copy()))
+        return successors
+
+    def take(self) -> Transitions:
+        """The steps recorded since the last call."""
+        obs, action, reward, next_obs, done = join_arrays(np.array, self._rows)
+        truncated, episode_start = np.zeros((2, *done.shape), bool)
+        for entry in self._time_limits:
+            truncated[entry] = True
+        episode_start[[step for step in self._resets if step < len(self)]] = True
+        self.clear()
+        return Transitions(obs, action, reward, next_obs, (done != 0) & ~truncated, truncated, None, episode_start)
+
+    def latest(self) -> Transitions:
+        """The last step's values, without its endings. It stays recorded."""
+        obs, action, reward, next_obs, _ = join_arrays(np.array, self._rows[-1:])
+        return Transitions(obs, action, reward, next_obs, None, None)

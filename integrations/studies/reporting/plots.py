@@ -1,0 +1,145 @@
+"""Pictures of runs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from ..results import Result
+from ..settings import RunSettings
+from ..training.episodes import Episode, Log
+from .summary import interval, iqm, map_edges
+
+Runs = dict[str, list[Result]]  # by an arm's label
+_BINS = 40
+TRACES = {
+    "bonus": "the bonus's standard deviation",
+    "bonus_share": "the bonus's share of the signal",
+    "weight": "the weight in force",
+    "cells_seen": "cells seen",
+}
+
+
+def plot_learning_curve(settings: RunSettings, episodes: Sequence[Episode], path: Path) -> None:
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    axes = figure.subplots()
+    title = f"{settings.env}: {settings.algo} with {settings.strategy}, seed {settings.seed}"
+    axes.set_title(title, parse_math=False)
+    axes.set(xlabel="environment steps", ylabel="the task's return")
+    if episodes:
+        steps, returns = np.array([(episode.step, episode.reward) for episode in episodes]).T
+        window = max(1, len(returns) // 20)
+        axes.plot(steps, returns, ".", alpha=0.3, markersize=3, label="episode")
+        smooth = np.convolve(returns, np.full(window, 1 / window), "valid")
+        axes.plot(steps[window - 1 :], smooth, color="C0", label=f"mean of the last {window}")
+        axes.legend()
+    else:
+        axes.text(0.5, 0.5, "no episode ended", ha="center", transform=axes.transAxes)
+    figure.savefig(path, dpi=120)
+
+
+def plot_diagnostics(log: Log, path: Path) -> None:
+    """One run's traces, and its map."""
+    figure = Figure(figsize=(9, 6), layout="constrained")
+    *panels, map_axes = figure.subplots(2, 2).flat
+    for axes, name in zip(panels, ("bonus_share", "weight", "cells_seen"), strict=True):
+        axes.set(xlabel="environment steps", ylabel=TRACES[name])
+        axes.plot(*np.reshape(_trace(log, name), (-1, 2)).T)
+    map_axes.set_title("where the agent went", fontsize=10)
+    if log.places:
+        points = np.array(log.places)
+        map_axes.hist2d(*points.T, bins=map_edges(points), norm=LogNorm())
+    figure.savefig(path, dpi=120)
+
+
+def learning_curves(runs: Runs) -> Figure | None:
+    figure, axes = _over_time("the task's return")
+    _draw_returns(axes, runs, list(runs))
+    return _with_legend(figure, [axes])
+
+
+def suite_curves(tasks: dict[str, Runs]) -> Figure | None:
+    """A panel of learning curves for each task."""
+    labels = list(dict.fromkeys(label for runs in tasks.values() for label in runs))
+    rows = max(1, -(-len(tasks) // 3))
+    figure = Figure(figsize=(11, 0.3 + 2.2 * rows), layout="constrained")
+    for index, (name, runs) in enumerate(tasks.items()):
+        axes = figure.add_subplot(rows, 3, index + 1)
+        axes.set_title(name, parse_math=False, fontsize=10)
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        _draw_returns(axes, runs, labels)
+    return _with_legend(figure, figure.axes)
+
+
+def trace_curves(runs: Runs, name: str) -> Figure | None:
+    """One of ``TRACES``, with a line for each seed."""
+    figure, axes = _over_time(TRACES[name])
+    for index, (label, results) in enumerate(runs.items()):
+        for trace in filter(None, (_trace(result.log, name) for result in results)):
+            axes.plot(*np.array(trace).T, linewidth=1, alpha=0.7, label=label, **_style(index))
+    axes.set_ylim(bottom=0)
+    return _with_legend(figure, [axes])
+
+
+def visitation_maps(runs: Runs) -> Figure | None:
+    places = {label: [point for result in results for point in result.log.places] for label, results in runs.items()}
+    if not (points := {label: np.array(each) for label, each in places.items() if each}):
+        return None
+    edges = map_edges(np.concatenate(list(points.values())))
+    shares = {label: np.histogramdd(each, edges)[0].T / len(each) for label, each in points.items()}
+    norm = LogNorm(1 / (2 * max(map(len, points.values()))), max(share.max() for share in shares.values()))
+    columns, rows = min(3, len(points)), -(-len(points) // 3)
+    figure = Figure(figsize=(9, 0.3 + 2.7 * rows), layout="constrained")
+    for index, (label, share) in enumerate(shares.items()):
+        axes = figure.add_subplot(rows, columns, index + 1)
+        mesh = axes.pcolormesh(*edges, share, norm=norm)
+        axes.set_title(label, parse_math=False, fontsize=10)
+    figure.colorbar(mesh, ax=figure.axes, label="share of steps")
+    return figure
+
+
+def _binned_returns(result: Result) -> np.ndarray:
+    """A bin in which no episode ended repeats the one before, and is NaN before the first."""
+    steps, returns = np.array([(episode.step, episode.reward) for episode in result.episodes]).T
+    bins = np.minimum((steps - 1) * _BINS // result.settings.steps, _BINS - 1).astype(int)
+    counts = np.bincount(bins, minlength=_BINS)
+    means = np.bincount(bins, returns, _BINS) / np.where(counts, counts, np.nan)
+    return means[np.maximum.accumulate(np.where(counts, np.arange(_BINS), 0))]
+
+
+def _trace(log: Log, name: str) -> list[list[float]]:
+    return log.bonuses if name == "bonus" else log.diagnostics.get(name, [])
+
+
+def _draw_returns(axes: Axes, runs: Runs, labels: list[str]) -> None:
+    for label, results in runs.items():
+        if curves := [_binned_returns(result) for result in results if result.episodes]:
+            index = labels.index(label)
+            steps = np.linspace(0, results[0].settings.steps, _BINS + 1)[1:]
+            values = np.array(curves).T
+            known = np.isfinite(values).all(1)
+            axes.plot(steps[known], iqm(values[known]), marker=".", markersize=3, label=label, **_style(index))
+            axes.fill_between(steps[known], *interval(values[known], 500), color=f"C{index}", alpha=0.15, linewidth=0)
+
+
+def _over_time(quantity: str) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    return figure, figure.add_subplot(xlabel="environment steps", ylabel=quantity)
+
+
+def _style(index: int) -> dict[str, Any]:
+    return {"color": f"C{index}", "linestyle": ("-", "--", ":")[index // 10 % 3]}
+
+
+def _with_legend(figure: Figure, panels: Sequence[Axes]) -> Figure | None:
+    lines = {str(line.get_label()): line for axes in panels for line in axes.lines}
+    if not lines:
+        return None
+    for text in figure.legend(list(lines.values()), list(lines), loc="outside right upper", frameon=False).get_texts():
+        text.set_parse_math(False)
+    return figure

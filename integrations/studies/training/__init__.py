@@ -1,0 +1,1 @@
+"""One run: its envs, its agent, and its folder."""

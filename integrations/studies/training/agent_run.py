@@ -1,0 +1,203 @@
+"""Building and training one run from its settings."""
+
+import copy
+import time
+from collections.abc import Sequence
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.save_util import save_to_pkl
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_wrapper
+
+from explore_plugins.explorer import Explorer
+from explore_plugins.plugins.registry import locate
+from explore_plugins.plugins.seeding import hashed_seeds
+from explore_plugins.storage.files import replacing
+from explore_plugins.world_model import WorldModel
+
+from ...sb3 import BonusCallback, RolloutCallback, VecExplorationBonus, thompson
+from ..settings import ALGORITHMS, BASELINE, OFF_POLICY, SEARCH, WRAPPED, RunSettings
+from . import definition
+from .checkpoints import trimmed, untrim
+from .definition import Definition
+from .envs import env_spec, fits_convolutions, make_envs
+from .episodes import Log
+from .search_run import SearchRun
+
+STRATEGY_KINDS = ("bonus", "posterior", "model")
+TRACED = ("bonus_share", "weight", "cells_seen")  # of an explorer's metrics
+
+
+class AgentRun:
+    """The envs, the stock algorithm and the strategy that some settings describe, ready to learn."""
+
+    def __init__(self, settings: RunSettings) -> None:
+        self.settings = settings
+        self.cpu_seconds = 0.0
+        self.strategy: BonusCallback | RolloutCallback | None = None
+        agent = copy.deepcopy(settings.agent)  # SB3 edits nested dicts
+        if isinstance(agent.get("train_freq"), list):  # as JSON gives it back
+            agent["train_freq"] = tuple(agent["train_freq"])
+        kind, name = _strategy(settings)
+        wrap = None
+        if kind == "posterior":
+            agent = _with_thompson(settings, name, agent)
+        elif kind == "model":
+            self.strategy = RolloutCallback(name, **settings.options)
+        elif kind == "bonus":
+            self.strategy = BonusCallback(name, **_bonus_keywords(settings))
+        elif kind == "wrapper":
+            wrap = partial(VecExplorationBonus, bonus=name, **_bonus_keywords(settings))
+        self.log = Log()
+        self.envs = make_envs(settings, self.log, wrap)
+        self.wrapper: Any = unwrap_vec_wrapper(self.envs, VecExplorationBonus)
+        self.model = _make_model(settings, agent, self.envs)
+        if self.strategy:
+            self.strategy.init_callback(self.model)  # so that a pairing that cannot work fails now
+
+    @property
+    def explorer(self) -> Explorer | None:
+        adapter = self.strategy if isinstance(self.strategy, BonusCallback) else self.wrapper
+        return adapter.explorer if adapter else None
+
+    def learn(self, watchers: Sequence[BaseCallback] = ()) -> None:
+        callbacks: list[BaseCallback] = [self.strategy, *watchers] if self.strategy else list(watchers)
+        if self.explorer:
+            callbacks.append(_BonusTrace(self.log, self.explorer, self.settings.steps))
+        start = time.process_time()
+        try:
+            self.model.learn(self.settings.steps - self.model.num_timesteps, callbacks, reset_num_timesteps=False)
+        finally:
+            self.cpu_seconds += time.process_time() - start
+            self.close()
+
+    def definitions(self) -> tuple[Definition, Definition, Definition]:
+        """Of the env, the algorithm and the strategy."""
+        strategy = self.model.policy_kwargs.get("posterior_options", {})
+        if self.explorer:
+            strategy = self.explorer._definition()
+        elif isinstance(self.strategy, RolloutCallback):
+            parts = {"model": self.strategy.world_model._recipe.options, "rollout": self.strategy._recipe.options}
+            strategy = definition.defaults(RolloutCallback) | parts
+        algorithm = definition.defaults(type(self.model))
+        return (
+            definition.of_env(env_spec(self.envs.get_attr("unwrapped", 0)[0], self.settings)),
+            definition.of_keywords(algorithm),
+            definition.of_keywords(strategy),
+        )
+
+    def close(self) -> None:
+        self.envs.close()
+
+    def save(self, folder: Path) -> None:
+        with replacing(folder / "model.zip") as path:
+            self.model.save(path)
+        if normalizer := self.model.get_vec_normalize_env():
+            with replacing(folder / "vecnormalize.pkl") as path:
+                normalizer.save(str(path))
+        if self.explorer:
+            self.explorer.save(folder / "explorer.pt")
+        elif isinstance(self.strategy, RolloutCallback):
+            self.strategy.world_model.save(folder / "dynamics.pt")
+
+    def save_to_resume(self, folder: Path) -> None:
+        self.save(folder)
+        if isinstance(self.model, OffPolicyAlgorithm):
+            save_to_pkl(folder / "replay.pkl", trimmed(self.model.replay_buffer))
+
+    def resume(self, folder: Path) -> None:
+        """Go on with new episodes, since not every env can be stored. The log is the caller's to restore."""
+        if isinstance(self.envs, VecNormalize):
+            self.envs = VecNormalize.load(str(folder / "vecnormalize.pkl"), self.envs.venv)
+        self.model = type(self.model).load(folder / "model.zip", self.envs, self.model.device)
+        self.model.set_random_seed(hashed_seeds(self.settings.seed + (self.model.num_timesteps << 32))[0])
+        if isinstance(self.model, OffPolicyAlgorithm):
+            self.model.load_replay_buffer(folder / "replay.pkl")
+            untrim(self.model.replay_buffer)
+        if isinstance(self.strategy, BonusCallback):
+            self.strategy._bonus = Explorer.load(folder / "explorer.pt", device=self.model.device)
+        elif self.wrapper:
+            self.wrapper.explorer = Explorer.load(folder / "explorer.pt")
+        elif self.strategy:
+            self.strategy._world = WorldModel.load(folder / "dynamics.pt", device=self.model.device)
+
+
+class _BonusTrace(BaseCallback):
+    """Copies the explorer's diagnostics into the log, about a hundred times in a run."""
+
+    def __init__(self, log: Log, explorer: Explorer, budget: int) -> None:
+        super().__init__()
+        self.log = log
+        self.explorer = explorer
+        self.spacing = budget / 100
+        log.bonus = explorer.description
+
+    def _on_rollout_end(self) -> None:
+        log, metrics, step = self.log, self.explorer.metrics, self.num_timesteps
+        log.advice = self.explorer.advice
+        if metrics and (not log.bonuses or step >= log.bonuses[-1][0] + self.spacing):
+            log.bonuses.append([step, metrics["bonus_std"]])
+            for name in TRACED:
+                if name in metrics:  # which one that version 1 stored lacks until its next update
+                    log.diagnostics.setdefault(name, []).append([step, float(f"{metrics[name]:.4g}")])
+
+    def _on_step(self) -> bool:
+        return True
+
+
+Run = AgentRun | SearchRun
+
+
+def make_run(settings: RunSettings) -> Run:
+    return SearchRun(settings) if settings.algo == SEARCH else AgentRun(settings)
+
+
+def _strategy(settings: RunSettings) -> tuple[str | None, str]:
+    """The strategy's kind, which is "wrapper" for a bonus attached as one, and its name."""
+    if settings.strategy == BASELINE:
+        return None, BASELINE
+    if settings.algo == "ars":
+        raise ValueError("ARS learns from whole returns, which no strategy can reach: use --strategy none")
+    if settings.strategy.startswith(WRAPPED):
+        return "wrapper", locate(settings.strategy.removeprefix(WRAPPED), ["bonus"])[1]
+    kind, name = locate(settings.strategy, STRATEGY_KINDS)
+    if kind == "model" and settings.algo not in OFF_POLICY:
+        raise ValueError(f"the strategy {name!r} needs an off-policy algorithm, such as sac, or --algo {SEARCH}")
+    return kind, name
+
+
+def _bonus_keywords(settings: RunSettings) -> dict[str, Any]:
+    stored = {} if settings.default_weight == RunSettings.default_weight else {"weight": settings.default_weight}
+    return stored | settings.options
+
+
+def _with_thompson(settings: RunSettings, name: str, agent: dict[str, Any]) -> dict[str, Any]:
+    if settings.algo != "dqn":
+        raise ValueError(f"the strategy {name!r} serves DQN only: use --algo dqn")
+    taken = {key: agent.pop(key) for key in ("policy_kwargs", "n_steps") if key in agent}
+    if twice := taken.keys() & settings.options.keys():
+        raise ValueError(f"{min(twice)} was given to both the agent and the strategy: drop one")
+    keywords = thompson(name, **taken, **settings.options)
+    if clash := agent.keys() & keywords.keys():
+        raise ValueError(f"the strategy {name!r} sets the agent's {min(clash)} itself")
+    return agent | keywords
+
+
+def _algorithm(settings: RunSettings) -> Any:
+    package, name = ALGORITHMS[settings.algo]
+    return getattr(import_module(package), name)
+
+
+def _make_model(settings: RunSettings, agent: dict[str, Any], envs: VecEnv) -> BaseAlgorithm:
+    algorithm = _algorithm(settings)
+    settings.require_agent_options(algorithm)
+    space = envs.observation_space
+    family = "MultiInput" if isinstance(space, spaces.Dict) else "Cnn" if fits_convolutions(space) else "Mlp"
+    policy = family + ("LstmPolicy" if settings.algo == "recurrent-ppo" else "Policy")
+    return algorithm(env=envs, seed=settings.seed, **{"policy": policy, **agent})

@@ -1,0 +1,95 @@
+"""A run's envs, made fit for SB3."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import gymnasium as gym
+from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize, VecTransposeImage
+
+from ...sb3.thompson_policy import MIN_CONV_SIDE
+from ..settings import OFF_POLICY, RunSettings
+from .definition import defaults_of_env, require_booleans
+from .episodes import Log, Logged
+
+
+def make_envs(settings: RunSettings, log: Log, wrapper: Callable[[VecEnv], VecEnv] | None = None) -> VecEnv:
+    """``wrapper`` goes outside the log, and inside the normalisation."""
+    plain = DummyVecEnv([lambda: _fit_for_sb3(settings)] * settings.n_envs)
+    envs = Logged(plain, log, settings.steps, settings.map_features)
+    return _normalized(wrapper(envs) if wrapper else envs, settings)
+
+
+def env_spec(env: gym.Env, settings: RunSettings) -> EnvSpec:
+    """As the env is registered now, with the run's options."""
+    registered = _registered(env)
+    return replace(registered, kwargs=registered.kwargs | settings.env_options)
+
+
+def make_env(settings: RunSettings) -> gym.Env:
+    env = gym.make(settings.env, **settings.env_options)
+    registered = _registered(env)
+    require_booleans(settings.env, settings.env_options, defaults_of_env(registered) | registered.kwargs)
+    return env
+
+
+def _registered(env: Any) -> EnvSpec:
+    return gym.spec(env.unwrapped.spec.id)
+
+
+def _fit_for_sb3(settings: RunSettings) -> gym.Env:
+    env = make_env(settings)
+    if isinstance(env.observation_space, spaces.Tuple):  # which no SB3 policy takes
+        env = gym.wrappers.FlattenObservation(env)
+    if isinstance(space := env.observation_space, spaces.Dict):
+        if texts := [
+            key for key in space if space[key].shape is None and not isinstance(space[key], spaces.Dict | spaces.Tuple)
+        ]:
+            warnings.warn(f"SB3 cannot observe {', '.join(texts)}, so the run leaves that out", stacklevel=2)
+            env = gym.wrappers.FilterObservation(env, [key for key in space if key not in texts])
+        return Monitor(_small_images_as_numbers(env))
+    return Monitor(env)
+
+
+def _small_images_as_numbers(env: Any) -> gym.Env:
+    """SB3 would hand a Dict's tiny image, such as MiniGrid's view, to convolutions that do not fit it."""
+    small = {
+        key: part for key, part in env.observation_space.items() if is_image_space(part) and not fits_convolutions(part)
+    }
+    if not small:
+        return env
+    space = spaces.Dict(
+        {**env.observation_space, **{key: spaces.Box(0, 255, part.shape) for key, part in small.items()}}
+    )
+    return gym.wrappers.TransformObservation(
+        env, lambda obs: obs | {key: obs[key].astype("float32") for key in small}, space
+    )
+
+
+def fits_convolutions(space: Any) -> bool:
+    return is_image_space(space) and sorted(space.shape)[1] >= MIN_CONV_SIDE
+
+
+def _normalized(envs: VecEnv, settings: RunSettings) -> VecEnv:
+    def is_vector(space: gym.Space) -> bool:
+        if not isinstance(space, spaces.Box) or is_image_space(space):
+            return False
+        return not (space.low.min() >= 0 and space.high.max() <= 1)  # such as one-hot features, which are best left
+
+    space = envs.observation_space
+    keys = [key for key in space if is_vector(space[key])] if isinstance(space, spaces.Dict) else None
+    norm_obs = settings.normalize and bool(keys or is_vector(space))
+    if not (norm_obs or settings.normalize_reward):
+        return envs
+    parts: Any = space.values() if isinstance(space, spaces.Dict) else [space]
+    if settings.algo in OFF_POLICY and any(
+        is_image_space(part) and not is_image_space_channels_first(part) for part in parts
+    ):
+        envs = VecTransposeImage(envs)  # SB3 would put it outside, where a replay buffer gets untransposed images
+    gamma = settings.agent.get("gamma", 0.99)
+    return VecNormalize(envs, norm_obs=norm_obs, norm_reward=settings.normalize_reward, gamma=gamma, norm_obs_keys=keys)

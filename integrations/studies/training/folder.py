@@ -1,0 +1,101 @@
+"""The run folder: what ``explore-plugins train`` leaves behind."""
+
+import csv
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from explore_plugins.storage.files import replacing
+
+from ..reporting.plots import plot_diagnostics, plot_learning_curve
+from ..results import versions
+from ..settings import VERSION_1, RunSettings
+from ..study import LOCK, read_json, write_json
+from .agent_run import Run
+from .checkpoints import packed, resume
+from .episodes import Episode
+
+FORMAT_VERSION = 2
+CHECKPOINT = "checkpoint.zip"
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    settings: RunSettings
+    versions: dict[str, str]
+    finished: bool
+    episodes: list[Episode]
+
+
+def require_usable(folder: Path, settings: RunSettings) -> None:
+    """A folder must be new or empty, or hold this very run, unfinished."""
+    if not folder.exists() or (folder.is_dir() and all(path.name == LOCK for path in folder.iterdir())):
+        return
+    taken = f"{folder} already exists, and a run is never overwritten: choose another --out"
+    if not (folder / "run.json").is_file():
+        raise FileExistsError(taken)
+    manifest = _read_manifest(folder)
+    if manifest["finished"]:
+        raise FileExistsError(taken)
+    if manifest["steps_done"] and not (folder / CHECKPOINT).exists():
+        raise FileExistsError(f"{taken}. It is unfinished, but has no {CHECKPOINT} to go on from")
+    for name, value in manifest["settings"].items():
+        if (wanted := getattr(settings, name)) != value:
+            raise FileExistsError(f"{taken}. To go on with it, keep {name} = {value!r}, not {wanted!r}")
+
+
+def start(folder: Path, run: Run) -> None:
+    """Begin a run in a folder whose lock is held, or take up the one that was stopped there."""
+    require_usable(folder, run.settings)
+    if (checkpoint := folder / CHECKPOINT).exists():
+        resume(run, checkpoint.read_bytes(), checkpoint)
+    else:
+        _write_manifest(folder, run, finished=False)
+
+
+def finish(folder: Path, run: Run, finished: bool) -> None:
+    """Store all that the run has reached. The checkpoint goes first, since whatever stopped the run may not wait."""
+    if not finished:
+        with replacing(folder / CHECKPOINT) as path:
+            path.write_bytes(packed(run, run.cpu_seconds))
+    with replacing(folder / "episodes.csv") as path, path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([Episode._fields, *run.log.episodes])
+    run.save(folder)
+    with replacing(folder / "curve.png") as path:
+        plot_learning_curve(run.settings, run.log.episodes, path)
+    if run.log.bonus:
+        with replacing(folder / "diagnostics.png") as path:
+            plot_diagnostics(run.log, path)
+    _write_manifest(folder, run, finished)
+    if finished:
+        (folder / CHECKPOINT).unlink(missing_ok=True)
+
+
+def read(folder: Path) -> StoredRun:
+    manifest = _read_manifest(folder)
+    with (folder / "episodes.csv").open(newline="", encoding="utf-8") as file:
+        episodes = [
+            Episode(int(row["step"]), float(row["reward"]), int(row["length"]), row["terminated"] == "True")
+            for row in csv.DictReader(file)
+        ]
+    settings = RunSettings(**VERSION_1 | manifest["settings"])
+    return StoredRun(settings, manifest["versions"], manifest["finished"], episodes)
+
+
+def _read_manifest(folder: Path) -> dict[str, Any]:
+    return read_json(folder / "run.json", "run", FORMAT_VERSION)
+
+
+def _write_manifest(folder: Path, run: Run, finished: bool) -> None:
+    manifest = {
+        "settings": asdict(run.settings),
+        "versions": versions(),
+        "finished": finished,
+        "steps_done": run.log.steps,
+        "cpu_seconds": round(run.cpu_seconds, 2),
+        "first_reward": run.log.first_reward,
+        "bonus": run.log.bonus,
+        "advice": run.log.advice,
+        "diagnostics": run.log.diagnostics,
+    }
+    write_json(folder / "run.json", "run", manifest, indent=2, version=FORMAT_VERSION)

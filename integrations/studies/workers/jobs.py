@@ -1,0 +1,48 @@
+"""What passes between the command and a worker."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from gymnasium.envs.registration import EnvSpec
+from stable_baselines3.common.callbacks import BaseCallback
+
+from ..settings import RunSettings
+from ..training.agent_run import Run
+
+
+class Probe(BaseCallback):
+    """Watches a run, may stop it by returning False from ``_on_step``, and leaves what it saw in ``findings``."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self.run = run
+        self.findings: dict[str, Any] = {}
+
+    def _on_step(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    settings: RunSettings
+    probe: Callable[[Run], Probe] = Probe
+    checkpoint: Path | None = None  # on the machine that gave the command
+    checkpoint_every: float = 300.0  # seconds
+    spec: EnvSpec | None = None  # for an env that only the caller's process has registered
+
+
+@dataclass(frozen=True)
+class Failure:
+    traceback: str
+
+
+class Link(Protocol):
+    """A worker's way to the command."""
+
+    def report(self, steps: int) -> None: ...
+
+    def load_checkpoint(self) -> bytes | None: ...
+
+    def save_checkpoint(self, content: bytes) -> None: ...

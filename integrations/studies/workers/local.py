@@ -1,0 +1,105 @@
+"""Jobs on this machine's cores."""
+
+import ctypes
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import Any
+
+import loky
+import psutil
+from tqdm import tqdm
+
+from explore_plugins.storage.files import replacing
+
+from ..results import Result
+from .jobs import Failure, Job
+from .worker import work
+
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+_PR_SET_PDEATHSIG = 1
+_reports: Any = None  # a worker's queue to the command
+
+
+class _Slot:
+    """One worker in a pool of its own, so that a crash takes down no other run."""
+
+    def __init__(self) -> None:
+        self.reports, self.steps = loky.backend.get_context().SimpleQueue(), 0
+        self.pool = loky.ProcessPoolExecutor(
+            1, initializer=_start, initargs=(self.reports, os.getpid()), env=_ONE_THREAD
+        )
+
+    def latest_steps(self) -> int:
+        while not self.reports.empty():
+            self.steps = self.reports.get()
+        return self.steps
+
+    def stop(self) -> None:
+        self.pool.shutdown(kill_workers=True)
+
+
+class _Link:
+    def __init__(self, job: Job) -> None:
+        self.path: Any = job.checkpoint
+
+    def report(self, steps: int) -> None:
+        _reports.put(steps)
+
+    def load_checkpoint(self) -> bytes | None:
+        return self.path.read_bytes() if self.path.exists() else None
+
+    def save_checkpoint(self, content: bytes) -> None:
+        with replacing(self.path) as scratch:
+            scratch.write_bytes(content)
+
+
+def run_locally(
+    jobs: Sequence[Job], workers: int | None, show: Callable[[int], None]
+) -> Generator[tuple[Job, Result | Failure], None, None]:
+    """Each outcome as it comes. ``show`` is told the steps of the runs under way."""
+    waiting, running = list(reversed(jobs)), dict[Future, tuple[Job, _Slot]]()
+    slots = [_Slot() for _ in range(min(workers or loky.cpu_count(), len(jobs)))]
+    try:
+        while waiting or running:
+            for slot in set(slots) - {slot for _, slot in running.values()}:
+                if waiting:
+                    slot.latest_steps()  # of the last job
+                    job, slot.steps = waiting.pop(), 0
+                    running[slot.pool.submit(work, job, _Link(job))] = job, slot
+            for future in wait(running, 0.5, FIRST_COMPLETED).done:
+                job, slot = running.pop(future)
+                if isinstance(future.exception(), loky.BrokenProcessPool):
+                    slot.stop()
+                    slots[slots.index(slot)] = _Slot()
+                    yield job, Failure(f"the worker died: {future.exception()}")
+                else:
+                    yield job, future.result()
+            show(sum(slot.latest_steps() for _, slot in running.values()))
+    finally:
+        for slot in slots:
+            slot.stop()
+
+
+def _start(reports: Any, parent: int) -> None:
+    global _reports
+    _reports = reports
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command stops us
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker would leak
+    if sys.platform == "linux":  # the kernel can end a worker whose env hangs while it holds the GIL
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
+
+
+def _die_with(parent: int) -> None:
+    """Even if it is killed, and can tell us nothing."""
+    try:
+        command = psutil.Process(parent)
+        while command.is_running() and command.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.2)
+    finally:
+        os._exit(1)
