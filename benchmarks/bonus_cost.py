@@ -58,14 +58,14 @@ def scoring() -> None:
     """µs a transition, batched | µs by a per-transition autograd loop | ratio"""
     explorer, stream = Explorer("vime", VECTOR, CONTROL, seed=0), random_stream(steps=128, envs=16)
     explorer.observe(stream)
-    bonus = explorer._bonus
+    bonus = explorer.engine.bonus
     model, network = bonus.model, bonus.model.network
 
     def loop() -> list[float]:
         gains = []
         sigma = network.sigma.detach()
         inverse_h = sigma**2, sigma**2 / (2 * network.rho.detach().sigmoid() ** 2)
-        for x, y in zip(*model.examples(explorer._encoder(stream)), strict=True):
+        for x, y in zip(*model.examples(explorer.engine.featurizer(stream)), strict=True):
             output = network(x[None], bonus.noise[0], network.sigma**2)
             loss = gaussian_nll(y, *model.likelihood(output)).sum()
             gradients = torch.autograd.grad(loss, (network.mu, network.rho))

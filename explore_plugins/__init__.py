@@ -8,8 +8,13 @@ from . import envs as _envs  # noqa: F401 (registers the Explore/ tasks)
 
 if TYPE_CHECKING:
     from .bonuses.base import Bonus as Bonus
+    from .bonuses.combined import CombinedBonus as CombinedBonus
+    from .bonuses.episodic import EpisodicBonus as EpisodicBonus
+    from .controllers.base import Controller as Controller
+    from .costs.base import Cost as Cost
     from .costs.saturating import SaturatingCost as SaturatingCost
     from .data.batch import Batch as Batch
+    from .encoders.base import Encoder as Encoder
     from .explorer import Explorer as Explorer
     from .models.base import DynamicsModel as DynamicsModel
     from .normalizers.base import Normalizer as Normalizer
@@ -35,8 +40,13 @@ if not Path(__file__).with_name("wrappers").is_dir():
 _HOMES = {
     "Batch": "data.batch",
     "Bonus": "bonuses.base",
+    "CombinedBonus": "bonuses.combined",
     "Context": "plugins.context",
+    "Controller": "controllers.base",
+    "Cost": "costs.base",
     "DynamicsModel": "models.base",
+    "Encoder": "encoders.base",
+    "EpisodicBonus": "bonuses.episodic",
     "Explorer": "explorer",
     "LinearWeight": "schedules",
     "Normalizer": "normalizers.base",

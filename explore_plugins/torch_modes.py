@@ -27,7 +27,8 @@ def in_default_modes(function: Callable[Arguments, Result]) -> Callable[Argument
 
 @contextmanager
 def _default_modes() -> Iterator[None]:
-    dtype, gradients = torch.get_default_dtype(), torch.is_grad_enabled()
+    dtype = torch.get_default_dtype()
+    gradients = torch.is_grad_enabled()
     torch.set_default_dtype(torch.float32)
     try:
         with (

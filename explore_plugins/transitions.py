@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from .data.trees import join_arrays, map_arrays
+from .data.trees import concatenate, join_arrays, map_arrays
 
 
 @dataclass
 class Transitions:
-    """Arrays with leading axes ``(steps, envs)``. A Dict or Tuple space gives a dict or tuple of them.
+    """Arrays or tensors with leading axes ``(steps, envs)``. A Dict or Tuple space gives a dict or tuple of them.
 
     ``next_obs`` is the true successor, never a reset. ``valid`` marks the real entries: the others, such
     as an autoreset's dummy step, earn 0 and teach nothing. ``episode_start`` marks the entries whose
@@ -34,4 +32,4 @@ class Transitions:
     @staticmethod
     def concatenate(parts: Sequence["Transitions"]) -> "Transitions":
         """Join along the steps axis."""
-        return Transitions(**join_arrays(np.concatenate, [vars(part) for part in parts]))
+        return Transitions(**join_arrays(concatenate, [vars(part) for part in parts]))

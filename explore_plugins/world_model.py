@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from .data.batch import Batch
-from .data.featurizer import Encoder
+from .data.featurizer import Featurizer
 from .data.trees import map_arrays
 from .models.base import DynamicsModel, TrainSteps
 from .models.outcomes import Outcomes
@@ -24,6 +24,7 @@ from .storage import checkpoint
 from .storage.files import PathLike
 from .storage.modules import load_module_state, module_state
 from .storage.spaces import space_from_plain, space_to_plain
+from .storage.undo import all_or_nothing
 from .torch_modes import in_default_modes
 from .transitions import Transitions
 
@@ -58,17 +59,22 @@ class WorldModel:
     ) -> None:
         if not isinstance(observation_space, gym.spaces.Box) or is_image(observation_space):
             raise TypeError(f"a model needs Box observations that are not images, not {observation_space}")
-        self.observation_space, self.action_space, self.device = observation_space, action_space, device
-        self._version = 0  # rises whenever the model learns
-        self._recipe, self._reward, self._termination, self._holdout = recipe, reward, termination, holdout
+        self.observation_space = observation_space
+        self.action_space = action_space
+        self.device = device
+        self.version = 0  # rises whenever the model learns
+        self.recipe = recipe
+        self._reward = reward
+        self._termination = termination
+        self.holdout = holdout
         with private_randomness(seed) as generator:
-            self._encoder = Encoder(observation_space, action_space, device, generator)
-            self.context = self._encoder.context
+            self.featurizer = Featurizer(observation_space, action_space, device, generator)
+            self.context = self.featurizer.context
             self.dynamics: DynamicsModel = recipe.build(self.context).to(device).eval()
-            self._outcomes = Outcomes(self.context, self.dynamics.pool.capacity)
-        self._held_out = Pool(_HELD_OUT_ROWS, self._outcomes.inputs + 1).to(device)
-        self._modules = torch.nn.ModuleDict(
-            {"dynamics": self.dynamics, "outcomes": self._outcomes, "held_out": self._held_out}
+            self.outcomes = Outcomes(self.context, self.dynamics.pool.capacity)
+        self._held_out = Pool(_HELD_OUT_ROWS, self.outcomes.inputs + 1).to(device)
+        self.networks = torch.nn.ModuleDict(
+            {"dynamics": self.dynamics, "outcomes": self.outcomes, "held_out": self._held_out}
         )
 
     def fit(self, transitions: Transitions, steps: int | None = None) -> dict[str, float]:
@@ -89,13 +95,14 @@ class WorldModel:
             return Prediction(*(_like(obs, part) for part in (self.dynamics.successor(flat_obs, mean), *variances)))
 
     @in_default_modes
-    def log_likelihood(self, transitions: Transitions) -> np.ndarray:
+    def log_likelihood(self, transitions: Transitions) -> Any:
         """The log-density of each ``next_obs``, shaped (steps, envs); 0 where an entry is not valid."""
         self._require_fitted()
-        batch = self._encoder(transitions)
+        batch = self.featurizer(transitions)
         with torch.no_grad():
             values = self.dynamics.log_prob(*self.dynamics.examples(batch)) - self.dynamics.y_scale.log().sum()
-        return np.where(batch.raw.valid, values.numpy(force=True).reshape(batch.raw.valid.shape), 0)
+        values = values.view(batch.shape).where(batch.valid, 0)
+        return values if torch.is_tensor(transitions.obs) else values.numpy(force=True)
 
     @in_default_modes
     def draw(self, n: int) -> torch.Tensor:
@@ -124,7 +131,7 @@ class WorldModel:
         flat_obs, flat_action = self._flat(obs, action)
         results = [flat_obs, flat_obs]
         if not (self._reward and self._termination):
-            results = list(self._outcomes(flat_obs, flat_action, next_obs.reshape(flat_obs.shape)))
+            results = list(self.outcomes(flat_obs, flat_action, next_obs.reshape(flat_obs.shape)))
         for i, (name, function) in enumerate((("reward", self._reward), ("termination", self._termination))):
             if function:
                 results[i] = torch.as_tensor(function(obs, action, next_obs), device=self.device)
@@ -145,25 +152,25 @@ class WorldModel:
         obs, action, _ = self._held_out_parts()
         return self._uncertainty(obs, action) if len(obs) else obs.new_zeros(0)
 
-    def _real_observations(self, n: int) -> torch.Tensor:
+    def real_observations(self, n: int) -> torch.Tensor:
         """n observations, drawn from the training data."""
         self._require_fitted()
         rows = self.dynamics.pool.rows[self.dynamics.random_rows(n)]
         return rows[:, : self.context.obs_dim].reshape(n, *self.observation_space.shape)
 
-    def _reseed(self, seed: int) -> None:
+    def reseed(self, seed: int) -> None:
         """Restart the random numbers behind training and sampling."""
         self.context.generator.manual_seed(hashed_seeds(seed)[0])
 
     def save(self, path: PathLike) -> None:
         """Write the whole state, data included, to one file, atomically."""
         content = {
-            "model": self._recipe.to_plain(),
+            "model": self.recipe.to_plain(),
             "observation_space": space_to_plain(self.observation_space),
             "action_space": space_to_plain(self.action_space),
             "functions": {"reward": bool(self._reward), "termination": bool(self._termination)},
-            "holdout": self._holdout,
-            "state": self._state(),
+            "holdout": self.holdout,
+            "state": self.state_dict(),
         }
         checkpoint.write(path, "model", FORMAT_VERSION, content)
 
@@ -187,49 +194,46 @@ class WorldModel:
         spaces = space_from_plain(saved["observation_space"]), space_from_plain(saved["action_space"])
         world = cls(recipe, *spaces, reward, termination, saved["holdout"], 0, usable_device(device))
         with checkpoint.fitting(path, f"model {recipe.name!r}"):
-            world._restore(saved["state"])
+            world.load_state_dict(saved["state"])
         return world
 
     @in_default_modes
     def _learn(self, transitions: Transitions, steps: int, forget: bool) -> dict[str, float]:
         steps = checked("steps", TrainSteps, steps)
-        batch = self._encoder(transitions)._column()
-        if not len(batch.features) and (forget or not self.dynamics.fitted):
+        batch = self.featurizer(transitions).column()
+        if not len(batch.obs) and (forget or not self.dynamics.fitted):
             raise ValueError("there are no valid transitions to learn from")
-        before = checkpoint.snapshot(self._state())
-        try:
+        with all_or_nothing(self.networks, self.state_dict(), self.load_state_dict):
             if forget:
-                for store in (
-                    self.dynamics.pool,
-                    self.dynamics.units,
-                    self._outcomes.pool,
-                    self._outcomes.units,
-                    self._held_out,
-                ):
-                    store.clear()
-            with torch.enable_grad():
-                raw_metrics = self.dynamics.train().update(self._hold_out(batch), steps) or {}
-            metrics = {name: torch.as_tensor(value, dtype=torch.float64).item() for name, value in raw_metrics.items()}
+                self._forget_data()
+            metrics = self._train_dynamics(self._hold_out(batch), steps)
             if not (self._reward and self._termination):
                 share = steps / max(self.dynamics.fit_steps, 100)  # of a whole fit
-                metrics |= self._outcomes.update(batch, math.ceil(share * _OUTCOME_FIT_STEPS))
-        except BaseException:
-            self._restore(before)
-            raise
+                metrics |= self.outcomes.update(batch, math.ceil(share * _OUTCOME_FIT_STEPS))
+        self.version += 1
+        return metrics | self._held_out_error()
+
+    def _forget_data(self) -> None:
+        for store in (self.dynamics.pool, self.dynamics.units, self.outcomes.pool, self.outcomes.units, self._held_out):
+            store.clear()
+
+    def _train_dynamics(self, batch: Batch, steps: int) -> dict[str, float]:
+        try:
+            with torch.enable_grad():
+                metrics = self.dynamics.train().update(batch, steps) or {}
         finally:
             self.dynamics.eval()
-        self._version += 1
-        return metrics | self._held_out_error()
+        return {name: torch.as_tensor(value, dtype=torch.float64).item() for name, value in metrics.items()}
 
     def _hold_out(self, batch: Batch) -> Batch:
         """Set a random share aside, and return the rest."""
-        luck = torch.rand(len(batch.features), generator=self.context.generator).numpy()
-        held = luck < self._holdout
-        if self._holdout and not self._held_out.added and len(held):
+        luck = torch.rand(len(batch.obs), generator=self.context.generator).numpy()
+        held = luck < self.holdout
+        if self.holdout and not self._held_out.added and len(held):
             held[luck.argmin()] = True  # there should be something to measure by,
         if not self.dynamics.fitted:
             held[luck.argmax()] = False  # and there must be something to train on
-        self._held_out.add(torch.from_numpy(batch.features[held, 0]).to(self.device))
+        self._held_out.add(batch[held].packed()[:, 0])
         return batch[~held]
 
     def _held_out_parts(self) -> tuple[torch.Tensor, ...]:
@@ -257,7 +261,7 @@ class WorldModel:
             raise ValueError(f"obs has shape {tuple(obs.shape)}, which does not end in its space's {shape}")
         flat = (
             obs.reshape(-1, self.context.obs_dim),
-            self._encoder.actions(action, tuple(obs.shape[: obs.ndim - len(shape)])),
+            self.featurizer.actions(action, tuple(obs.shape[: obs.ndim - len(shape)])),
         )
         for name, values in zip(("obs", "action"), flat, strict=True):
             if not values.isfinite().all():
@@ -268,18 +272,18 @@ class WorldModel:
         if not self.dynamics.fitted:
             raise RuntimeError("the model has seen no data: call fit() first")
 
-    def _state(self) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, Any]:
         return {
-            "modules": module_state(self._modules),
+            "modules": module_state(self.networks),
             "generator": self.context.generator.get_state(),
-            "version": self._version,
+            "version": self.version,
         }
 
     @in_default_modes
-    def _restore(self, state: dict[str, Any]) -> None:
-        load_module_state(self._modules, state["modules"])
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        load_module_state(self.networks, state["modules"])
         self.context.generator.set_state(state["generator"])
-        self._version = state["version"]
+        self.version = state["version"]
 
 
 def make_model(

@@ -9,8 +9,6 @@ import typer
 from gymnasium.envs.registration import load_env_creator
 
 from explore_plugins import Context, available
-from explore_plugins.bonuses.assembly import ENCODERS
-from explore_plugins.controllers.base import CONTROLLERS
 from explore_plugins.integrations.sb3.model_loop import Round
 from explore_plugins.integrations.studies import cli
 from explore_plugins.integrations.studies.reporting.reports import Report
@@ -55,9 +53,9 @@ def lines():
         thing = getattr(import_module(module), name)
         yield path + (call(thing) if path in MEMBERS and name not in BUILT_BY_US else "")
         for member in MEMBERS.get(path, "").replace(",", "").split():
-            yield f"    .{member}{call(getattr(thing, member))}"
+            yield f"    .{member}{call(getattr(thing, member, None))}"
     plugins = {f"{kind}:{name}": registry.resolve(kind, name) for kind in registry.KINDS for name in available(kind)}
-    for name, cls in (plugins | ENCODERS | CONTROLLERS).items():
+    for name, cls in plugins.items():
         yield f"{name}({', '.join(options_of(cls))})"
     yield from (f"hook {name}" for name in vars(hookspecs) if name.startswith("explore_"))
     for record in RECORDS:

@@ -120,7 +120,7 @@ class Spy(One):
 
 
 def seen_by(adapter):
-    return Transitions.concatenate(adapter.explorer._bonus.seen)
+    return Transitions.concatenate(adapter.explorer.engine.bonus.seen)
 
 
 def assert_true_clock_steps(seen, continuous=False, length=5, last=None):

@@ -9,8 +9,6 @@ import pytest
 from stable_baselines3 import DQN
 
 from explore_plugins import Explorer, PolicySearch, available, make_model
-from explore_plugins.bonuses.assembly import ENCODERS
-from explore_plugins.controllers.base import CONTROLLERS
 from explore_plugins.integrations.sb3 import (
     BonusCallback,
     BonusLogger,
@@ -21,7 +19,7 @@ from explore_plugins.integrations.sb3 import (
 )
 from explore_plugins.plugins import registry
 from explore_plugins.plugins.recipe import Recipe
-from explore_plugins.plugins.signatures import all_options, options_of
+from explore_plugins.plugins.signatures import REQUIRED, options_of
 from explore_plugins.testing.harness import CONTROL, VECTOR
 from explore_plugins.wrappers import ExplorationBonus
 
@@ -33,9 +31,12 @@ def takers():
     for kind in registry.KINDS:
         for name in available(kind):
             options = options_of(registry.resolve(kind, name))
-            yield f"{kind}:{name}", partial(Recipe.of, kind, name), {k: v.default for k, v in options.items()}
-    for name, cls in (ENCODERS | CONTROLLERS).items():
-        yield name, lambda cls=cls, **given: all_options("it", cls, given), all_options("it", cls, {})
+            required = {key: 1 for key, option in options.items() if option.default is REQUIRED}
+            yield (
+                f"{kind}:{name}",
+                partial(Recipe.of, kind, name, **required),
+                {k: v.default for k, v in options.items()},
+            )
     for take in (
         partial(Explorer, "vime", VECTOR, CONTROL),
         partial(ExplorationBonus, gym.make("CartPole-v1")),

@@ -22,11 +22,11 @@ CELLS = spaces.MultiDiscrete([3, 2])  # few enough for states to repeat
 
 def trained(bonus, space=VECTOR, **keywords):
     """Two updates in, with none due soon, and every episode over."""
-    engine = Explorer(bonus, space, CONTROL, seed=0, update_every=450, **RAW | keywords)
+    subject = Explorer(bonus, space, CONTROL, seed=0, update_every=450, **RAW | keywords)
     stream = random_stream(space, steps=300, seed=1)
     stream.truncated[-1] = True
-    engine.observe(stream)
-    return engine
+    subject.observe(stream)
+    return subject
 
 
 def ragged(space=VECTOR, steps=60, seed=0):
@@ -35,9 +35,9 @@ def ragged(space=VECTOR, steps=60, seed=0):
     return replace(stream, valid=rng.random((steps, 3)) > 0.1, episode_start=rng.random((steps, 3)) < 0.03)
 
 
-def features(engine, stream):
-    batch = engine._encoder(stream)
-    batch = engine._bonus.encoder(batch) if hasattr(engine._bonus, "encoder") else batch
+def features(subject, stream):
+    batch = subject.engine.featurizer(stream)
+    batch = subject.engine.bonus.encoder(batch) if hasattr(subject.engine.bonus, "encoder") else batch
     return batch.obs.double().numpy(), batch.next_obs.double().numpy()
 
 
@@ -78,21 +78,21 @@ def pseudo_count_reward(mean_square, size=1_000):
 
 
 def test_rnd():
-    engine, stream = trained("rnd"), random_stream()
+    subject, stream = trained("rnd"), random_stream()
     stream.next_obs[0] *= 50
-    expected = rnd_error(engine._bonus, random_stream(steps=300, seed=1).next_obs, stream.next_obs)
-    np.testing.assert_allclose(engine.score(stream), expected, rtol=1e-3)
+    expected = rnd_error(subject.engine.bonus, random_stream(steps=300, seed=1).next_obs, stream.next_obs)
+    np.testing.assert_allclose(subject.score(stream), expected, rtol=1e-3)
 
 
 def test_icm():
-    engine, stream = trained("icm"), random_stream()
+    subject, stream = trained("icm"), random_stream()
     seen = random_stream(steps=300, seed=1).next_obs
     phi, next_phi = (
-        by_hand(engine._bonus.encoder.network, (obs - seen.mean((0, 1))) / seen.std((0, 1)))
+        by_hand(subject.engine.bonus.encoder.network, (obs - seen.mean((0, 1))) / seen.std((0, 1)))
         for obs in (stream.obs, stream.next_obs)
     )
-    predicted = phi + by_hand(engine._bonus.bonus.change, np.concatenate([phi, stream.action], -1))
-    np.testing.assert_allclose(engine.score(stream), 0.5 * ((predicted - next_phi) ** 2).sum(-1), rtol=1e-3)
+    predicted = phi + by_hand(subject.engine.bonus.bonus.change, np.concatenate([phi, stream.action], -1))
+    np.testing.assert_allclose(subject.score(stream), 0.5 * ((predicted - next_phi) ** 2).sum(-1), rtol=1e-3)
 
 
 @pytest.mark.parametrize("endless", [False, True])
@@ -100,29 +100,29 @@ def test_e3b(endless):
     def formula(episode, phi):
         return phi @ np.linalg.inv(0.1 * np.eye(len(phi)) + sum(np.outer(each, each) for each in episode)) @ phi
 
-    engine, stream = trained("e3b"), ragged(steps=200)
+    subject, stream = trained("e3b"), ragged(steps=200)
     if endless:
         stream.terminated[:] = stream.truncated[:] = stream.episode_start[:] = False
-    np.testing.assert_allclose(engine.score(stream), step_by_step(stream, *features(engine, stream), formula), 1e-6)
+    np.testing.assert_allclose(subject.score(stream), step_by_step(stream, *features(subject, stream), formula), 1e-6)
 
 
 @pytest.mark.parametrize("size", [1_000, 4])
 def test_ride(size):
-    engine, stream = trained("ride", CELLS, memory_size=size), ragged(CELLS)
-    phi, next_phi = features(engine, stream)
+    subject, stream = trained("ride", CELLS, memory_size=size), ragged(CELLS)
+    phi, next_phi = features(subject, stream)
     counts = step_by_step(
         stream, stream.obs, stream.next_obs, lambda past, s: sum((s == p).all() for p in past[-size:])
     )
     assert counts.max() > 2
     expected = np.linalg.norm(next_phi - phi, axis=-1) / np.sqrt(counts + 1) * stream.valid
-    np.testing.assert_allclose(engine.score(stream), expected, atol=1e-6)
+    np.testing.assert_allclose(subject.score(stream), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize(("space", "size"), [(VECTOR, 1_000), (CELLS, 1_000), (VECTOR, 12)])
 def test_pseudo_counts(space, size):
-    engine, stream = trained("pseudo-counts", space, memory_size=size), ragged(space)
-    formula = pseudo_count_reward(float(engine._bonus.bonus.mean_square.value), size)
-    np.testing.assert_allclose(engine.score(stream), step_by_step(stream, *features(engine, stream), formula), 1e-5)
+    subject, stream = trained("pseudo-counts", space, memory_size=size), ragged(space)
+    formula = pseudo_count_reward(float(subject.engine.bonus.bonus.mean_square.value), size)
+    np.testing.assert_allclose(subject.score(stream), step_by_step(stream, *features(subject, stream), formula), 1e-5)
 
 
 def test_pseudo_counts_measure_distances_by_the_mean_of_the_nearest():
@@ -131,33 +131,33 @@ def test_pseudo_counts_measure_distances_by_the_mean_of_the_nearest():
         return 0
 
     stream, squares = ragged(), []
-    engine = Explorer("pseudo-counts", VECTOR, CONTROL, encoder="identity", update_every=stream.valid.sum())
-    engine.observe(stream)
+    subject = Explorer("pseudo-counts", VECTOR, CONTROL, encoder="identity", update_every=stream.valid.sum())
+    subject.observe(stream)
     step_by_step(stream, stream.obs, stream.next_obs, note)
-    assert float(engine._bonus.bonus.mean_square.value) == pytest.approx(np.mean(squares), 1e-5)
+    assert float(subject.engine.bonus.bonus.mean_square.value) == pytest.approx(np.mean(squares), 1e-5)
 
 
 def test_ngu():
-    engine, stream = trained("ngu"), ragged()
+    subject, stream = trained("ngu"), ragged()
     stream.next_obs[::7] *= 3
-    ngu = engine._bonus.bonus
-    episodic = step_by_step(stream, *features(engine, stream), pseudo_count_reward(float(ngu.mean_square.value)))
+    ngu = subject.engine.bonus.bonus
+    episodic = step_by_step(stream, *features(subject, stream), pseudo_count_reward(float(ngu.mean_square.value)))
     error = rnd_error(ngu.rnd, random_stream(steps=300, seed=1).next_obs, stream.next_obs)
     alpha = 1 + (error - float(ngu.error_mean.value)) / float(ngu.error_sd.value)
     assert alpha.min() < 1 < np.median(alpha[alpha > 1]) < 5 < alpha.max()
-    np.testing.assert_allclose(engine.score(stream), episodic * np.minimum(np.maximum(alpha, 1), 5), rtol=1e-3)
+    np.testing.assert_allclose(subject.score(stream), episodic * np.minimum(np.maximum(alpha, 1), 5), rtol=1e-3)
 
 
 def test_re3():
-    engine, stream = trained("re3", k=4, memory_size=600), random_stream()
-    memory = features(engine, random_stream(steps=300, seed=1)[100:])[1].reshape(600, -1)
-    distances = np.linalg.norm(features(engine, stream)[1][:, :, None] - memory, axis=-1)
-    np.testing.assert_allclose(engine.score(stream), np.log(np.sort(distances)[..., 3] + 1), rtol=1e-4)
+    subject, stream = trained("re3", k=4, memory_size=600), random_stream()
+    memory = features(subject, random_stream(steps=300, seed=1)[100:])[1].reshape(600, -1)
+    distances = np.linalg.norm(features(subject, stream)[1][:, :, None] - memory, axis=-1)
+    np.testing.assert_allclose(subject.score(stream), np.log(np.sort(distances)[..., 3] + 1), rtol=1e-4)
 
 
 def test_hash_counts():
-    engine, stream, seen = trained("hash-counts", bits=12), random_stream(), random_stream(steps=300, seed=1).next_obs
-    normals, offsets = engine._bonus.normals.numpy(), engine._bonus.offsets.numpy()
+    subject, stream, seen = trained("hash-counts", bits=12), random_stream(), random_stream(steps=300, seed=1).next_obs
+    normals, offsets = subject.engine.bonus.normals.numpy(), subject.engine.bonus.offsets.numpy()
 
     def code(state):
         return tuple(np.sign((state - seen[:150].mean((0, 1))) / seen[:150].std((0, 1)) @ normals - offsets))
@@ -165,7 +165,7 @@ def test_hash_counts():
     codes = [code(state) for state in seen.reshape(-1, 3)]
     expected = [1 / np.sqrt(codes.count(code(state)) + 1) for state in stream.next_obs.reshape(-1, 3)]
     assert len(set(expected)) > 10
-    np.testing.assert_allclose(engine.score(stream).ravel(), expected, rtol=1e-6)
+    np.testing.assert_allclose(subject.score(stream).ravel(), expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("bonus", [*EPISODIC, "product"])
@@ -181,31 +181,31 @@ def test_an_episodic_bonus_does_not_depend_on_how_steps_are_split(bonus, cuts, s
 
 @pytest.mark.parametrize("bonus", EPISODIC)
 def test_each_env_has_its_own_memory(bonus):
-    engine, stream = trained(bonus, CELLS), ragged(CELLS)
-    together = copy.deepcopy(engine).observe(stream)
-    np.testing.assert_allclose(copy.deepcopy(engine).observe(stream[:, [2, 0, 1]]), together[:, [2, 0, 1]], 1e-3, 1e-6)
-    np.testing.assert_allclose(engine.observe(stream[:, 1:2]), together[:, 1:2], 1e-3, 1e-6)
+    subject, stream = trained(bonus, CELLS), ragged(CELLS)
+    together = copy.deepcopy(subject).observe(stream)
+    np.testing.assert_allclose(copy.deepcopy(subject).observe(stream[:, [2, 0, 1]]), together[:, [2, 0, 1]], 1e-3, 1e-6)
+    np.testing.assert_allclose(subject.observe(stream[:, 1:2]), together[:, 1:2], 1e-3, 1e-6)
 
 
 @pytest.mark.parametrize("bonus", [*EPISODIC, "sum"])
 def test_a_frozen_explorer_follows_episodes_and_learns_nothing(bonus):
-    engine, stream = trained(bonus, CELLS), ragged(CELLS)
-    stream.truncated[-1] = stream.valid[-1] = engine.frozen = True
-    before, expected = copy.deepcopy(engine._state()), engine.bonus(stream)
+    subject, stream = trained(bonus, CELLS), ragged(CELLS)
+    stream.truncated[-1] = stream.valid[-1] = subject.frozen = True
+    before, expected = copy.deepcopy(subject.engine.changing_state()), subject.bonus(stream)
     np.testing.assert_allclose(
-        np.concatenate([engine.observe(stream[t : t + 1]) for t in range(60)]), expected, 2e-3, 1e-5
+        np.concatenate([subject.observe(stream[t : t + 1]) for t in range(60)]), expected, 2e-3, 1e-5
     )
-    assert same(before, engine._state())
+    assert same(before, subject.engine.changing_state())
 
 
 @pytest.mark.parametrize("bonus", EPISODIC)
 def test_a_failed_batch_leaves_the_memory_alone(bonus):
-    engine, stream = trained(bonus, weight=lambda seen: 1.0 if seen < 1_400 else -1.0), random_stream(steps=200)
-    engine.observe(stream[:5])
-    expected = engine.score(stream[5:9])
+    subject, stream = trained(bonus, weight=lambda seen: 1.0 if seen < 1_400 else -1.0), random_stream(steps=200)
+    subject.observe(stream[:5])
+    expected = subject.score(stream[5:9])
     with pytest.raises(ValueError, match="weight schedule"):
-        engine.observe(stream[5:])
-    np.testing.assert_array_equal(engine.score(stream[5:9]), expected)
+        subject.observe(stream[5:])
+    np.testing.assert_array_equal(subject.score(stream[5:9]), expected)
 
 
 @pytest.mark.parametrize("bonus", ["rnd", "icm", "re3", "hash-counts"])
@@ -213,9 +213,9 @@ def test_familiar_transitions_come_to_score_less_than_new_ones(bonus):
     rng = np.random.default_rng(0)
     obs, action = rng.uniform(-1, 0, (256, 3)), rng.uniform(-1, 1, (256, 2))
     familiar, new = (column(start, action, start + np.sin(3 * start) * action[:, :1] / 4) for start in (obs, obs + 2))
-    engine = Explorer(bonus, VECTOR, CONTROL, update_every=256, seed=0)
-    engine.observe(Transitions.concatenate([familiar] * 40))
-    assert np.median(engine.score(new)) > 4 * np.median(engine.score(familiar))
+    subject = Explorer(bonus, VECTOR, CONTROL, update_every=256, seed=0)
+    subject.observe(Transitions.concatenate([familiar] * 40))
+    assert np.median(subject.score(new)) > 4 * np.median(subject.score(familiar))
 
 
 @pytest.mark.parametrize("bonus", available("bonus"))

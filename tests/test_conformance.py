@@ -15,7 +15,8 @@ from explore_plugins.testing import ConformanceError, check
 
 @pytest.mark.parametrize("name", [f"{kind}:{name}" for kind in registry.KINDS for name in available(kind)])
 def test_built_ins_conform(name):
-    assert check(name) is None
+    required = {"matrix": [[1, 0, 0]], "target": 0.5} if name == "cost:saturating" else {}
+    assert check(name, **required) is None
 
 
 class Sound(Bonus):

@@ -17,7 +17,7 @@ from .test_callback import KeepsRollout, first_rollout
 
 
 def critic_and_batch(stream, **options):
-    batch = explorer()._encoder(stream)
+    batch = explorer().engine.featurizer(stream)
     with torch.random.fork_rng():
         torch.manual_seed(0)
         return BonusCritic(batch.context, **options), batch
@@ -70,13 +70,13 @@ def test_until_the_task_has_any_signal_the_bonus_alone_has_unit_spread():
 
 @pytest.mark.parametrize("frozen", [False, True])
 def test_the_rollout_with_the_first_reward_teaches_the_task(frozen):
-    engine, stream = explorer(Formula, update_every=100), random_stream()
+    subject, stream = explorer(Formula, update_every=100), random_stream()
     stream.reward[:] = 0
-    engine.observe(stream)
-    engine.frozen, rollout = frozen, stream[:5]
+    subject.observe(stream)
+    subject.frozen, rollout = frozen, stream[:5]
     for reward, factor in ((0, 0), (1, 1), (0, 1)):
         rollout.reward[2, 1] = reward
-        assert engine._advantages(*engine._observe(rollout), rollout.obs[..., 0], 0.9)[0] == factor
+        assert subject.engine.advantages(subject.engine.observe(rollout), rollout.obs[..., 0], 0.9)[0] == factor
 
 
 @pytest.mark.parametrize("keywords", [{"weight": 0, "critic": True}, {"weight_options": {"strength": 0}}])

@@ -29,7 +29,7 @@ def test_a_checkpoint_moves_between_devices(bonus, space, tmp_path):
 def test_the_callback_takes_the_algorithms_device_and_leaves_its_generator_alone(algorithm):
     callback = BonusCallback("vime", weight=0, **QUICK)
     ours = tiny(algorithm, clocks(algorithm), device="cuda").learn(64, callback=callback)
-    assert all(parameter.is_cuda for parameter in callback.explorer._bonus.parameters())
+    assert all(parameter.is_cuda for parameter in callback.explorer.engine.bonus.parameters())
     assert same_policy(ours, tiny(algorithm, clocks(algorithm), device="cuda").learn(64))
 
 

@@ -91,7 +91,9 @@ def test_on_policy_the_share_is_that_of_the_advantages():
     plain = first_rollout(PPO, clocks(PPO))[0]
     callback = BonusCallback(Formula, **RAW)
     added = first_rollout(PPO, clocks(PPO), callback)[0] - plain
-    assert callback.explorer._diagnostics.share.value == pytest.approx(added.std() / (added.std() + plain.std()), 1e-4)
+    assert callback.explorer.engine.diagnostics.share.value == pytest.approx(
+        added.std() / (added.std() + plain.std()), 1e-4
+    )
 
 
 def test_the_logger_gets_the_figures_and_a_chosen_map():

@@ -33,17 +33,17 @@ class Brightness(torch.nn.Module):
         return self.dropout(self.layer(images.mean((1, 2))))
 
 
-def shown(engine, stream):
-    return engine._bonus.encoder(engine._encoder(stream))
+def shown(subject, stream):
+    return subject.engine.bonus.encoder(subject.engine.featurizer(stream))
 
 
 @pytest.mark.parametrize("encoder", ["identity", "random", "inverse-dynamics"])
 @pytest.mark.parametrize("bonus", ["vime", "l2", "rnd", "ride", "ngu", "sum"])
 def test_any_encoder_serves_any_bonus_and_is_saved(bonus, encoder, tmp_path):
-    engine, stream = explorer(bonus, MIXED, encoder=encoder), random_stream(MIXED, steps=20)
-    require_private_randomness(lambda: engine.observe(stream))
-    engine.save(tmp_path / "e.pt")
-    expected = engine.observe(stream[:8])
+    subject, stream = explorer(bonus, MIXED, encoder=encoder), random_stream(MIXED, steps=20)
+    require_private_randomness(lambda: subject.observe(stream))
+    subject.save(tmp_path / "e.pt")
+    expected = subject.observe(stream[:8])
     assert expected.std() > 0
     np.testing.assert_allclose(Explorer.load(tmp_path / "e.pt").observe(stream[:8]), expected, atol=1e-5)
 
@@ -56,13 +56,13 @@ def test_identity_gives_the_pixels():
 
 
 def test_a_random_encoders_features_keep_their_meaning_until_their_units_are_outgrown():
-    engine, stream = explorer("re3"), random_stream()
-    engine.observe(stream[:6])
-    before = shown(engine, stream).obs
-    engine.observe(replace(stream, next_obs=stream.next_obs * 2))
-    np.testing.assert_array_equal(shown(engine, stream).obs, before)
-    engine.observe(replace(stream, next_obs=stream.next_obs * 9))
-    assert not np.allclose(shown(engine, stream).obs, before)
+    subject, stream = explorer("re3"), random_stream()
+    subject.observe(stream[:6])
+    before = shown(subject, stream).obs
+    subject.observe(replace(stream, next_obs=stream.next_obs * 2))
+    np.testing.assert_array_equal(shown(subject, stream).obs, before)
+    subject.observe(replace(stream, next_obs=stream.next_obs * 9))
+    assert not np.allclose(shown(subject, stream).obs, before)
 
 
 @pytest.mark.parametrize("actions", [spaces.Discrete(2), spaces.Box(0, 1, (1,)), spaces.MultiDiscrete([2, 3])])
@@ -70,9 +70,9 @@ def test_inverse_dynamics_keep_what_the_agent_moves_and_drop_noise(actions):
     stream = random_stream(VECTOR, actions, steps=2_000)
     stream.next_obs[..., 0] = stream.obs[..., 0] + stream.action.reshape(2_000, 3, -1)[..., 0] - 0.5
     options = {"dim": 1, "hidden": [16], "epochs": 4, "learning_rate": 0.01}
-    engine = Explorer("icm", VECTOR, actions, seed=0, encoder_options=options)
-    engine.observe(stream)
-    phi = shown(engine, stream).obs.numpy().ravel()
+    subject = Explorer("icm", VECTOR, actions, seed=0, encoder_options=options)
+    subject.observe(stream)
+    phi = shown(subject, stream).obs.numpy().ravel()
     moved, *noise = np.abs(np.corrcoef(phi, stream.obs.reshape(-1, 3).T)[0, 1:])
     assert moved > 0.95
     assert max(noise) < 0.1
@@ -82,27 +82,27 @@ def test_inverse_dynamics_learn_from_pixels():
     rng, never = np.random.default_rng(0), np.zeros((3_000, 1), bool)
     places, action = rng.integers(4, 12, (3_000, 1)), rng.integers(2, size=(3_000, 1))
     frames = 255 * np.eye(16, dtype=np.uint8)[:, None].repeat(16, 1)
-    engine = Explorer(
+    subject = Explorer(
         "icm", spaces.Box(0, 255, (16, 16), np.uint8), spaces.Discrete(2), seed=0, encoder_options={"epochs": 4}
     )
-    engine.observe(Transitions(frames[places], action, never, frames[places + 4 * action - 2], never, never))
-    assert engine.metrics["encoder_loss"] < 0.1 < np.log(2)
-    assert engine._block.contents()[0].raw.obs.dtype == np.uint8
+    subject.observe(Transitions(frames[places], action, never, frames[places + 4 * action - 2], never, never))
+    assert subject.metrics["encoder_loss"] < 0.1 < np.log(2)
+    assert subject.engine.pending.contents()[0].raw.obs.dtype == np.uint8
 
 
 def test_a_users_module_is_a_frozen_copy_that_is_passed_again(tmp_path):
     module, stream = Brightness(), random_stream(IMAGE)
-    engine = explorer("vime", IMAGE, encoder=module)
-    engine.observe(stream)
+    subject = explorer("vime", IMAGE, encoder=module)
+    subject.observe(stream)
     expected = module.eval()(torch.tensor(stream.obs[0]).float()).detach()
     module.layer.weight.data.zero_()
-    np.testing.assert_allclose(shown(engine, stream).obs[0], expected, 1e-5)
+    np.testing.assert_allclose(shown(subject, stream).obs[0], expected, 1e-5)
     assert module.layer.weight.requires_grad
-    engine.save(tmp_path / "e.pt")
+    subject.save(tmp_path / "e.pt")
     with pytest.raises(ValueError, match="pass encoder= again"):
         Explorer.load(tmp_path / "e.pt")
     loaded = Explorer.load(tmp_path / "e.pt", encoder=Brightness())
-    np.testing.assert_array_equal(loaded.observe(stream), engine.observe(stream))
+    np.testing.assert_array_equal(loaded.observe(stream), subject.observe(stream))
 
 
 def test_an_encoders_nan_is_named():
@@ -116,7 +116,7 @@ def test_no_corner_of_an_image_is_lost(shape):
     stream = random_stream(space := spaces.Box(0, 255, shape, np.uint8), steps=1)
     stream.obs[:] = stream.next_obs[:] = 0
     stream.next_obs.reshape(3, -1)[[0, 1], [0, -1]] = 255
-    batch = explorer(Spy, space)._encoder(stream)
+    batch = explorer(Spy, space).engine.featurizer(stream)
     assert (batch.next_obs != batch.obs).any(-1).tolist() == [[True, True, False]]
 
 

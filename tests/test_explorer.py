@@ -52,35 +52,35 @@ def test_invalid_entries_earn_nothing_and_teach_nothing():
     valid = np.ones((30, 3), bool)
     valid[:, 1] = False
     padded = replace(STREAM, obs=np.where(valid[..., None], STREAM.obs, np.nan), valid=valid)
-    engine = explorer()
-    bonuses = engine.observe(padded)
+    subject = explorer()
+    bonuses = subject.observe(padded)
     assert not bonuses[:, 1].any()
-    assert engine.steps == 60
+    assert subject.steps == 60
     np.testing.assert_allclose(bonuses[:, [0, 2]], explorer().observe(STREAM[:, [0, 2]]), atol=1e-6)
 
 
 def test_the_number_of_envs_may_change():
-    engine = explorer()
-    engine.observe(STREAM[:2])
-    assert engine.observe(STREAM[2:, :1]).shape == (28, 1)
-    assert engine._bonus.model.pool.added == 32
+    subject = explorer()
+    subject.observe(STREAM[:2])
+    assert subject.observe(STREAM[2:, :1]).shape == (28, 1)
+    assert subject.engine.bonus.model.pool.added == 32
 
 
 def test_an_empty_batch_earns_an_empty_array():
-    engine = explorer()
-    engine.observe(STREAM)
-    assert engine.observe(STREAM[:0]).shape == (0, 3)
+    subject = explorer()
+    subject.observe(STREAM)
+    assert subject.observe(STREAM[:0]).shape == (0, 3)
 
 
 def test_bonus_score_and_frozen_change_nothing():
-    engine = explorer()
-    engine.observe(STREAM)
-    twin = copy.deepcopy(engine)
-    engine.score(STREAM)
-    engine.frozen = True
-    np.testing.assert_array_equal(engine.observe(STREAM), engine.bonus(STREAM))
-    engine.frozen = False
-    np.testing.assert_array_equal(engine.observe(STREAM), twin.observe(STREAM))
+    subject = explorer()
+    subject.observe(STREAM)
+    twin = copy.deepcopy(subject)
+    subject.score(STREAM)
+    subject.frozen = True
+    np.testing.assert_array_equal(subject.observe(STREAM), subject.bonus(STREAM))
+    subject.frozen = False
+    np.testing.assert_array_equal(subject.observe(STREAM), twin.observe(STREAM))
 
 
 def test_a_schedule_sees_the_transitions_before_each_step():
@@ -96,12 +96,12 @@ def test_a_schedule_that_gives_nan_is_refused():
 @pytest.mark.parametrize("field", ["obs", "action", "reward", "next_obs"])
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_a_value_that_is_not_finite_is_named_and_changes_nothing(field, value):
-    engine, twin, bad = explorer(), explorer(), copy.deepcopy(STREAM)
-    engine.observe(STREAM), twin.observe(STREAM)
+    subject, twin, bad = explorer(), explorer(), copy.deepcopy(STREAM)
+    subject.observe(STREAM), twin.observe(STREAM)
     getattr(bad, field)[20, 2] = value
     with pytest.raises(ValueError, match=f"^{field} of env 2 at step 50 is NaN"):
-        engine.observe(bad)
-    np.testing.assert_array_equal(engine.observe(STREAM), twin.observe(STREAM))
+        subject.observe(bad)
+    np.testing.assert_array_equal(subject.observe(STREAM), twin.observe(STREAM))
 
 
 class Fragile(Bonus):
@@ -126,16 +126,16 @@ class Fragile(Bonus):
     [(5, ValueError, "'Fragile' gave inf for env 1 at step 22"), (6, ZeroDivisionError, "in update")],
 )
 def test_a_failure_after_earlier_updates_in_the_batch_undoes_them(reward, error, message):
-    engine, twin = (explorer(Fragile, normalizer="median") for _ in range(2))
-    engine.observe(STREAM[:2]), twin.observe(STREAM[:2])
+    subject, twin = (explorer(Fragile, normalizer="median") for _ in range(2))
+    subject.observe(STREAM[:2]), twin.observe(STREAM[:2])
     bad = copy.deepcopy(STREAM)
     bad.reward[20, 1] = reward
     with pytest.raises(error, match=message):
-        engine.observe(bad)
-    assert engine.steps == 6
-    np.testing.assert_array_equal(engine.observe(STREAM), twin.observe(STREAM))
-    assert engine.metrics == twin.metrics
-    assert "level" in engine.metrics
+        subject.observe(bad)
+    assert subject.steps == 6
+    np.testing.assert_array_equal(subject.observe(STREAM), twin.observe(STREAM))
+    assert subject.metrics == twin.metrics
+    assert "level" in subject.metrics
 
 
 def test_learns_inside_no_grad():
@@ -179,7 +179,7 @@ def test_a_subclass_that_passes_keywords_on_keeps_its_parents_options():
         def __init__(self, ctx, *, factor: int = 2, **keywords):
             super().__init__(ctx, **keywords)
 
-    assert len(explorer(Doubled, factor=3, samples=5)._bonus.noise) == 5
+    assert len(explorer(Doubled, factor=3, samples=5).engine.bonus.noise) == 5
 
 
 def test_options_reach_a_plugin_even_when_the_explorer_has_the_same_keyword():
@@ -207,10 +207,10 @@ def test_the_pool_holds_the_latest_rows(sizes):
 def test_stores_are_capped_in_bytes(monkeypatch):
     assert pool.Pool(10**8, 1000).storage.nbytes <= 64 * 2**20
     monkeypatch.setattr(pending, "MAX_BYTES", 2000)
-    engine = explorer(update_every=10**6)
-    engine.observe(STREAM)
-    assert engine._block.count < 30
-    assert engine._bonus.ready
+    subject = explorer(update_every=10**6)
+    subject.observe(STREAM)
+    assert subject.engine.pending.count < 30
+    assert subject.engine.bonus.ready
 
 
 def test_running_statistics_equal_numpys():

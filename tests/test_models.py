@@ -103,7 +103,7 @@ def test_sampling_is_differentiable(name):
     draws = model.draw(5)
 
     def sample(obs):
-        model._reseed(0)
+        model.reseed(0)
         return model.sample(obs, torch.zeros(5, 1), draws)
 
     obs = torch.linspace(-0.8, 0.8, 5)[:, None].requires_grad_()

@@ -94,10 +94,10 @@ def test_a_whole_forecast_agrees_with_particles_while_the_state_is_nearly_gaussi
 def test_the_expected_cost_agrees_with_monte_carlo():
     x, samples = gaussian(3, 1)
     linear = SaturatingCost(randn(2, 3).numpy(), randn(2).numpy(), 1.5) + SaturatingCost([1, 0, 0], 1)
-    assert linear._expected(x).item() == pytest.approx(linear(None, None, samples).mean().item(), abs=3e-3)
+    assert linear.expected(*x).item() == pytest.approx(linear(None, None, samples).mean().item(), abs=3e-3)
     x, samples = gaussian(10, 0.15)
     angular = gym.make("Explore/Unicycle-v0").unwrapped.cost
-    assert angular._expected(x).item() == pytest.approx(angular(None, None, samples).mean().item(), abs=0.01)
+    assert angular.expected(*x).item() == pytest.approx(angular(None, None, samples).mean().item(), abs=0.01)
 
 
 def test_gradcheck_of_bumps():
@@ -128,4 +128,4 @@ def test_the_nearest_of_several_targets_counts():
     both, each = SaturatingCost([1], [[-2], [2]]), [SaturatingCost([1], target) for target in (-2, 2)]
     torch.testing.assert_close(both(None, None, states), torch.minimum(*(cost(None, None, states) for cost in each)))
     spread = Gaussian(states, torch.full((3, 1, 1), 0.3, dtype=torch.float64))
-    torch.testing.assert_close(both._expected(spread), torch.minimum(*(cost._expected(spread) for cost in each)))
+    torch.testing.assert_close(both.expected(*spread), torch.minimum(*(cost.expected(*spread) for cost in each)))

@@ -8,8 +8,6 @@ import pytest
 from stable_baselines3 import DQN
 
 from explore_plugins import Explorer, PolicySearch, SaturatingCost, available, make_model
-from explore_plugins.bonuses.assembly import ENCODERS
-from explore_plugins.controllers.base import CONTROLLERS
 from explore_plugins.integrations.sb3 import ModelVecEnv, thompson
 from explore_plugins.plugins import registry
 from explore_plugins.plugins.signatures import options_of
@@ -44,8 +42,8 @@ def encoder(name, options):
 
 
 def critic(_, options):
-    engine = explorer(Formula, weight=1, critic_options=options)
-    return [engine._advantages(*engine._observe(STREAM), STREAM.reward, 0.9)[1] for _ in range(2)]
+    subject = explorer(Formula, weight=1, critic_options=options)
+    return [subject.engine.advantages(subject.engine.observe(STREAM), STREAM.reward, 0.9)[1] for _ in range(2)]
 
 
 def fitted(name, options):
@@ -91,13 +89,11 @@ def cost(obs, action, next_obs):
 
 
 def cases():
-    for outcome in (bonus, normalizer, weight, model, posterior):
+    for outcome in (bonus, normalizer, weight, model, posterior, encoder, controller):
         for name in available(outcome.__name__):
             yield outcome, name, registry.resolve(outcome.__name__, name)
     yield from ((searching, name, registry.resolve("rollout", name)) for name in available("rollout"))
     yield imagining, "particles", registry.resolve("rollout", "particles")
-    yield from ((encoder, name, cls) for name, cls in ENCODERS.items())
-    yield from ((controller, name, cls) for name, cls in CONTROLLERS.items())
     yield critic, "critic", BonusCritic
 
 

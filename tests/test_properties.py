@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from explore_plugins import available
 from explore_plugins.integrations.sb3 import VecExplorationBonus
-from explore_plugins.storage import checkpoint
+from explore_plugins.storage.undo import snapshot
 from explore_plugins.testing.harness import random_stream, same
 from explore_plugins.wrappers import VectorExplorationBonus
 
@@ -47,13 +47,13 @@ def test_no_split_changes_a_bonus(bonus, observations, actions, envs, cuts, endi
     st.integers(0, 2),
 )
 def test_a_value_that_is_not_finite_is_named_and_changes_nothing(bonus, field, value, step, env):
-    engine, bad = explorer(bonus), random_stream(steps=12)
-    engine.observe(random_stream(steps=8))
-    before = checkpoint.snapshot([engine._state(), engine._block.state_dict()])
+    subject, bad = explorer(bonus), random_stream(steps=12)
+    subject.observe(random_stream(steps=8))
+    before = snapshot([subject.engine.changing_state(), subject.engine.pending.state_dict()])
     getattr(bad, field)[step, env] = value
     with pytest.raises(ValueError, match=f"^{field} of env {env} at step {8 + step} is NaN, infinite"):
-        engine.observe(bad)
-    assert same(before, [engine._state(), engine._block.state_dict()])
+        subject.observe(bad)
+    assert same(before, [subject.engine.changing_state(), subject.engine.pending.state_dict()])
 
 
 @given(st.lists(st.integers(1, 6), min_size=1, max_size=4), st.sampled_from([*AutoresetMode, "SB3"]))

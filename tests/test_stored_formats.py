@@ -41,10 +41,10 @@ def test_explorer_v1(bonus):
 
 def test_explorer_v2():
     explorer, expected = Explorer.load(DATA / "explorer-v2-auto.pt"), np.load(DATA / "expected-v2.npz")
-    batch, paid = explorer._observe(STREAM)
-    np.testing.assert_allclose(paid.bonuses, expected["bonuses"], atol=1e-3)
+    scored = explorer.engine.observe(STREAM)
+    np.testing.assert_allclose(scored.bonuses, expected["bonuses"], atol=1e-3)
     np.testing.assert_allclose(
-        explorer._advantages(batch, paid, STREAM.reward, 0.9)[1], expected["advantages"], atol=1e-3
+        explorer.engine.advantages(scored, STREAM.reward, 0.9)[1], expected["advantages"], atol=1e-3
     )
 
 

@@ -20,7 +20,7 @@ from explore_plugins.integrations.studies.plan import Conditions, arms_of
 from explore_plugins.integrations.studies.settings import RunSettings
 from explore_plugins.integrations.studies.study import Study
 from explore_plugins.integrations.studies.workers import cluster, worker
-from explore_plugins.integrations.studies.workers.jobs import Job
+from explore_plugins.integrations.studies.workers.jobs import Job, Probe
 from explore_plugins.integrations.studies.workers.worker import run_one
 from explore_plugins.testing.harness import require_private_randomness
 
@@ -189,7 +189,7 @@ class Shelf:
         return self.saved[0] if self.saved else None
 
 
-class Witness(jobs.Probe):
+class Witness(Probe):
     def _on_rollout_start(self):
         run = self.run
         state = (
@@ -201,7 +201,7 @@ class Witness(jobs.Probe):
             state |= {"buffer": run.model.replay_buffer.size(), "mean": run.envs.obs_rms.count // 10}
         if strategy := getattr(run, "strategy", None):
             state["strategy"] = (
-                strategy.explorer.steps if run.settings.strategy == "e3b" else strategy.world_model._version
+                strategy.explorer.steps if run.settings.strategy == "e3b" else strategy.world_model.version
             )
         self.findings[run.log.steps] = state
 

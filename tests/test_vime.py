@@ -8,7 +8,7 @@ from torch.distributions import Normal, kl_divergence
 from torch.nn.functional import softplus
 
 from explore_plugins import Explorer
-from explore_plugins.bonuses import information_gain, vime
+from explore_plugins.bonuses import vime, vime_numpy
 from explore_plugins.testing.harness import random_stream
 
 from .helpers import column, explorer
@@ -20,9 +20,9 @@ def literal_gradients(bonus, features):
     """One transition's gradients in (μ, ρ), by autograd through a network written out in float64."""
     model, net = bonus.model, bonus.model.network
     mu, rho = (p.detach().double().requires_grad_() for p in (net.mu, net.rho))
-    row = torch.tensor(features[:-1]).double()
+    row = features[:-1].clone()
     row[model.x_dim :] -= row[: model.y_dim]
-    row = (row - model.units.mean) / model.units.scale
+    row = ((row - model.units.mean) / model.units.scale).double()
     loss = 0
     for noise in bonus.noise[:, 0].double():
         a, at, unit = row[: model.x_dim], 0, 0
@@ -44,38 +44,40 @@ def hessians(rho):
 @pytest.mark.parametrize("samples", [1, 3])
 @pytest.mark.parametrize("model", [{}, {"hidden": (6, 5)}, {"hidden": ()}, {"likelihood_sd": 0.7}], ids=str)
 def test_information_gain_equals_autograd(monkeypatch, numpy_rows, samples, model):
-    monkeypatch.setattr(vime, "_NUMPY_ROWS", numpy_rows)
-    monkeypatch.setattr(information_gain, "_CHUNK_ELEMENTS", 300)
-    engine = explorer(samples=samples, step_size=0.3, **model)
-    engine.observe(random_stream())
+    monkeypatch.setattr(vime_numpy, "_MOST_ROWS", numpy_rows)
+    monkeypatch.setattr(vime, "_CHUNK_ELEMENTS", 300)
+    subject = explorer(samples=samples, step_size=0.3, **model)
+    subject.observe(random_stream())
     stream = random_stream(steps=4, seed=1)
     expected = []
-    for features in engine._encoder(stream).features.reshape(12, -1):
-        (_, rho), gradients = literal_gradients(engine._bonus, features)
+    for features in subject.engine.featurizer(stream).packed().reshape(12, -1):
+        (_, rho), gradients = literal_gradients(subject.engine.bonus, features)
         expected.append(0.3**2 / 2 * sum((g**2 / h).sum() for g, h in zip(gradients, hessians(rho), strict=True)))
-    np.testing.assert_allclose(engine.score(stream).ravel(), expected, rtol=1e-11)
-    np.testing.assert_allclose(engine.score(stream[:1, :1]).ravel(), expected[:1], rtol=1e-11)
+    np.testing.assert_allclose(subject.score(stream).ravel(), expected, rtol=1e-11)
+    np.testing.assert_allclose(subject.score(stream[:1, :1]).ravel(), expected[:1], rtol=1e-11)
 
 
 def test_information_gain_approximates_the_true_kl_of_the_step():
-    engine = explorer(step_size=1e-3)
-    engine.observe(random_stream())
+    subject = explorer(step_size=1e-3)
+    subject.observe(random_stream())
     stream = random_stream(steps=10, envs=1, seed=1)
-    for features, score in zip(engine._encoder(stream).features[:, 0], engine.score(stream).ravel(), strict=True):
-        (mu, rho), gradients = literal_gradients(engine._bonus, features)
+    for features, score in zip(
+        subject.engine.featurizer(stream).packed()[:, 0], subject.score(stream).ravel(), strict=True
+    ):
+        (mu, rho), gradients = literal_gradients(subject.engine.bonus, features)
         d_mu, d_rho = (1e-3 * g / h for g, h in zip(gradients, hessians(rho), strict=True))
         true = kl_divergence(Normal(mu - d_mu, softplus(rho - d_rho)), Normal(mu, softplus(rho))).sum()
         assert score == pytest.approx(float(true), rel=0.01)
 
 
 def test_kl_to_the_prior_equals_torchs():
-    net = explorer()._bonus.model.network
+    net = explorer().engine.bonus.model.network
     expected = kl_divergence(Normal(net.mu, net.sigma), Normal(0.0, 0.3)).sum()
     torch.testing.assert_close(net.kl(net.sigma**2, 0.3), expected)
 
 
 def test_local_reparametrisation_matches_sampling_the_weights():
-    model = explorer(initial_sd=0.3)._bonus.model
+    model = explorer(initial_sd=0.3).engine.bonus.model
     net, n = model.network, 40_000
     x = model.context.randn(1, model.x_dim)
     with torch.no_grad():
@@ -94,10 +96,10 @@ def curve(low, high, n=512, noisy=False, seed=0):
 
 
 def taught(bonus, data, times, **keywords):
-    engine = Explorer(bonus, LINE, LINE, seed=0, update_every=512, train_steps=32, **keywords)
+    subject = Explorer(bonus, LINE, LINE, seed=0, update_every=512, train_steps=32, **keywords)
     for _ in range(times):
-        engine.observe(data)
-    return engine
+        subject.observe(data)
+    return subject
 
 
 @pytest.mark.parametrize(("bonus", "options"), [("vime", {}), ("l2", {}), ("l2", {"model": "bnn"})])
@@ -110,8 +112,8 @@ def test_repeated_data_scores_less_and_unseen_data_stays_high(bonus, options):
 
 def test_noise_attracts_l2_but_not_vime():
     def noise_over_novelty(bonus):
-        engine = taught(bonus, curve(-1, 1, n=8192, noisy=True), 1)
-        return engine.score(curve(-1, -0.6, noisy=True, seed=1)).mean() / engine.score(curve(1.3, 1.6)).mean()
+        subject = taught(bonus, curve(-1, 1, n=8192, noisy=True), 1)
+        return subject.score(curve(-1, -0.6, noisy=True, seed=1)).mean() / subject.score(curve(1.3, 1.6)).mean()
 
     assert noise_over_novelty("l2") > 1
     assert noise_over_novelty("vime") < 0.3
@@ -123,23 +125,23 @@ def test_learns_beside_a_constant_feature_and_one_a_million_times_larger(bonus):
         obs, next_obs = (np.concatenate([a, a * 0 + 7, a * 1e6], -1)[:, 0] for a in (data.obs, data.next_obs))
         return column(obs, data.action[:, 0], next_obs)
 
-    engine = Explorer(bonus, spaces.Box(-np.inf, np.inf, (3,)), LINE, seed=0, update_every=512, train_steps=32)
+    subject = Explorer(bonus, spaces.Box(-np.inf, np.inf, (3,)), LINE, seed=0, update_every=512, train_steps=32)
     for _ in range(10):
-        engine.observe(widened(curve(-1, 1)))
-    assert engine.score(widened(curve(2, 3))).mean() > 20 * engine.score(widened(curve(-1, 1))).mean()
+        subject.observe(widened(curve(-1, 1)))
+    assert subject.score(widened(curve(2, 3))).mean() > 20 * subject.score(widened(curve(-1, 1))).mean()
     wild = widened(curve(-1, 1))
     wild.next_obs[..., 1] = 1e30
-    assert np.isfinite(engine.observe(wild)).all()
+    assert np.isfinite(subject.observe(wild)).all()
 
 
 def test_l2_is_the_squared_error_in_standard_deviations():
     data = curve(-1, 1)
-    engine = taught("l2", data, 1)
+    subject = taught("l2", data, 1)
     obs, change = data.obs[:, 0], (data.next_obs - data.obs)[:, 0]
     x = np.concatenate([(obs - obs.mean()) / obs.std(), obs * 0], -1)
-    predicted = engine._bonus.model.network(torch.tensor(x).float()).detach().numpy()
+    predicted = subject.engine.bonus.model.network(torch.tensor(x).float()).detach().numpy()
     expected = ((change - change.mean()) / change.std() - predicted) ** 2
-    np.testing.assert_allclose(engine.score(data), expected, atol=1e-5)
+    np.testing.assert_allclose(subject.score(data), expected, atol=1e-5)
 
 
 def test_vime_refuses_a_model_without_a_posterior():

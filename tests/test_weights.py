@@ -37,10 +37,10 @@ def episodes(reward, count=60, ends_after=LENGTH, seed=0):
 
 
 def after(*phases, **keywords):
-    engine = explorer(Formula, update_every=100, **keywords)
+    subject = explorer(Formula, update_every=100, **keywords)
     for phase in phases:
-        engine.observe(phase)
-    return engine
+        subject.observe(phase)
+    return subject
 
 
 NOTHING = episodes(lambda *_: 0.0)
@@ -86,10 +86,10 @@ def test_the_strength_follows_the_share_of_episodes_that_succeed():
 
 
 def test_an_agent_that_has_lost_the_trail_keeps_its_bonus_to_the_end():
-    engine = after(GOAL[:10], NOTHING)
-    engine._weighting.follow_budget(0, 100)
-    engine._weighting.follow_budget(99, 100)
-    assert engine.weight == 0.03
+    subject = after(GOAL[:10], NOTHING)
+    subject.engine.weighting.follow_budget(0, 100)
+    subject.engine.weighting.follow_budget(99, 100)
+    assert subject.weight == 0.03
 
 
 def test_a_setback_on_a_dense_task_does_not_bring_the_bonus_back():
@@ -157,16 +157,16 @@ def test_before_any_reward_a_replayed_bonus_is_in_the_learners_units():
     ("usual", "last", "is_death"), [(0, 0, True), (0, -1, True), (0, 1, False), (-1, -1, False), (-1, -50, True)]
 )
 def test_dying_costs_bonus_and_reaching_the_goal_does_not(usual, last, is_death):
-    engine = after(episodes(lambda *_: float(usual)))
+    subject = after(episodes(lambda *_: float(usual)))
     step = replace(NOTHING[:1], reward=np.array([[float(last)]]))
-    change = engine.bonus(replace(step, terminated=~step.terminated)) - engine.bonus(step)
-    assert change.item() < -10 * engine.weight if is_death else change.item() == 0
+    change = subject.bonus(replace(step, terminated=~step.terminated)) - subject.bonus(step)
+    assert change.item() < -10 * subject.weight if is_death else change.item() == 0
 
 
 def test_dying_costs_less_where_it_is_common():
     def cost(stream):
-        engine, step = after(stream), NOTHING[:1]
-        return (engine.bonus(step) - engine.bonus(replace(step, terminated=~step.terminated))).item() / engine.weight
+        subject, step = after(stream), NOTHING[:1]
+        return (subject.bonus(step) - subject.bonus(replace(step, terminated=~step.terminated))).item() / subject.weight
 
     assert (cost(episodes(lambda *_: 0.0, ends_after=5)), cost(NOTHING)) == pytest.approx((10, 30))
 
@@ -207,18 +207,18 @@ def test_the_bonus_tapers_within_each_learn_and_comes_back_after_it(tmp_path):
 
 
 def test_a_goal_that_ends_a_dense_cost_is_no_death():
-    engine = after(episodes(lambda _, __, rng: -rng.random()))
-    assert engine.bonus(replace(NOTHING[:1], terminated=np.ones((1, 1), bool))) == engine.bonus(NOTHING[:1])
+    subject = after(episodes(lambda _, __, rng: -rng.random()))
+    assert subject.bonus(replace(NOTHING[:1], terminated=np.ones((1, 1), bool))) == subject.bonus(NOTHING[:1])
 
 
 def test_until_an_episode_ends_a_task_is_judged_by_stretches_which_are_then_forgotten():
     endless = replace(TIME_COST, truncated=TIME_COST.terminated)
-    engine = after(
+    subject = after(
         *[endless] * 4, replace(endless, reward=endless.reward / 2), *[replace(endless, reward=0 * endless.reward)] * 3
     )
-    assert 0 < engine.metrics["task_progress"] < 1
-    engine.observe(NOTHING[:100])
-    assert engine._diagnostics.task.worst_return == -4.5 * len(endless.reward)
+    assert 0 < subject.metrics["task_progress"] < 1
+    subject.observe(NOTHING[:100])
+    assert subject.engine.diagnostics.task.worst_return == -4.5 * len(endless.reward)
 
 
 def test_a_chosen_normalizer_keeps_its_meaning():
@@ -274,17 +274,17 @@ def test_a_fixed_weight_fades_only_while_the_task_pays(rewards, factor):
 @pytest.mark.parametrize(("later_length", "pay"), [(5, 0), (2, 0), (10, 0.5)])
 def test_a_reward_for_being_alive_pays_once_episodes_grow_longer(later_length, pay):
     phases = [episodes(lambda *_: 1.0, ends_after=length)[:100] for length in (5, later_length)]
-    engine = after(*phases, normalizer_options={"window": 1, "fade": 10}, **LOG_MEDIAN)
-    assert engine.metrics["fade_factor"] == pytest.approx(1 / (1 + 10 * pay))
+    subject = after(*phases, normalizer_options={"window": 1, "fade": 10}, **LOG_MEDIAN)
+    assert subject.metrics["fade_factor"] == pytest.approx(1 / (1 + 10 * pay))
 
 
 def test_a_number_can_stand_in_for_auto_which_then_goes_on(tmp_path):
-    engine = after(TIME_COST, weight_options={"strength": 3})
-    reached = engine.weight
-    engine.weight *= 0.5
-    np.testing.assert_allclose(engine.bonus(GOAL), 0.5 * reached * engine.score(GOAL), rtol=1e-6)
-    engine.save(tmp_path / "a.pt")
-    for each in (engine, Explorer.load(tmp_path / "a.pt", bonus=Formula)):
+    subject = after(TIME_COST, weight_options={"strength": 3})
+    reached = subject.weight
+    subject.weight *= 0.5
+    np.testing.assert_allclose(subject.bonus(GOAL), 0.5 * reached * subject.score(GOAL), rtol=1e-6)
+    subject.save(tmp_path / "a.pt")
+    for each in (subject, Explorer.load(tmp_path / "a.pt", bonus=Formula)):
         each.weight = "auto"
         assert each.weight == reached > 0
 
@@ -299,9 +299,9 @@ class Halving(Weight):
 
 def test_a_weight_of_ones_own_is_used_checked_and_saved(tmp_path):
     check(Halving, start=3)
-    engine = explorer(One, weight=Halving, weight_options={"start": 8}, update_every=2)
-    assert engine.observe(NOTHING[:4]).ravel().tolist() == [8, 8, 4, 4]
-    engine.save(tmp_path / "a.pt")
+    subject = explorer(One, weight=Halving, weight_options={"start": 8}, update_every=2)
+    assert subject.observe(NOTHING[:4]).ravel().tolist() == [8, 8, 4, 4]
+    subject.save(tmp_path / "a.pt")
     with pytest.raises(ValueError, match="unregistered class Halving: pass weight= again"):
         Explorer.load(tmp_path / "a.pt", bonus=One)
     assert Explorer.load(tmp_path / "a.pt", bonus=One, weight=Halving).weight == 2

@@ -4,16 +4,17 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import torch
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
 from explore_plugins.adapter.explorers import BonusLike, checked_extrinsic_weight, wrapper_explorer
-from explore_plugins.adapter.final_obs import Successors
-from explore_plugins.data.trees import copied
+from explore_plugins.adapter.final_obs import NextObservations
+from explore_plugins.data.trees import copied, device_of, to_numpy
 from explore_plugins.transitions import Transitions
 
 
 class VectorExplorationBonus(VectorWrapper):
-    """Adds one shared bonus to every env's reward, in any autoreset mode.
+    """Adds one shared bonus to every env's reward, in any autoreset mode, on NumPy arrays or tensors.
 
     ``info`` gains ``extrinsic_reward`` and ``intrinsic_reward``. Put ``RecordEpisodeStatistics`` beneath
     this wrapper, so that it counts the task's return.
@@ -44,40 +45,50 @@ class VectorExplorationBonus(VectorWrapper):
         self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", env.metadata["autoreset_mode"]))
         self.extrinsic_weight = checked_extrinsic_weight(extrinsic_weight)
         self.explorer = wrapper_explorer(bonus, env.single_observation_space, env.single_action_space, keywords)
-        self._successors = Successors()
+        self._next_observations = NextObservations()
         self._obs: Any = None
         self._episode_start = np.ones(self.num_envs, bool)
         self._ended = np.zeros(self.num_envs, bool)
         self._awaiting_reset = np.zeros(self.num_envs, bool)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        mask = (options or {}).get("reset_mask", slice(None))  # read first: the env removes it
+        mask = to_numpy((options or {}).get("reset_mask", slice(None)))  # read first: the env removes it
         obs, info = self.env.reset(seed=seed, options=options)
-        self.explorer._adopt(next((one for one in np.ravel(seed) if one is not None), None))
+        self.explorer.adopt(next((one for one in np.ravel(seed) if one is not None), None))
         self._obs = copied(self._watched(obs))
         self._episode_start[mask] |= ~self._ended[mask]  # the resets that no done announced
         self._awaiting_reset[mask] = False
         return obs, info
 
-    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         if self._obs is None:
             raise gym.error.ResetNeeded("call reset() before step()")
         taken = copied(actions)
         obs, rewards, terminated, truncated, info = self.env.step(actions)
-        done = np.logical_or(terminated, truncated)
+        done = np.logical_or(*to_numpy((terminated, truncated)))
         ended = np.flatnonzero(done).tolist() if self._mode is AutoresetMode.SAME_STEP else []
-        successors = self._successors(self._obs, self._watched(obs), {env: info["final_obs"][env] for env in ended})
+        finals = {env: info["final_obs"][env] for env in ended}
         weighted = self.extrinsic_weight * rewards
-        valid = ~self._awaiting_reset
-        step = Transitions(self._obs, taken, weighted, successors, terminated, truncated, valid, self._episode_start)
+        step = Transitions(
+            obs=self._obs,
+            action=taken,
+            reward=weighted,
+            next_obs=self._next_observations(self._obs, self._watched(obs), finals),
+            terminated=terminated,
+            truncated=truncated,
+            valid=~self._awaiting_reset,
+            episode_start=self._episode_start,
+        )
         self._obs = copied(self._watched(obs))
         self._episode_start = np.zeros(self.num_envs, bool)
-        self._ended = done | (self._ended & ~valid)
+        self._ended = done | (self._ended & self._awaiting_reset)
         self._awaiting_reset = done & (self._mode is not AutoresetMode.SAME_STEP)
         intrinsic = self.explorer.observe(step[None])[0]
+        device = device_of(rewards)
+        intrinsic = to_numpy(intrinsic) if device is None else torch.as_tensor(intrinsic, device=device)
         info = {
             **info,
-            "extrinsic_reward": np.array(rewards),
+            "extrinsic_reward": copied(rewards),
             "_extrinsic_reward": np.ones(self.num_envs, bool),
             "intrinsic_reward": intrinsic,
             "_intrinsic_reward": np.ones(self.num_envs, bool),
@@ -86,5 +97,5 @@ class VectorExplorationBonus(VectorWrapper):
 
     def _watched(self, obs: Any) -> Any:
         """The parts that count. The others, such as MiniGrid's mission, need not even be arrays."""
-        keys = self.explorer._settings.obs_keys
+        keys = self.explorer.engine.settings.obs_keys
         return obs if keys is None else {key: obs[key] for key in keys}

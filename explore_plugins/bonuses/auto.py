@@ -1,17 +1,15 @@
 """The bonus to try first."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from pydantic import Field
 
-from ..data.batch import Batch
-from ..data.spaces import leaves
-from ..nn.stats import RecentMean
-from ..plugins.context import Context
-from .combined import Product, Terms
+from explore_plugins import Batch, Context
+from explore_plugins.toolkit import RecentMean, leaves
+
+from .sum_and_product import Product
 
 _FEW = 64  # features that a small dynamics model can predict one by one
 
@@ -24,32 +22,24 @@ class Auto(Product):
     cannot be scored afresh and would go stale in the replay buffer.
     """
 
-    def __init__(
-        self, context: Context, *, terms: Annotated[Terms, Field(description="by default, chosen by the space")] = None
-    ) -> None:
-        super().__init__(context, **self.options_for(context.observation_space, False, {"terms": terms}))
+    def __init__(self, context: Context, **keywords: Any) -> None:
+        super().__init__(context, **keywords)
         self.endings = RecentMean()
         self.deaths = RecentMean()
 
+    @staticmethod
+    def default_terms(observation_space: gym.Space, off_policy: bool) -> list[str]:
+        lifelong = ["vime", "rnd"] if _is_small_and_continuous(observation_space) else ["rnd"]
+        return lifelong if off_policy else [*lifelong, "e3b"]
+
     def term_weights(self) -> np.ndarray:
-        episodic = np.array([term.bonus._episodic for term in self.terms])
         survival = 1 - float(self.deaths.value / self.endings.value) if self.endings.value else 1.0
-        return super().term_weights() * np.where(episodic, survival, 1)
+        return super().term_weights() * np.where(self.episodic_terms, survival, 1)
 
     def update(self, batch: Batch) -> dict[str, float]:
         self.endings.update((batch.terminated | batch.truncated).sum())
         self.deaths.update((batch.terminated & (batch.reward <= 0)).sum())
         return super().update(batch)
-
-    @staticmethod
-    def complete_options(options: dict[str, Any]) -> dict[str, Any]:
-        return Product.complete_options(options) if options["terms"] else options
-
-    @staticmethod
-    def options_for(space: gym.Space, off_policy: bool, options: dict[str, Any]) -> dict[str, Any]:
-        lifelong = ["vime", "rnd"] if _is_small_and_continuous(space) else ["rnd"]
-        terms = options["terms"] or dict.fromkeys(lifelong if off_policy else [*lifelong, "e3b"], 1)
-        return Product.options_for(space, off_policy, Product.complete_options({"terms": terms}))
 
 
 def _is_small_and_continuous(space: gym.Space) -> bool:

@@ -1,21 +1,17 @@
 """The base class of bonuses."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Annotated, Any, ClassVar
+from functools import cache, partial
+from typing import Any, ClassVar
 
 import torch
 from torch import nn
 
 from ..data.batch import Batch
-from ..models.base import DynamicsModel
-from ..options import about
 from ..plugins.context import Context
-from ..plugins.recipe import Recipe
+from ..plugins.signatures import is_current
 
-Visit = tuple[torch.Tensor, Callable[[], None]]  # a batch's scores, and the call that remembers it
-Model = Annotated[str | type[DynamicsModel], about("the dynamics model")]
-ModelOptions = Annotated[dict[str, Any] | None, about("the model's options, which may also be given directly")]
+Staged = tuple[torch.Tensor, Callable[[], None]]  # a batch's scores, and the call that remembers it
 
 
 class Bonus(nn.Module):
@@ -29,6 +25,16 @@ class Bonus(nn.Module):
     default_normalizer: ClassVar[str] = "none"
     default_encoder: ClassVar[str | None] = None  # None: images through a random network, and the rest as it is
     default_encoder_options: ClassVar[dict[str, Any]] = {}
+    is_episodic: bool = False
+    """Whether a score depends on the steps before it, so that replay cannot score a transition afresh. Unless a class
+    says otherwise, it is so if the class defines ``remember`` or ``staged_score``."""
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        remembers = cls.remember is not Bonus.remember or cls.staged_score is not Bonus.staged_score
+        declared = any("is_episodic" in vars(base) for base in cls.__mro__[: cls.__mro__.index(Bonus)])
+        if remembers and not declared:
+            cls.is_episodic = True
 
     def __init__(self, context: Context) -> None:
         super().__init__()
@@ -41,7 +47,9 @@ class Bonus(nn.Module):
 
     def score(self, batch: Batch) -> torch.Tensor:
         """One number a transition, shaped (steps, envs). It must change nothing, and draw nothing."""
-        raise NotImplementedError(f"{type(self).__name__} must define score(batch)")
+        if type(self).staged_score is Bonus.staged_score:
+            raise NotImplementedError(f"{type(self).__name__} must define score(batch)")
+        return self.staged_score(batch)[0]
 
     def update(self, batch: Batch) -> dict[str, float]:
         """Learn from the valid transitions since the last update, shaped (n, 1), and return metrics."""
@@ -49,58 +57,27 @@ class Bonus(nn.Module):
 
     def remember(self, batch: Batch) -> None:
         """Take note of each observed batch, after it is scored. Skip entries that are not ``valid``."""
+        if type(self).staged_score is not Bonus.staged_score:
+            self.staged_score(batch)[1]()
 
-    @property
-    def _episodic(self) -> bool:
-        """Whether a score depends on the steps before it, so that it cannot be had again out of order."""
-        return type(self).remember is not Bonus.remember
+    def staged_score(self, batch: Batch) -> Staged:
+        """Write this in place of ``score`` and ``remember``, if they would do the same work.
 
-    def _forget(self) -> None:
-        """Drop the features that are stored, since the encoder has changed their meaning. An update follows."""
-
-    def _visit(self, batch: Batch) -> Visit:
-        return self.score(batch), partial(self.remember, batch)
-
-
-class StagedBonus(Bonus):
-    """A bonus whose ``score`` and ``remember`` would do the same work. It writes ``_visit``, which does it once."""
-
-    def __init_subclass__(cls) -> None:
-        if {"score", "remember"} & vars(cls).keys():
-            raise TypeError(f"{cls.__name__} cannot override score or remember: hold this bonus inside a new Bonus")
-
-    def score(self, batch: Batch) -> torch.Tensor:
-        return self._visit(batch)[0]
-
-    def remember(self, batch: Batch) -> None:
-        self._visit(batch)[1]()
-
-    def _visit(self, batch: Batch) -> Visit:
+        It changes nothing, and returns the scores with a function that remembers the batch.
+        """
         raise NotImplementedError
 
+    def forget_features(self) -> None:
+        """Drop the features that are stored, since the encoder has changed their meaning. An update follows."""
 
-class ModelBonus(Bonus):
-    """A bonus that is a function of a dynamics model."""
 
-    default_normalizer = "log-median"
+def staged(bonus: Bonus, batch: Batch) -> Staged:
+    if _scores_in_one_pass(type(bonus)):  # type: ignore[arg-type]
+        return bonus.staged_score(batch)
+    return bonus.score(batch), partial(bonus.remember, batch)
 
-    def __init__(self, context: Context, model: Model, model_options: ModelOptions) -> None:
-        super().__init__(context)
-        self.model: DynamicsModel = Recipe.of("model", model, model_options).build(context)
 
-    def require_model(self, suitable: bool, need: str, suggestion: str) -> None:
-        if not suitable:
-            raise ValueError(
-                f"this bonus needs {need}, which {type(self.model).__name__} lacks: use model={suggestion!r}"
-            )
-
-    @property
-    def ready(self) -> bool:
-        return self.model.fitted
-
-    def update(self, batch: Batch) -> dict[str, float]:
-        return self.model.update(batch)
-
-    def _forget(self) -> None:
-        self.model.pool.clear()
-        self.model.units.clear()
+@cache
+def _scores_in_one_pass(cls: Any) -> bool:
+    """Not so in a subclass that has since changed ``score`` or ``remember``."""
+    return cls.staged_score is not Bonus.staged_score and is_current(cls, "staged_score", "score", "remember")

@@ -1,7 +1,8 @@
-"""Weighted sums and products of bonuses."""
+"""The base class of bonuses that are made of others."""
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 import gymnasium as gym
@@ -16,12 +17,12 @@ from ..plugins.context import Context
 from ..plugins.recipe import other_keywords
 from ..weights.fade import Fade
 from .assembly import Assembly
-from .base import StagedBonus, Visit
+from .base import Bonus, Staged, staged
 
 Terms = Annotated[
     Annotated[dict[str, float | dict[str, Any]], Field(min_length=1, max_length=32)] | None,
     BeforeValidator(lambda terms: dict.fromkeys(terms, 1) if isinstance(terms, list | tuple) else terms),
-    Field(description="name -> its weight, or its keywords; by default rnd and e3b"),
+    Field(description="name -> its weight, or its keywords; by default the bonus's own choice"),
 ]
 
 
@@ -31,34 +32,38 @@ class Term(nn.Module):
     def __init__(self, context: Context, weight: float, **keywords: Any) -> None:
         super().__init__()
         assembly = Assembly.of(**keywords)
-        self.weight, self.bonus, self.normalizer = weight, assembly.build_bonus(context), assembly.normalizer.build()
+        self.weight = weight
+        self.bonus = assembly.build_bonus(context)
+        self.normalizer = assembly.normalizer.build()
         self.fade = Fade(self.normalizer)
         self.scaled = False
         self.scores: list[np.ndarray] = []  # since the last update
 
-    def visit(self, batch: Batch) -> tuple[np.ndarray, Callable[[], None]]:
+    def staged_value(self, batch: Batch) -> tuple[np.ndarray, Callable[[], None]]:
         if not self.bonus.ready:
-            return np.zeros(batch.raw.valid.shape), lambda: self.bonus.remember(batch)
-        tensor, remember = self.bonus._visit(batch)
+            return np.zeros(batch.shape), partial(self.bonus.remember, batch)
+        tensor, remember = staged(self.bonus, batch)
         scores = tensor.double().numpy(force=True)
 
         def commit() -> None:
             remember()
-            if batch._plain._teaches and batch.raw.valid.any():
-                self.scores.append(scores[batch.raw.valid])
+            if not batch.frozen and batch.given.valid.any():
+                self.scores.append(scores[batch.given.valid])
 
         return self.normalizer.normalize(scores) * self.fade.volume, commit
 
     def update(self, batch: Batch) -> dict[str, float]:
         metrics = self.bonus.update(batch) or {}
-        if not self.scores and self.bonus.ready and not self.bonus._episodic:
+        if not self.scores and self.bonus.ready and not self.bonus.is_episodic:
             with torch.no_grad():
                 self.scores = [self.bonus.eval().score(batch).double().numpy(force=True).ravel()]
         if self.scores:
-            scores, self.scores, self.scaled = np.concatenate(self.scores), [], True
-            rewards = batch.raw.reward.ravel().astype(np.float64)
-            self.normalizer.update(scores, rewards, batch.raw.terminated.ravel())
-            self.fade.update(rewards, batch.raw.terminated.ravel())
+            scores = np.concatenate(self.scores)
+            self.scores = []
+            self.scaled = True
+            rewards = batch.given.reward.ravel().astype(np.float64)
+            self.normalizer.update(scores, rewards, batch.given.terminated.ravel())
+            self.fade.update(rewards, batch.given.terminated.ravel())
             metrics = {**metrics, "score_median": float(np.median(scores))}
         return metrics
 
@@ -76,85 +81,85 @@ class Term(nn.Module):
             self.fade.load_state_dict(state["fade"])
         else:
             self.fade.take_from(self.normalizer)
-        self.scaled, self.scores = state["scaled"], list(state["scores"])
+        self.scaled = state["scaled"]
+        self.scores = list(state["scores"])
 
 
-class Combined(StagedBonus):
+class CombinedBonus(Bonus):
+    """Joins several bonuses, each of which is first divided by its recent median. Write ``combine``."""
+
     default_normalizer = "log-median"
 
     def __init__(self, context: Context, *, terms: Terms = None) -> None:
         super().__init__(context)
-        settings = self.complete_options({"terms": terms})["terms"]
-        shared = {} if context is context._plain else {"encoder": None, "encoder_options": None}
+        settings = self.options_for(context.observation_space, False, self.complete_options({"terms": terms}))["terms"]
+        has_encoder = context is not context.unencoded  # whose features every term then shares
+        shared = {"encoder": None, "encoder_options": None} if has_encoder else {}
         self.labels = list(settings)
-        self.terms: Any = nn.ModuleList(Term(context, **keywords | shared) for keywords in settings.values())
+        terms = [Term(context, **keywords | shared) for keywords in settings.values()]
+        self.terms: Any = nn.ModuleList(terms)
+        self.episodic_terms = np.array([term.bonus.is_episodic for term in terms])
+        self.is_episodic = bool(self.episodic_terms.any())
+
+    @staticmethod
+    def combine(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The scores, from the terms' values, (steps, envs, terms), and their weights."""
+        raise NotImplementedError("a CombinedBonus must define combine(values, weights)")
+
+    @staticmethod
+    def default_terms(observation_space: gym.Space, off_policy: bool) -> list[str]:
+        """The bonuses to join if the user names none."""
+        return ["rnd", "e3b"]
+
+    def term_weights(self) -> np.ndarray:
+        """The weights that ``combine`` is given: by default the user's."""
+        return np.array([term.weight for term in self.terms])
 
     @staticmethod
     def complete_options(options: dict[str, Any]) -> dict[str, Any]:
         """Check each term, and fill in its defaults."""
-        terms = {}
-        for label, given in (options["terms"] or {"rnd": 1, "e3b": 1}).items():
-            loose = {"bonus": label, "normalizer": "median"} | (given if isinstance(given, dict) else {"weight": given})
-            weight = checked(f"the weight of term {label!r}", NonNegative, loose.pop("weight", 1.0))
-            named = {key: loose.pop(key) for key in inspect.signature(Assembly.of).parameters if key in loose}
-            with other_keywords("a term also takes bonus, weight, normalizer, encoder and their options", last=True):
-                terms[label] = {"weight": weight, **Assembly.of(**named, loose_options=loose).keywords()}
-        return {"terms": terms}
+        terms = {label: _complete_term(label, given) for label, given in (options["terms"] or {}).items()}
+        return options | {"terms": terms or None}
 
-    @staticmethod
-    def options_for(space: gym.Space, off_policy: bool, options: dict[str, Any]) -> dict[str, Any]:
-        """Complete options, with what each term chooses by the space filled in."""
+    @classmethod
+    def options_for(cls, space: gym.Space, off_policy: bool, options: dict[str, Any]) -> dict[str, Any]:
+        """The terms, with all that is chosen by the space filled in."""
+        given = options["terms"] or {name: _complete_term(name, 1) for name in cls.default_terms(space, off_policy)}
         terms = {}
-        for label, term in options["terms"].items():
+        for label, term in given.items():
             keywords = {key: value for key, value in term.items() if key != "weight"}
             terms[label] = term | Assembly.of(**keywords).for_space(space, off_policy).keywords()
         return {"terms": terms}
-
-    @staticmethod
-    def combine(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Over the last axis."""
-        raise NotImplementedError
-
-    def term_weights(self) -> np.ndarray:
-        return np.array([term.weight for term in self.terms])
 
     @property
     def ready(self) -> bool:
         return all(term.scaled for term in self.terms)
 
-    def update(self, batch: Batch) -> dict[str, float]:
-        pairs = zip(self.labels, self.terms, strict=True)
-        return {f"{label}/{name}": value for label, term in pairs for name, value in term.update(batch).items()}
+    def staged_score(self, batch: Batch) -> Staged:
+        values, rememberers = zip(*(term.staged_value(batch) for term in self.terms), strict=True)
+        scores = self.combine(np.stack(values, -1), self.term_weights())
 
-    def _forget(self) -> None:
-        for term in self.terms:
-            term.bonus._forget()
-
-    @property
-    def _episodic(self) -> bool:
-        return any(term.bonus._episodic for term in self.terms)
-
-    def _visit(self, batch: Batch) -> Visit:
-        values, commits = zip(*(term.visit(batch) for term in self.terms), strict=True)
-
-        def commit() -> None:
-            for each in commits:
+        def remember() -> None:
+            for each in rememberers:
                 each()
 
-        return torch.from_numpy(self.combine(np.stack(values, -1), self.term_weights())), commit
+        return torch.as_tensor(scores, device=self.context.device), remember
+
+    def update(self, batch: Batch) -> dict[str, float]:
+        metrics: dict[str, float] = {}
+        for label, term in zip(self.labels, self.terms, strict=True):
+            metrics |= {f"{label}/{name}": value for name, value in term.update(batch).items()}
+        return metrics
+
+    def forget_features(self) -> None:
+        for term in self.terms:
+            term.bonus.forget_features()
 
 
-class Sum(Combined):
-    """Σ weight × term, where a term is a bonus's score over its recent median."""
-
-    @staticmethod
-    def combine(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return values @ weights
-
-
-class Product(Combined):
-    """Π term ^ weight, where a term is a bonus's score over its recent median (Henaff et al. 2023)."""
-
-    @staticmethod
-    def combine(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return np.prod(np.abs(values) ** weights * np.where((values < 0) & (weights % 2 != 0), -1, 1), -1)
+def _complete_term(label: str, given: float | dict[str, Any]) -> dict[str, Any]:
+    loose: dict[str, Any] = {"bonus": label, "normalizer": "median"}
+    loose |= given if isinstance(given, dict) else {"weight": given}
+    weight = checked(f"the weight of term {label!r}", NonNegative, loose.pop("weight", 1.0))
+    named = {key: loose.pop(key) for key in inspect.signature(Assembly.of).parameters if key in loose}
+    with other_keywords("a term also takes bonus, weight, normalizer, encoder and their options", last=True):
+        return {"weight": weight, **Assembly.of(**named, loose_options=loose).keywords()}

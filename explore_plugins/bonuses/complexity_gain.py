@@ -4,12 +4,10 @@ from typing import Annotated
 
 import torch
 
-from ..data.batch import Batch
-from ..models.base import gaussian_nll
-from ..models.bnn import BNN
-from ..options import SmallCount, about
-from ..plugins.context import Context
-from .base import Model, ModelBonus, ModelOptions
+from explore_plugins import Batch, Context
+from explore_plugins.toolkit import SmallCount, about, gaussian_nll, plugin_class
+
+from .model_bonus import Model, ModelBonus, ModelOptions
 
 
 class ComplexityGain(ModelBonus):
@@ -18,7 +16,6 @@ class ComplexityGain(ModelBonus):
     That is −∇KL · ∇NLL for a unit step, which can be negative. One forward-mode pass along ∇KL scores a batch.
     """
 
-    model: BNN
     noise: torch.Tensor
     direction: torch.Tensor
 
@@ -31,7 +28,7 @@ class ComplexityGain(ModelBonus):
         model_options: ModelOptions = None,
     ) -> None:
         super().__init__(context, model, model_options)
-        self.require_model(isinstance(self.model, BNN), "a posterior over weights", "bnn")
+        self.require_model(isinstance(self.model, plugin_class("model", "bnn")), "a posterior over weights", "bnn")
         self.register_buffer("noise", self.model.draw(samples))
         self.register_buffer("direction", torch.zeros_like(self.noise))  # how each sample's weights move along ∇KL
 
@@ -42,7 +39,7 @@ class ComplexityGain(ModelBonus):
         def nll(weights: torch.Tensor) -> torch.Tensor:
             return gaussian_nll(y, *self.model.likelihood(network.forward_with(weights, x))).sum(-1).mean(0)
 
-        return -torch.func.jvp(nll, (network.weights(self.noise),), (self.direction,))[1].view(batch.valid.shape)
+        return -torch.func.jvp(nll, (network.weights(self.noise),), (self.direction,))[1].view(batch.shape)
 
     def update(self, batch: Batch) -> dict[str, float]:
         metrics = self.model.update(batch)

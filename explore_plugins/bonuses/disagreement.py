@@ -2,9 +2,9 @@
 
 import torch
 
-from ..data.batch import Batch
-from ..plugins.context import Context
-from .base import Model, ModelBonus, ModelOptions
+from explore_plugins import Batch, Context
+
+from .model_bonus import Model, ModelBonus, ModelOptions
 
 
 class Disagreement(ModelBonus):
@@ -19,4 +19,4 @@ class Disagreement(ModelBonus):
 
     def score(self, batch: Batch) -> torch.Tensor:
         x = self.model.inputs(batch.obs.flatten(0, 1), batch.action.flatten(0, 1))
-        return self.model.epistemic(x).sum(-1).view(batch.valid.shape)
+        return self.model.epistemic(x).sum(-1).view(batch.shape)

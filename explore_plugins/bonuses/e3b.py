@@ -1,15 +1,15 @@
 """Exploration via elliptical episodic bonuses."""
 
+from functools import partial
 from typing import Annotated
 
 import numpy as np
 import torch
 from pydantic import Field
 
-from ..data.batch import Batch
-from ..plugins.context import Context
-from .base import Visit
-from .episodic import EpisodicBonus, Memory
+from explore_plugins import Batch, Context, EpisodicBonus
+
+from .memories import Memory, Staged, require_small_memory
 
 
 class E3B(EpisodicBonus):
@@ -21,7 +21,8 @@ class E3B(EpisodicBonus):
     def __init__(
         self, context: Context, *, ridge: Annotated[float, Field(ge=1e-6, le=1e6, description="λ")] = 0.1
     ) -> None:
-        super().__init__(context, 8 * context.obs_dim**2, "use an encoder with fewer features")
+        super().__init__(context)
+        require_small_memory(context.obs_dim**2, "use an encoder with fewer features")
         self.ridge = ridge
 
     def extend(self, memory: Memory, states: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -37,27 +38,32 @@ class E3B(EpisodicBonus):
         explained = torch.linalg.solve_triangular(root, solved, upper=False)
         return root.diagonal().square() - 1, torch.addmm(memory, explained.T, explained, alpha=-1)
 
-    def _visit(self, batch: Batch) -> Visit:
-        steps, envs = batch.raw.valid.shape
-        walk = self._walk_in_step if steps < envs else self.walk
-        return walk(batch, batch.obs.double(), batch.next_obs.double())
+    def staged_score(self, batch: Batch) -> Staged:
+        steps, envs = batch.shape
+        if steps < envs and type(self).extend is E3B.extend:
+            return self._score_all_envs(batch)
+        return super().staged_score(batch)
 
-    def _walk_in_step(self, batch: Batch, obs: torch.Tensor, next_obs: torch.Tensor) -> Visit:
-        """As ``walk``, with all envs at once: quicker for the few steps of a wrapper or an off-policy rollout."""
-        raw = batch.raw
-        steps, envs = raw.valid.shape
+    def _score_all_envs(self, batch: Batch) -> Staged:
+        """Step by step, with all envs at once: quicker for the few steps of a wrapper or an off-policy rollout."""
+        steps, envs = batch.shape
+        obs = batch.obs.double()
+        next_obs = batch.next_obs.double()
+        flags = torch.stack([batch.valid, batch.episode_start, batch.terminated | batch.truncated])
+        valid, episode_start, done = flags.numpy(force=True)
         empty = torch.eye(self.context.obs_dim, dtype=obs.dtype, device=obs.device) / self.ridge
         held = self.memories if len(self.memories) == envs else [None] * envs
         inverses = torch.stack([empty if memory is None else memory for memory in held])  # (envs, dim, dim)
         ended = np.array([memory is None for memory in held])
         scores = obs.new_zeros(steps, envs)
-        for step, valid in enumerate(raw.valid):
-            starting = np.flatnonzero(valid & (ended | raw.episode_start[step]))
+        for step in range(steps):
+            starting = np.flatnonzero(valid[step] & (ended | episode_start[step]))
             if len(starting):
                 inverses[starting] = _add_states(empty.expand(len(starting), -1, -1), obs[step, starting])[1]
             scores[step], inverses = _add_states(inverses, next_obs[step])  # a state that is not valid is 0
-            ended = np.where(valid, raw.terminated[step] | raw.truncated[step], ended)
-        return scores, self._keeper([None if over else memory for over, memory in zip(ended, inverses, strict=True)])
+            ended = np.where(valid[step], done[step], ended)
+        memories = [None if over else inverse for over, inverse in zip(ended, inverses, strict=True)]
+        return scores, partial(setattr, self, "memories", memories)
 
 
 def _add_states(inverses: torch.Tensor, states: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -1,57 +1,63 @@
-"""What the episodic bonuses share: a memory for each env, which ends with that env's episode."""
+"""The base class of bonuses with a memory for each env, which ends with that env's episode."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import torch
-from pydantic import Field
 
 from ..data.batch import Batch
 from ..plugins.context import Context
-from .base import StagedBonus, Visit
+from .base import Bonus, Staged
 
-MemorySize = Annotated[int, Field(gt=0, le=100_000, description="an episode's latest states that are kept")]
 Memory = torch.Tensor | None
-MAX_BYTES = 64 * 2**20  # of one env's memory
 _CHUNK = 64  # states at a time, since each is compared with every earlier one
 
 
-class EpisodicBonus(StagedBonus):
-    """Scores each successor against the earlier states of its episode, the first among them.
+class EpisodicBonus(Bonus):
+    """Scores each next observation against the earlier states of its episode, the first among them.
 
-    A subclass writes ``extend``. Memories are replaced and never changed, so scoring is pure.
+    Write ``extend``. This class keeps each env's memory in ``memories``, ends it with the episode, and saves it.
     """
 
     default_normalizer = "log-median"
     default_encoder = "inverse-dynamics"
 
-    def __init__(self, context: Context, memory_bytes: int, remedy: str) -> None:
+    def __init__(self, context: Context) -> None:
         super().__init__(context)
-        if memory_bytes > MAX_BYTES:
-            raise ValueError(f"an episode's memory would take over 64 MiB: {remedy}")
         self.memories: list[Memory] = []
 
     def extend(self, memory: Memory, states: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """A result for each state in turn, and the memory after the last. A new episode has no memory."""
-        raise NotImplementedError
+        """Each state's score given those before it, and a new memory that holds them all. It changes nothing.
 
-    def walk(self, batch: Batch, obs: torch.Tensor, next_obs: torch.Tensor, *shape: int) -> Visit:
-        """The results of ``extend`` for each successor, (steps, envs, *shape), and the call that keeps the memories."""
-        raw, envs = batch.raw, batch.raw.valid.shape[1]
-        results = torch.zeros(*raw.valid.shape, *shape, dtype=torch.float64, device=self.context.device)
+        :param memory: what it last returned in this episode, or None
+        :param states: one env's next features, (n, obs_dim), in float64
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define extend(memory, states)")
+
+    def staged_score(self, batch: Batch) -> Staged:
+        return self.walk(batch, batch.obs.double(), batch.next_obs.double())
+
+    def walk(self, batch: Batch, obs: torch.Tensor, next_obs: torch.Tensor, *shape: int) -> Staged:
+        """``staged_score`` for other states than the features, or for results of ``extend`` that have this shape."""
+        steps = batch.given
+        envs = batch.shape[1]
+        done = steps.terminated | steps.truncated
+        results = torch.zeros(*batch.shape, *shape, dtype=torch.float64, device=self.context.device)
         memories: list[Memory] = list(self.memories) if len(self.memories) == envs else [None] * envs
-        done = raw.terminated | raw.truncated
         for env in range(envs):
-            for start, stop in _runs(raw.valid[:, env], raw.episode_start[:, env], done[:, env]):
-                memory, states = memories[env], next_obs[start:stop, env]
-                if memory is None or raw.episode_start[start, env]:
-                    memory, states = None, torch.cat([obs[start : start + 1, env], states])
+            for start, stop in _runs(steps.valid[:, env], steps.episode_start[:, env], done[:, env]):
+                memory = None if steps.episode_start[start, env] else memories[env]
+                states = next_obs[start:stop, env]
+                if memory is None:
+                    first_state = obs[start : start + 1, env]
+                    states = torch.cat([first_state, states])
                 values, memory = self.extend(memory, states)
-                results[start:stop, env] = values[start - stop :]
+                results[start:stop, env] = values[-(stop - start) :]
                 memories[env] = None if done[stop - 1, env] else memory
-        return results, self._keeper(memories)
+        return results, partial(setattr, self, "memories", memories)
 
     def get_extra_state(self) -> list[Memory]:
         return list(self.memories)
@@ -59,21 +65,13 @@ class EpisodicBonus(StagedBonus):
     def set_extra_state(self, state: Any) -> None:
         self.memories = [None if memory is None else memory.to(self.context.device) for memory in state]
 
-    def _keeper(self, memories: list[Memory]) -> Callable[[], None]:
-        return lambda: vars(self).update(memories=memories)
-
 
 def _runs(valid: np.ndarray, starts: np.ndarray, done: np.ndarray) -> Iterator[tuple[int, int]]:
     """The bounds of one env's valid steps, in short runs that cross no reset."""
-    breaks = np.flatnonzero(done[:-1] | starts[1:] | (valid[:-1] != valid[1:])) + 1
+    new_episode = done[:-1] | starts[1:]
+    validity_changes = valid[:-1] != valid[1:]
+    breaks = np.flatnonzero(new_episode | validity_changes) + 1
     for start, stop in pairwise([0, *breaks.tolist(), len(valid)]):
         if valid[start]:
-            yield from ((i, min(i + _CHUNK, stop)) for i in range(start, stop, _CHUNK))
-
-
-def window(memory: Memory, states: torch.Tensor, size: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """The memory and the new states end to end; and for each new state, which of those are the ``size`` before it."""
-    known = states if memory is None else torch.cat([memory, states])
-    first = len(known) - len(states)
-    earlier = torch.ones(len(states), len(known), dtype=torch.bool, device=states.device)
-    return known, earlier.tril_(first - 1).triu_(first - size)
+            for first in range(start, stop, _CHUNK):
+                yield first, min(first + _CHUNK, stop)

@@ -2,9 +2,9 @@
 
 import torch
 
-from ..data.batch import Batch
-from ..plugins.context import Context
-from .base import Model, ModelBonus, ModelOptions
+from explore_plugins import Batch, Context
+
+from .model_bonus import Model, ModelBonus, ModelOptions
 
 
 class GPGain(ModelBonus):
@@ -16,4 +16,4 @@ class GPGain(ModelBonus):
 
     def score(self, batch: Batch) -> torch.Tensor:
         _, epistemic, noise = self.model.moments(self.model.examples(batch)[0])
-        return (epistemic / noise).log1p().sum(-1).view(batch.valid.shape) / 2
+        return (epistemic / noise).log1p().sum(-1).view(batch.shape) / 2

@@ -6,10 +6,8 @@ from typing import Annotated
 import torch
 from pydantic import Field
 
-from ..data.batch import Batch
-from ..nn.stats import SteadyUnits
-from ..plugins.context import Context
-from .base import Bonus
+from explore_plugins import Batch, Bonus, Context
+from explore_plugins.toolkit import SteadyUnits
 
 
 class HashCounts(Bonus):
@@ -49,12 +47,12 @@ class HashCounts(Bonus):
 
     def update(self, batch: Batch) -> dict[str, float]:
         if self.units.follow(batch.next_obs[:, 0]):
-            self._forget()
+            self.forget_features()
         buckets = self._buckets(batch)[:, 0]
         self.counts.index_add_(0, buckets, torch.ones_like(buckets, dtype=torch.int32)).clamp_(max=2**30)
         return {"cells_visited": float(self.counts.count_nonzero())}
 
-    def _forget(self) -> None:
+    def forget_features(self) -> None:
         self.counts.zero_()
 
     def _buckets(self, batch: Batch) -> torch.Tensor:

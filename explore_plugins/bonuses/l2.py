@@ -2,9 +2,9 @@
 
 import torch
 
-from ..data.batch import Batch
-from ..plugins.context import Context
-from .base import Model, ModelBonus, ModelOptions
+from explore_plugins import Batch, Context
+
+from .model_bonus import Model, ModelBonus, ModelOptions
 
 
 class L2(ModelBonus):
@@ -20,4 +20,4 @@ class L2(ModelBonus):
     def score(self, batch: Batch) -> torch.Tensor:
         x, y = self.model.examples(batch)
         mean, _, _ = self.model.moments(x)
-        return (y - mean).square().sum(-1).view(batch.valid.shape)
+        return (y - mean).square().sum(-1).view(batch.shape)

@@ -5,14 +5,11 @@ from typing import Annotated, Any
 import torch
 from pydantic import Field
 
-from ..data.batch import Batch
-from ..nn.stats import RecentMean
-from ..options import about
-from ..plugins.context import Context
-from ..plugins.recipe import Recipe
-from .base import Visit
+from explore_plugins import Batch, Context
+from explore_plugins.toolkit import RecentMean, about, build_bonus, plugin_options
+
+from .memories import Staged
 from .pseudo_counts import PseudoCounts
-from .rnd import RND
 
 
 class NGU(PseudoCounts):
@@ -31,22 +28,23 @@ class NGU(PseudoCounts):
     ) -> None:
         super().__init__(context, **keywords)
         self.max_factor = max_factor
-        self.rnd: RND = Recipe.of("bonus", RND, rnd_options).build(context._plain)
-        self.error_mean, self.error_sd = RecentMean(), RecentMean()
+        self.rnd = build_bonus("rnd", context.unencoded, **rnd_options or {})
+        self.error_mean = RecentMean()
+        self.error_sd = RecentMean()
 
     @staticmethod
     def complete_options(options: dict[str, Any]) -> dict[str, Any]:
-        return options | {"rnd_options": Recipe.of("bonus", RND, options["rnd_options"]).options}
+        return options | {"rnd_options": plugin_options("bonus", "rnd", options["rnd_options"])}
 
     def update(self, batch: Batch) -> dict[str, float]:
-        metrics = super().update(batch) | self.rnd.update(batch._plain)
+        metrics = super().update(batch) | self.rnd.update(batch.unencoded)
         with torch.no_grad():
-            errors = self.rnd.score(batch._plain)
+            errors = self.rnd.score(batch.unencoded)
         self.error_mean.update(errors.mean())
         self.error_sd.update(errors.std(correction=0))
         return metrics
 
-    def _visit(self, batch: Batch) -> Visit:
-        episodic, commit = super()._visit(batch)
-        surprise = (self.rnd.score(batch._plain) - self.error_mean.value) / (self.error_sd.value + 1e-12)
-        return episodic * (1 + surprise).clamp(1, self.max_factor), commit
+    def staged_score(self, batch: Batch) -> Staged:
+        episodic, remember = super().staged_score(batch)
+        surprise = (self.rnd.score(batch.unencoded) - self.error_mean.value) / (self.error_sd.value + 1e-12)
+        return episodic * (1 + surprise).clamp(1, self.max_factor), remember

@@ -4,18 +4,16 @@ from typing import Annotated
 
 import torch
 
-from ..data.batch import Batch
-from ..nn.stats import RecentMean
-from ..options import NonNegative, Positive, SmallCount, about
-from ..plugins.context import Context
-from .base import Visit
-from .episodic import EpisodicBonus, Memory, MemorySize, window
+from explore_plugins import Batch, Context, EpisodicBonus
+from explore_plugins.toolkit import NonNegative, Positive, RecentMean, SmallCount, about
+
+from .memories import Memory, MemorySize, Staged, require_small_memory, window
 
 
 class PseudoCounts(EpisodicBonus):
     """1 / √(a soft count of the episode's states near this one) (Badia et al. 2020).
 
-    Each of the k nearest counts ε / (max(d² / mean d² − ξ, 0) + ε). The mean is that of recent blocks.
+    Each of the k nearest counts ε / (max(d² / mean d² − ξ, 0) + ε). The mean is that of recent updates.
     """
 
     totals: torch.Tensor
@@ -31,11 +29,18 @@ class PseudoCounts(EpisodicBonus):
         max_similarity: Annotated[Positive, about("above this root, the score is 0")] = 8.0,
         memory_size: MemorySize = 1_000,
     ) -> None:
-        super().__init__(context, 8 * memory_size * context.obs_dim, "lower memory_size, or use an encoder")
-        self.k, self.epsilon, self.cluster_distance, self.offset = k, epsilon, cluster_distance, offset
-        self.max_similarity, self.memory_size = max_similarity, memory_size
+        super().__init__(context)
+        require_small_memory(memory_size * context.obs_dim, "lower memory_size, or use an encoder")
+        self.k = k
+        self.epsilon = epsilon
+        self.cluster_distance = cluster_distance
+        self.offset = offset
+        self.max_similarity = max_similarity
+        self.memory_size = memory_size
         self.mean_square = RecentMean()
-        self.register_buffer("totals", torch.zeros(2, dtype=torch.float64))  # this block's Σ d², and their number
+        self.register_buffer(
+            "totals", torch.zeros(2, dtype=torch.float64)
+        )  # Σ d² since the last update, and their number
 
     @property
     def ready(self) -> bool:
@@ -56,15 +61,16 @@ class PseudoCounts(EpisodicBonus):
             self.totals.zero_()
         return {}
 
-    def _visit(self, batch: Batch) -> Visit:
+    def staged_score(self, batch: Batch) -> Staged:
         squares, keep_memories = self.walk(batch, batch.obs.double(), batch.next_obs.double(), self.k)
         distances = (squares / (self.mean_square.value + 1e-12) - self.cluster_distance).clamp(min=0)
         similarity = (self.epsilon / (distances + self.epsilon)).sum(-1).sqrt() + self.offset
 
-        def commit() -> None:
+        def remember() -> None:
             keep_memories()
-            found = squares[batch.valid & batch._plain._teaches]
-            self.totals[0] += found.nan_to_num(posinf=0).sum()
-            self.totals[1] += found.isfinite().sum()
+            if not batch.frozen:
+                found = squares[batch.valid]
+                self.totals[0] += found.nan_to_num(posinf=0).sum()
+                self.totals[1] += found.isfinite().sum()
 
-        return (similarity <= self.max_similarity) / similarity, commit
+        return (similarity <= self.max_similarity) / similarity, remember

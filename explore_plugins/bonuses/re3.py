@@ -4,11 +4,8 @@ from typing import Annotated
 
 import torch
 
-from ..data.batch import Batch
-from ..nn.pool import Pool
-from ..options import Count, SmallCount, about
-from ..plugins.context import Context
-from .base import Bonus
+from explore_plugins import Batch, Bonus, Context
+from explore_plugins.toolkit import Count, Pool, SmallCount, about
 
 _CHUNK_ELEMENTS = 2**19
 
@@ -30,7 +27,8 @@ class RE3(Bonus):
         memory_size: Annotated[Count, about("latest states that are kept, within 64 MiB")] = 10_000,
     ) -> None:
         super().__init__(context)
-        self.k, self.pool = k, Pool(memory_size, context.obs_dim)
+        self.k = k
+        self.pool = Pool(memory_size, context.obs_dim)
         if k > self.pool.capacity:
             raise ValueError(f"k is {k}, but the memory holds {self.pool.capacity} states: lower k")
 
@@ -41,18 +39,20 @@ class RE3(Bonus):
     def score(self, batch: Batch) -> torch.Tensor:
         states = batch.next_obs.flatten(0, 1)
         if not self.ready:
-            return states.new_zeros(batch.valid.shape)
+            return states.new_zeros(batch.shape)
         centre = self.pool.rows[0]  # distances by inner products lose their digits far from the origin
-        known, states = self.pool.rows - centre, states - centre
-        norms, distances = known.square().sum(1), []
+        known = self.pool.rows - centre
+        states = states - centre
+        norms = known.square().sum(1)
+        distances = []
         for chunk in states.split(max(1, _CHUNK_ELEMENTS // len(known))):
             neighbour = torch.addmm(norms, chunk, known.T, alpha=-2).topk(self.k, largest=False).indices[:, -1]
             distances.append((chunk - known[neighbour]).norm(dim=1))
-        return torch.cat(distances).log1p().view(batch.valid.shape)
+        return torch.cat(distances).log1p().view(batch.shape)
 
     def update(self, batch: Batch) -> dict[str, float]:
         self.pool.add(batch.next_obs[:, 0])
         return {}
 
-    def _forget(self) -> None:
+    def forget_features(self) -> None:
         self.pool.clear()

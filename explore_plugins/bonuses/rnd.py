@@ -3,13 +3,20 @@
 import torch
 from torch.nn.functional import mse_loss
 
-from ..data.batch import Batch
-from ..nn.layers import mlp, random_mlp
-from ..nn.stats import CLIP, Standardizer
-from ..nn.training import BatchSize, BlockTraining, Epochs, LearningRate
-from ..options import Dim, Widths
-from ..plugins.context import Context
-from .base import Bonus
+from explore_plugins import Batch, Bonus, Context
+from explore_plugins.toolkit import (
+    BatchSize,
+    BlockTraining,
+    Dim,
+    Epochs,
+    LearningRate,
+    Standardizer,
+    Widths,
+    mlp,
+    random_mlp,
+)
+
+_CLIP = 5.0  # standard deviations
 
 
 class RND(Bonus):
@@ -33,7 +40,8 @@ class RND(Bonus):
         super().__init__(context)
         sizes = [context.obs_dim, *hidden, dim]
         self.units = Standardizer(context.obs_dim)
-        self.target, self.predictor = random_mlp(sizes).requires_grad_(False), mlp(sizes)
+        self.target = random_mlp(sizes).requires_grad_(False)
+        self.predictor = mlp(sizes)
         self.training_loop = BlockTraining(context, self.predictor, learning_rate, batch_size, epochs)
 
     @property
@@ -41,11 +49,11 @@ class RND(Bonus):
         return bool(self.units.count)
 
     def score(self, batch: Batch) -> torch.Tensor:
-        x = self.units(batch.next_obs, limit=CLIP)
+        x = self.units(batch.next_obs, limit=_CLIP)
         return (self.predictor(x) - self.target(x)).square().mean(-1)
 
     def update(self, batch: Batch) -> dict[str, float]:
         self.units.update(batch.next_obs[:, 0])
-        x = self.units(batch.next_obs[:, 0], limit=CLIP)
+        x = self.units(batch.next_obs[:, 0], limit=_CLIP)
         loss = self.training_loop(len(x), lambda rows: mse_loss(self.predictor(x[rows]), self.target(x[rows])))
         return {"predictor_loss": loss}

@@ -2,17 +2,16 @@
 
 from typing import Annotated, Any
 
-import numpy as np
 import torch
+from torch.nn.functional import pad
 
-from ..data.batch import Batch
-from ..models.bnn import BNN
-from ..options import Positive, SmallCount, about
-from ..plugins.context import Context
-from .base import Model, ModelBonus, ModelOptions
-from .information_gain import InformationGain
+from explore_plugins import Batch, Context
+from explore_plugins.toolkit import Positive, SmallCount, about, gaussian_nll, plugin_class
 
-_NUMPY_ROWS = 256  # up to here, torch's cost a call outweighs the arithmetic
+from .model_bonus import Model, ModelBonus, ModelOptions
+from .vime_numpy import NumpyGain
+
+_CHUNK_ELEMENTS = 2**21
 
 
 class Vime(ModelBonus):
@@ -22,7 +21,6 @@ class Vime(ModelBonus):
     posterior, where g is the gradient of its log-likelihood and H is the Hessian of the KL.
     """
 
-    model: BNN
     noise: torch.Tensor
 
     def __init__(
@@ -35,33 +33,65 @@ class Vime(ModelBonus):
         model_options: ModelOptions = None,
     ) -> None:
         super().__init__(context, model, model_options)
-        self.require_model(isinstance(self.model, BNN), "a posterior over weights", "bnn")
-        if self.model.angles.count:
+        self.require_model(isinstance(self.model, plugin_class("model", "bnn")), "a posterior over weights", "bnn")
+        if self.model.x_dim > context.obs_dim + context.action_dim:
             raise ValueError("vime does not take angles: give their sines and cosines in the observation")
+        network = self.model.network
         self.step_size = step_size
-        self._on_cpu = context.device.type == "cpu"
-        self.register_buffer("noise", context.randn(samples, 1, sum(self.model.network.widths)))
-        self._gains: dict[Any, InformationGain] = {}  # by array library, until the posterior moves
+        self.chunk = max(1, _CHUNK_ELEMENTS // (len(network.mu) if samples > 1 else self.model.x_dim + network.units))
+        self.register_buffer("noise", context.randn(samples, 1, network.units))
+        self.shortcut = NumpyGain(samples, context.device)
 
     def score(self, batch: Batch) -> torch.Tensor:
-        steps, envs, width = batch.features.shape
-        if steps * envs > _NUMPY_ROWS or not self._on_cpu:
-            rows = torch.from_numpy(batch.features).to(self.context.device)
-            return self._gain(torch)(rows.reshape(-1, width)).view(steps, envs)
-        features = batch.features.reshape(-1, width) if steps * envs > 1 else batch.features[0, 0]
-        return torch.from_numpy(self._gain(np)(features).reshape(steps, envs))
+        if self.shortcut.suits(batch):
+            return self.shortcut(batch, self)
+        x, y = self.model.examples(batch)
+        gains = map(self.information_gain, x.split(self.chunk), y.split(self.chunk))
+        return torch.cat(list(gains)).view(batch.shape)
 
     def update(self, batch: Batch) -> dict[str, float]:
         metrics = self.model.update(batch)
         self.noise.copy_(self.context.randn(*self.noise.shape))
-        self._gains = {}
+        self.shortcut.reset()
         return metrics
 
-    def _gain(self, library: Any) -> InformationGain:
-        if library.__name__ not in self._gains:
-            self._gains[library.__name__] = InformationGain(self.model, self.noise, self.step_size, library is np)
-        return self._gains[library.__name__]
+    @torch.enable_grad()
+    def information_gain(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        """Of each row, from one backward pass for them all.
 
-    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
-        super()._load_from_state_dict(*args, **kwargs)
-        self._gains = {}
+        A layer with input a draws its output from N(a μ, a² σ²). A row's gradient in μ is therefore a ⊗ ∂NLL/∂mean,
+        and in σ it is 2σ a² ⊗ ∂NLL/∂variance. H⁻¹ is σ² for μ, and σ²/2 for σ.
+        """
+        posterior = self.model.network.posterior()  # each layer's μ and σ², with the biases as a last row
+        epsilons = self.noise.split(self.model.network.widths, -1)
+        inputs = []
+        means = []
+        variances = []
+        z = x.to(posterior[0][0]).expand(len(self.noise), -1, -1).requires_grad_()  # (samples, n, features)
+        for depth, ((mu, sigma2), epsilon) in enumerate(zip(posterior, epsilons, strict=True)):
+            a = pad(z.relu() if depth else z, (0, 1), value=1)
+            inputs.append(a.detach())
+            means.append(a @ mu)
+            variances.append(a.square() @ sigma2)
+            z = means[-1] + variances[-1].sqrt() * epsilon
+
+        nll = gaussian_nll(y, *self.model.likelihood(z)).mean(0).sum()
+        gradients = torch.autograd.grad(nll, means + variances)
+
+        gain = x.new_zeros(len(x))
+        for layer, (a, (_, sigma2)) in enumerate(zip(inputs, posterior, strict=True)):
+            gain = gain + _squared_norm(a, gradients[layer], sigma2)
+            gain = gain + _squared_norm(a.square(), gradients[len(means) + layer], 2 * sigma2.square())
+        return self.step_size**2 / 2 * gain
+
+    def _load_from_state_dict(self, *args: Any, **keywords: Any) -> None:
+        super()._load_from_state_dict(*args, **keywords)
+        self.shortcut.reset()
+
+
+def _squared_norm(left: torch.Tensor, right: torch.Tensor, metric: torch.Tensor) -> torch.Tensor:
+    """For each row, Σ metric × g², where g is the sum over samples of left ⊗ right."""
+    if len(left) == 1:  # so that g need not be formed
+        return (left[0].square() @ metric * right[0].square()).sum(-1)
+    gradients = torch.einsum("sni,sno->nio", left, right)
+    return (gradients.square() * metric).sum((1, 2))

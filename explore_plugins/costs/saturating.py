@@ -1,13 +1,14 @@
 """PILCO's saturating cost."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from ..nn.gaussians import Gaussian, with_trig
-from ..options import Positive, checked
+from explore_plugins import Cost
+from explore_plugins.toolkit import Gaussian, Positive, with_trig
 
 
 class _Term(NamedTuple):
@@ -16,7 +17,7 @@ class _Term(NamedTuple):
     rates: np.ndarray
 
 
-class SaturatingCost:
+class SaturatingCost(Cost):
     """1 − exp(−d² / 2 width²), where d = |matrix @ features − target|. Its mean under a Gaussian has a closed form.
 
     The features are the next observation, then the sines of its ``angles``, then their cosines. An angle is a
@@ -28,9 +29,15 @@ class SaturatingCost:
     tensor([0.0000, 0.8647])
     """
 
-    def __init__(self, matrix: Any, target: Any, width: float = 1.0, angles: Sequence[Any] = ()) -> None:
-        matrix, target = np.array(matrix, float, ndmin=2), np.array(target, float, ndmin=2)
-        width, self.obs_dim = checked("width", Positive, width), matrix.shape[1] - 2 * len(angles)
+    obs_dim: int
+    _terms: list[_Term]
+
+    def __init__(self, matrix: Any, target: Any, width: Positive = 1.0, angles: Sequence[Any] = ()) -> None:
+        matrix = np.array(matrix, float, ndmin=2)
+        target = np.array(target, float, ndmin=2)
+        self.obs_dim = matrix.shape[1] - 2 * len(angles)
+        if not (isinstance(width, Real) and 0 < float(width) < np.inf):
+            raise ValueError(f"width cannot be {width!r}: it must be a number above 0")
         if target.shape[1:] != matrix.shape[:1] or not (np.isfinite(matrix).all() and np.isfinite(target).all()):
             raise ValueError(f"matrix {matrix.shape} needs a row for each entry of target {target.shape}, all finite")
         try:
@@ -42,7 +49,8 @@ class SaturatingCost:
             ) from None
 
     def __call__(self, obs: Any, action: Any, next_obs: torch.Tensor) -> torch.Tensor:
-        flat, total = next_obs.flatten(1), next_obs.new_zeros(())
+        flat = next_obs.flatten(1)
+        total = next_obs.new_zeros(())
         for matrix, target, rates in self._tensors(flat):
             angles = flat @ rates.T
             errors = torch.cat([flat, angles.sin(), angles.cos()], -1) @ matrix.T - target[:, None]
@@ -52,14 +60,16 @@ class SaturatingCost:
     def __add__(self, other: "SaturatingCost") -> "SaturatingCost":
         if not isinstance(other, SaturatingCost) or other.obs_dim != self.obs_dim:
             raise TypeError("a SaturatingCost adds only to another for the same observations")
-        return self._from_plain(self._to_plain() + other._to_plain())
+        return self.from_plain(self.to_plain() + other.to_plain())
 
-    def _expected(self, state: Gaussian) -> torch.Tensor:
-        """The mean cost of a Gaussian next observation, whose features are taken to be Gaussian too."""
+    def expected(self, mean: torch.Tensor, cov: torch.Tensor) -> torch.Tensor:
+        """The sines and cosines are taken to be Gaussian too."""
+        state = Gaussian(mean, cov)
         total = state.mean.new_zeros(())
         for matrix, target, rates in self._tensors(state.mean):
             mean, cov = with_trig(state, rates).mapped(matrix)
-            errors, spread = mean[..., None] - target.T, cov + torch.diag(torch.ones_like(target[0]))
+            errors = mean[..., None] - target.T
+            spread = cov + torch.diag(torch.ones_like(target[0]))
             nearest = (errors * torch.linalg.solve(spread, errors)).sum(-2).amin(-1)
             total = total - ((nearest + torch.logdet(spread)) / -2).expm1()
         return total
@@ -67,11 +77,12 @@ class SaturatingCost:
     def _tensors(self, like: torch.Tensor) -> list[list[torch.Tensor]]:
         return [[like.new_tensor(array) for array in term] for term in self._terms]
 
-    def _to_plain(self) -> list[list[np.ndarray]]:
+    def to_plain(self) -> list[list[np.ndarray]]:
         return [list(term) for term in self._terms]
 
     @classmethod
-    def _from_plain(cls, terms: list[list[np.ndarray]]) -> "SaturatingCost":
+    def from_plain(cls, terms: list[list[np.ndarray]]) -> "SaturatingCost":
         cost = cls.__new__(cls)
-        cost._terms, cost.obs_dim = [_Term(*term) for term in terms], terms[0][2].shape[1]
+        cost._terms = [_Term(*term) for term in terms]
+        cost.obs_dim = terms[0][2].shape[1]
         return cost

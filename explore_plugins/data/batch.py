@@ -1,6 +1,8 @@
 """Experience as a plugin sees it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,73 +10,123 @@ import torch
 
 from ..plugins.context import Context
 from ..transitions import Transitions
+from .trees import arrays_in, map_arrays, to_numpy
 
 
+@dataclass(eq=False)
 class Batch:
     """Tensors on the context's device, with leading axes ``(steps, envs)``. Treat them as read-only.
 
     ``obs``, ``action`` and ``next_obs`` are flat float32 features, and 0 where ``valid`` is false.
-    ``raw`` holds the original arrays. Tensors are made when asked for, since a wrapper builds a batch
-    at every step.
     """
 
-    _teaches = True  # false under a frozen explorer
-
-    def __init__(self, context: Context, features: np.ndarray, raw: Transitions, source: "Batch | None" = None) -> None:
-        self.context = context
-        self.features = features  # (steps, envs, obs | action | next_obs | reward)
-        self.raw = raw
-        self._source = source
-
-    @property
-    def _plain(self) -> "Batch":
-        """The batch as it was before a bonus's encoder."""
-        return self._source or self
+    context: Context
+    obs: torch.Tensor
+    action: torch.Tensor
+    next_obs: torch.Tensor
+    given: Transitions  # observations and actions where the caller had them; rewards and flags in NumPy
+    frozen: bool = False
+    """Whether the explorer is frozen, so that no update will follow from this batch."""
+    source: "Batch | None" = None  # what an encoder made it from
 
     @property
-    def obs(self) -> torch.Tensor:
-        return self._tensor(self.features[..., : self.context.obs_dim])
+    def shape(self) -> tuple[int, int]:
+        """(steps, envs)"""
+        return self.given.valid.shape
 
     @property
-    def action(self) -> torch.Tensor:
-        return self._tensor(self.features[..., self.context.obs_dim : -1 - self.context.obs_dim])
-
-    @property
-    def next_obs(self) -> torch.Tensor:
-        return self._tensor(self.features[..., -1 - self.context.obs_dim : -1])
+    def unencoded(self) -> "Batch":
+        """The batch with the space's own features, as it was before the bonus's encoder."""
+        return self.source or self
 
     @property
     def reward(self) -> torch.Tensor:
-        return self._tensor(self.features[..., -1])
+        return self._on_device(np.where(self.given.valid, self.given.reward, 0).astype(np.float32))
 
     @property
     def terminated(self) -> torch.Tensor:
-        return self._tensor(self.raw.terminated)
+        return self._on_device(self.given.terminated)
 
     @property
     def truncated(self) -> torch.Tensor:
-        return self._tensor(self.raw.truncated)
+        return self._on_device(self.given.truncated)
 
     @property
     def valid(self) -> torch.Tensor:
-        return self._tensor(self.raw.valid)
+        return self._on_device(self.given.valid)
 
     @property
     def episode_start(self) -> torch.Tensor:
-        return self._tensor(self.raw.episode_start)
+        return self._on_device(self.given.episode_start)
+
+    @property
+    def raw_obs(self) -> Any:
+        """The observations as tensors of the env's own shape and dtype, on whichever device they came."""
+        return map_arrays(torch.as_tensor, self.given.obs)
+
+    @property
+    def raw_next_obs(self) -> Any:
+        """The same for the next observations."""
+        return map_arrays(torch.as_tensor, self.given.next_obs)
+
+    @cached_property
+    def raw(self) -> Transitions:
+        """The original values as NumPy arrays. For tensors on a GPU, that takes a copy."""
+        return Transitions(**to_numpy(vars(self.given)))
+
+    @property
+    def nbytes(self) -> int:
+        features = self.obs.nbytes + self.action.nbytes + self.next_obs.nbytes + 4 * self.given.reward.size
+        return features + sum(array.nbytes for array in arrays_in(vars(self.given)))
 
     def __getitem__(self, index: Any) -> "Batch":
-        return Batch(self.context, self.features[index], self.raw[index], self._source and self._source[index])
+        return replace(
+            self,
+            obs=self.obs[index],
+            action=self.action[index],
+            next_obs=self.next_obs[index],
+            given=self.given[index],
+            source=self.source and self.source[index],
+        )
 
-    def _column(self) -> "Batch":
+    def column(self) -> "Batch":
         """The valid transitions alone, step by step and env by env, shaped ``(n, 1)``."""
-        steps, envs = np.nonzero(self.raw.valid)
-        return self[steps[:, None], envs[:, None]]
+        valid = self.given.valid
+        if not valid.all():
+            steps, envs = np.nonzero(valid)
+            return self[steps[:, None], envs[:, None]]
+
+        def as_column(array: Any) -> Any:
+            return array.reshape(valid.size, 1, *array.shape[2:])
+
+        return replace(
+            self,
+            obs=as_column(self.obs),
+            action=as_column(self.action),
+            next_obs=as_column(self.next_obs),
+            given=Transitions(**map_arrays(as_column, vars(self.given))),
+            source=self.source and self.source.column(),
+        )
+
+    def packed(self) -> torch.Tensor:
+        """obs | action | next_obs | reward, as files and pools hold them."""
+        return torch.cat([self.obs, self.action, self.next_obs, self.reward[..., None]], -1)
+
+    def without_observations(self) -> "Batch":
+        """With the features kept, and the images let go."""
+        return replace(self, given=replace(self.given, obs=None, next_obs=None))
 
     @staticmethod
-    def _concatenate(parts: Sequence["Batch"]) -> "Batch":
-        features = np.concatenate([part.features for part in parts])
-        return Batch(parts[0].context, features, Transitions.concatenate([part.raw for part in parts]))
+    def concatenate(parts: Sequence["Batch"]) -> "Batch":
+        if len(parts) == 1:
+            return parts[0]
+        return replace(
+            parts[0],
+            obs=torch.cat([part.obs for part in parts]),
+            action=torch.cat([part.action for part in parts]),
+            next_obs=torch.cat([part.next_obs for part in parts]),
+            given=Transitions.concatenate([part.given for part in parts]),
+        )
 
-    def _tensor(self, array: np.ndarray) -> torch.Tensor:
+    def _on_device(self, array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(array).to(self.context.device)

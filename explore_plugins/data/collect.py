@@ -20,12 +20,17 @@ def play(env: gym.Env, act: Callable[[Any, bool], Any], seed: int | None) -> Ite
     """Episode after episode. ``act`` is given the observation, and whether it is an episode's first."""
     while True:
         obs, _ = env.reset(seed=seed)
-        seed, total, length, over = None, 0.0, 0, False
+        seed = None
+        total = 0.0
+        length = 0
+        over = False
         while not over:
             obs = copied(obs)
             action = act(obs, length == 0)
             next_obs, reward, terminated, truncated, _ = env.step(copy.copy(action))
-            total, length, over = total + float(reward), length + 1, terminated or truncated
+            total = total + float(reward)
+            length = length + 1
+            over = terminated or truncated
             row = obs, action, reward, copied(next_obs), terminated, truncated
             yield RealStep(row, {"r": total, "l": length} if over else None)
             obs = next_obs

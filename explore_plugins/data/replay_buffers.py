@@ -12,10 +12,12 @@ from .trees import map_arrays
 def stored_transitions(buffer: Any, slots: np.ndarray, envs: np.ndarray) -> Transitions:
     """Entries as the env gave them, shaped as ``slots`` and ``envs`` broadcast."""
     slots, envs = np.broadcast_arrays(slots, envs)
-    done, timeout = buffer.dones[slots, envs] != 0, buffer.timeouts[slots, envs] != 0
+    done = buffer.dones[slots, envs] != 0
+    timeout = buffer.timeouts[slots, envs] != 0
     valid = slots < buffer.size()  # an n-step window may run past the last entry
     if buffer.optimize_memory_usage:  # which overwrites an episode's last successor with the reset
-        next_obs, valid = buffer.observations[(slots + 1) % buffer.buffer_size, envs], valid & ~done
+        next_obs = buffer.observations[(slots + 1) % buffer.buffer_size, envs]
+        valid = valid & ~done
     else:
         next_obs = map_arrays(lambda array: array[slots, envs], buffer.next_observations)
     space = buffer.action_space

@@ -45,6 +45,12 @@ def same_layout(a: gym.Space, b: gym.Space) -> bool:
     return bool(a == b)
 
 
+def require_same_spaces(what: str, ready: Any, observation_space: gym.Space, action_space: gym.Space) -> None:
+    for own, given in ((ready.observation_space, observation_space), (ready.action_space, action_space)):
+        if not same_layout(own, given):
+            raise ValueError(f"the {what} was made for {own}, but this env has {given}")
+
+
 def checked_observations(name: str, values: Any, space: spaces.Box) -> np.ndarray:
     """One observation or many, as (n, *space.shape)."""
     array = np.array(values, space.dtype)

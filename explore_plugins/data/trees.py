@@ -1,9 +1,13 @@
 """Arrays or tensors, nested in dicts and tuples as their space is."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import torch
+
+Array = Any  # a NumPy array or a tensor
 
 
 def map_arrays(function: Callable[[Any], Any], tree: Any) -> Any:
@@ -25,6 +29,42 @@ def join_arrays(join: Callable[[Any], Any], trees: Sequence[Any]) -> Any:
     return None if first is None else join(trees)
 
 
+def arrays_in(tree: Any) -> list[Array]:
+    found: list[Array] = []
+    map_arrays(found.append, tree)
+    return found
+
+
+def device_of(tree: Any) -> torch.device | None:
+    """Where the first tensor lies; None if there are only NumPy arrays."""
+    if type(tree) is np.ndarray:
+        return None
+    return next((array.device for array in arrays_in(tree) if isinstance(array, torch.Tensor)), None)
+
+
 def copied(tree: Any) -> Any:
     """A copy of an observation or action, since envs and algorithms reuse their arrays."""
-    return tree.copy() if type(tree) is np.ndarray else map_arrays(np.array, tree)
+    if type(tree) is np.ndarray:
+        return tree.copy()
+    return map_arrays(
+        lambda array: array.detach().clone() if isinstance(array, torch.Tensor) else np.array(array), tree
+    )
+
+
+def to_numpy(tree: Any) -> Any:
+    return map_arrays(lambda array: array.numpy(force=True) if isinstance(array, torch.Tensor) else array, tree)
+
+
+def concatenate(arrays: Sequence[Array], axis: int = 0) -> Array:
+    """A tensor if any of them is one, on the device of the last such."""
+    tensors = [array for array in arrays if type(array) is not np.ndarray and isinstance(array, torch.Tensor)]
+    if not tensors:
+        return np.concatenate(arrays, axis)
+    return torch.cat([torch.as_tensor(array, device=tensors[-1].device) for array in arrays], axis)
+
+
+def all_finite(array: Array) -> bool:
+    """A wrapper asks this several times at each step, so each case takes its quickest way."""
+    if isinstance(array, np.ndarray):
+        return np.count_nonzero(np.isfinite(array)) == array.size
+    return math.isfinite(array.sum()) or bool(array.isfinite().all())

@@ -56,7 +56,8 @@ def noise(periods: Sequence[Period]) -> str | None:
 
 
 def shortens(periods: Sequence[Period]) -> str | None:
-    first, recent = periods[0], periods[1:][-2:]
+    first = periods[0]
+    recent = periods[1:][-2:]
     before = first["mean_length"]
     if before and len(recent) == 2 and all(_dies_sooner(first, period) for period in recent):
         return (
@@ -81,11 +82,13 @@ def _outweighs_the_task(period: Period) -> bool:
 
 
 def _improved(earlier: Period, later: Period) -> bool:
-    before, after = earlier["mean_return"], later["mean_return"]
+    before = earlier["mean_return"]
+    after = later["mean_return"]
     return before is None or after is None or after > before + 0.05 * abs(before)
 
 
 def _dies_sooner(first: Period, later: Period) -> bool:
-    before, after = first["mean_length"], later["mean_length"]
+    before = first["mean_length"]
+    after = later["mean_length"]
     shorter = before is not None and after is not None and after < 0.6 * before
     return shorter and later["bonus_share"] > 0.1 and not _improved(first, later)

@@ -4,6 +4,7 @@ import math
 
 import gymnasium as gym
 import numpy as np
+import torch
 from gymnasium import spaces
 
 from ..data.spaces import leaves
@@ -14,6 +15,7 @@ MAP_SIDE = 32  # cells
 _LEVELS = 8  # of each feature, in the grid over all features
 _SLOTS = 2**16  # of the table that the grid's cells are hashed into
 _NO_BOUND = 1e6
+_MOST_ROWS = 1_024  # of an update that are counted, evenly spaced
 
 
 class Coverage(SavedAttributes):
@@ -48,16 +50,18 @@ class Coverage(SavedAttributes):
         empty = max(1, _SLOTS - int(np.count_nonzero(self.seen)))
         return float(round(_SLOTS * math.log(_SLOTS / empty)))
 
-    def update(self, features: np.ndarray) -> None:
-        """(n, features)"""
-        bounded = self.high > self.low
-        places = (features - self.low) / np.where(bounded, self.high - self.low, np.float32(1))
-        places[:, ~bounded] = 0.5 + np.arctan(features[:, ~bounded]) / np.pi
-        places.clip(0, 0.9999, out=places)
-        x, y = (places[:, self.axes] * MAP_SIDE).astype(int).T
+    def update(self, features: torch.Tensor) -> None:
+        """(n, features). Only each row's cells come to the host."""
+        features = features[:: math.ceil(len(features) / _MOST_ROWS)]
+        bounded = torch.as_tensor(self.high > self.low, device=features.device)
+        low = features.new_tensor(self.low)
+        width = features.new_tensor(self.high - self.low).where(bounded, 1)
+        places = ((features - low) / width).where(bounded, 0.5 + features.arctan() / math.pi).clamp_(0, 0.9999)
+        x, y = (places[:, self.axes] * MAP_SIDE).long().numpy(force=True).T
         np.add.at(self.visits, (x, y), 1)
-        hashes = np.floor(places * _LEVELS) @ self.multipliers
-        self.seen[hashes.astype(np.int64) % _SLOTS] = True
+        multipliers = torch.as_tensor(self.multipliers.astype(np.int64), device=features.device)
+        hashes = ((places * _LEVELS).long() * multipliers).sum(1)
+        self.seen[hashes.numpy(force=True) % _SLOTS] = True
 
 
 def _bounds(space: gym.Space) -> np.ndarray:

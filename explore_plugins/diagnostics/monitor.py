@@ -4,6 +4,7 @@ import warnings
 
 import gymnasium as gym
 import numpy as np
+import torch
 
 from ..storage.attributes import SavedAttributes
 from ..weights.base import Experience
@@ -35,7 +36,12 @@ class Diagnostics(SavedAttributes):
         self.share.update(task, bonus)
 
     def update(
-        self, experience: Experience, features: np.ndarray, scores: np.ndarray | None, paid: np.ndarray, weighted: bool
+        self,
+        experience: Experience,
+        features: torch.Tensor,
+        scores: np.ndarray | None,
+        paid: np.ndarray,
+        weighted: bool,
     ) -> None:
         """``scores`` is None for an episodic bonus, and ``weighted`` says whether the bonus is meant to count."""
         if not self.adapter_reports:
@@ -71,7 +77,8 @@ class Diagnostics(SavedAttributes):
             warnings.warn(self.unsaid.pop(0), stacklevel=3)
 
     def _end_period(self, weighted: bool) -> None:
-        sums, episodes = self.sums, self.sums["episodes"]
+        sums = self.sums
+        episodes = self.sums["episodes"]
         period = Period(
             bonus_share=self.share.value,
             weighted=weighted,

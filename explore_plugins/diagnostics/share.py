@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..normalizers.base import recent_mean
+from ..normalizers.recent import recent_mean
 from ..storage.attributes import SavedAttributes
 from ..weights.moments import RecentMoments
 

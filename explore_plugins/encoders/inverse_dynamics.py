@@ -8,18 +8,26 @@ from gymnasium import spaces
 from torch import nn
 from torch.nn.functional import cross_entropy, mse_loss
 
-from ..data.batch import Batch
-from ..data.spaces import leaves
-from ..nn.images import ImageNetwork
-from ..nn.layers import mlp
-from ..nn.stats import CLIP, Standardizer
-from ..nn.training import BatchSize, BlockTraining, Epochs, LearningRate
-from ..options import Dim, NonNegative, Widths, about
-from ..plugins.context import Context
-from .base import ObservationEncoder, sides
+from explore_plugins import Batch, Context, Encoder
+from explore_plugins.toolkit import (
+    BatchSize,
+    BlockTraining,
+    Dim,
+    Epochs,
+    ImageNetwork,
+    LearningRate,
+    NonNegative,
+    Standardizer,
+    Widths,
+    about,
+    leaves,
+    mlp,
+)
+
+_CLIP = 5.0  # standard deviations
 
 
-class InverseDynamics(ObservationEncoder):
+class InverseDynamics(Encoder):
     """φ is trained so that φ(s) and φ(s′) predict the action, so it drops what the agent cannot affect.
 
     Pathak et al. (2017). With ``forward_weight``, φ(s) and the action must also predict φ(s′).
@@ -37,8 +45,10 @@ class InverseDynamics(ObservationEncoder):
         epochs: Epochs = 1,
     ) -> None:
         super().__init__(context)
-        self.dim, self.forward_weight = dim, forward_weight
-        self.units, self.action_units = Standardizer(self.vector_dim), Standardizer(context.action_dim)
+        self.dim = dim
+        self.forward_weight = forward_weight
+        self.units = Standardizer(self.vector_dim)
+        self.action_units = Standardizer(context.action_dim)
         self.eyes = nn.ModuleList(ImageNetwork(space) for space in self.image_spaces)
         self.network = mlp([self.vector_dim + ImageNetwork.dim * len(self.eyes), *hidden, dim])
         self.inverse_model = mlp([2 * dim, *hidden, context.action_dim])
@@ -50,20 +60,22 @@ class InverseDynamics(ObservationEncoder):
     def ready(self) -> bool:
         return bool(self.action_units.count)
 
-    def embed(self, features: torch.Tensor, raw: Any) -> torch.Tensor:
-        return self._phi(self._standardised(features), self.images(raw))
+    def forward(self, obs: torch.Tensor, raw_obs: Any) -> torch.Tensor:
+        return self._phi(self._standardised(obs), self.images(raw_obs))
 
     def update(self, batch: Batch) -> dict[str, float]:
-        (obs, raw), (next_obs, next_raw) = sides(batch)
-        action, n = batch.action[:, 0], len(obs)
+        obs = batch.obs[:, 0]
+        action = batch.action[:, 0]
+        next_obs = batch.next_obs[:, 0]
+        n = len(obs)
         self.action_units.update(action)
         if self.vector_dim:
             self.units.update(self.vectors(next_obs))
         vectors = self._standardised(torch.cat([obs, next_obs]))
-        pictures = list(zip(self.images(raw), self.images(next_raw), strict=True))
+        pictures = list(zip(self.images(batch.raw_obs), self.images(batch.raw_next_obs), strict=True))
 
         def loss(rows: torch.Tensor) -> torch.Tensor:
-            images = [torch.cat([before[rows], after[rows]]) for before, after in pictures]
+            images = [torch.cat([before[rows, 0], after[rows, 0]]) for before, after in pictures]
             phi, next_phi = self._phi(vectors[torch.cat([rows, rows + n])], images).chunk(2)
             value = self._action_loss(self.inverse_model(torch.cat([phi, next_phi], 1)), action[rows])
             if self.forward_weight:
@@ -74,7 +86,7 @@ class InverseDynamics(ObservationEncoder):
         return {"encoder_loss": self.training_loop(n, loss)}
 
     def _standardised(self, features: torch.Tensor) -> torch.Tensor:
-        return self.units(self.vectors(features), limit=CLIP)
+        return self.units(self.vectors(features), limit=_CLIP)
 
     def _phi(self, vectors: torch.Tensor, images: list[torch.Tensor]) -> torch.Tensor:
         seen = [eye(image) for eye, image in zip(self.eyes, images, strict=True)]

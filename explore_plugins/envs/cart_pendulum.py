@@ -17,21 +17,27 @@ class CartPendulum(Mechanism):
 
     def __init__(self, lengths: list[float], limit: float, width: float, friction: float, noise: float) -> None:
         n = len(lengths)
-        self.lengths, self.friction = np.array(lengths), checked("friction", NonNegative, friction)
-        self.angles, self.start_mean = tuple(range(1, n + 1)), np.zeros(2 * n + 2)
+        self.lengths = np.array(lengths)
+        self.friction = checked("friction", NonNegative, friction)
+        self.angles = tuple(range(1, n + 1))
+        self.start_mean = np.zeros(2 * n + 2)
         super().__init__([limit], noise)
         levers = (np.tri(n) - np.eye(n) / 2) * self.lengths  # of angle j, on the centre of rod i
         self.moments = MASS * levers.sum(0)
         self.inertia = MASS * (levers.T @ levers + np.diag(self.lengths**2) / 12)
 
         self.tip = tip = np.zeros((2, 4 * n + 2))  # across and up, from the features (state, sines, cosines)
-        tip[0, 0], tip[0, -2 * n : -n], tip[1, -n:] = 1, self.lengths, -self.lengths
+        tip[0, 0] = 1
+        tip[0, -2 * n : -n] = self.lengths
+        tip[1, -n:] = -self.lengths
         self.cost = self.papers_cost = SaturatingCost(tip, [0, sum(lengths)], width, self.angles)
 
     def derivative(self, state: np.ndarray, control: np.ndarray) -> np.ndarray:
         n = len(self.lengths)
-        angles, rates = state[..., 1 : n + 1], state[..., n + 2 :]
-        apart, swing = angles[..., None] - angles[..., None, :], self.moments * np.sin(angles)
+        angles = state[..., 1 : n + 1]
+        rates = state[..., n + 2 :]
+        apart = angles[..., None] - angles[..., None, :]
+        swing = self.moments * np.sin(angles)
         mass = np.empty((*state.shape[:-1], n + 1, n + 1))
         mass[..., 0, 0] = MASS * (n + 1)
         mass[..., 0, 1:] = mass[..., 1:, 0] = self.moments * np.cos(angles)
@@ -45,7 +51,8 @@ class CartPendulum(Mechanism):
 class CartPoleSwingUp(CartPendulum):
     """The paper's cost is flat while the pole hangs, so ``cost`` adds a wide one, of x and of the angle left to ±π."""
 
-    dt, substeps = 0.1, 5
+    dt = 0.1
+    substeps = 5
 
     def __init__(self, friction: float = 0.1, noise: float = 0.01, wide_cost: bool = True) -> None:
         super().__init__([0.5], 10, 0.25, friction, noise)
@@ -57,7 +64,8 @@ class CartPoleSwingUp(CartPendulum):
 class CartDoublePendulum(CartPendulum):
     """The paper's cost is flat while the rods hang, so ``cost`` adds one of three times its width."""
 
-    dt, substeps = 0.05, 10
+    dt = 0.05
+    substeps = 10
 
     def __init__(self, friction: float = 0.1, noise: float = 0.01, wide_cost: bool = True) -> None:
         super().__init__([0.6, 0.6], 20, 0.5, friction, noise)

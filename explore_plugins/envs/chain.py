@@ -31,7 +31,9 @@ class Chain(Corridor):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
-        self.position, self.time, self.found = 1, 0, False
+        self.position = 1
+        self.time = 0
+        self.found = False
         return self._observe(), {}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:

@@ -42,20 +42,24 @@ class SwimmerGather(SwimmerEnv):
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (10 + 2 * _BINS,), np.float64)
 
     def reset_model(self) -> np.ndarray:
-        self.objects, self.values = self.np_random.permutation(_SPOTS)[:16], np.repeat([1, -1], 8)
+        self.objects = self.np_random.permutation(_SPOTS)[:16]
+        self.values = np.repeat([1, -1], 8)
         return np.concatenate([super().reset_model(), self._readings()])
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
         obs, _, _, truncated, info = super().step(action)
         caught = np.hypot(*(self.objects - self.data.qpos[:2]).T) < 1
         reward = float(self.values[caught].sum())
-        self.objects, self.values = self.objects[~caught], self.values[~caught]
+        self.objects = self.objects[~caught]
+        self.values = self.values[~caught]
         info["apples"] = 8 - int(np.count_nonzero(self.values > 0))
         return np.concatenate([obs, self._readings()]), reward, not len(self.values), truncated, info
 
     def _readings(self) -> np.ndarray:
         offsets = (self.objects - self.data.qpos[:2]) @ [1, 1j] * np.exp(-1j * self.data.qpos[2])  # as it faces
-        bins, nearness = np.floor((np.angle(offsets) / np.pi + 0.5) * _BINS).astype(int), 1 - np.abs(offsets) / _RANGE
-        seen, readings = (bins >= 0) & (bins < _BINS), np.zeros(2 * _BINS)
+        bins = np.floor((np.angle(offsets) / np.pi + 0.5) * _BINS).astype(int)
+        nearness = 1 - np.abs(offsets) / _RANGE
+        seen = (bins >= 0) & (bins < _BINS)
+        readings = np.zeros(2 * _BINS)
         np.maximum.at(readings, (bins + _BINS * (self.values < 0))[seen], nearness[seen])
         return readings

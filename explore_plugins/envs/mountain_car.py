@@ -24,7 +24,8 @@ class NoisyMountainCar(SparseMountainCar):
 
     def __init__(self, render_mode: str | None = None) -> None:
         super().__init__(render_mode)
-        low, high = np.append(self.low_state, -np.inf), np.append(self.high_state, np.inf)
+        low = np.append(self.low_state, -np.inf)
+        high = np.append(self.high_state, np.inf)
         self.observation_space = spaces.Box(low.astype(np.float32), high.astype(np.float32))
 
     def reset(

@@ -29,14 +29,20 @@ class SparseCartPoleSwingUp(gym.Env):
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         self.state = self.state + runge_kutta(self.derivative, self.state, action, 0.05)
         x, _, angle, _ = self.state.tolist()
-        off_track, info = abs(x) > 3, {"place": (x, math.cos(angle))}
+        off_track = abs(x) > 3
+        info = {"place": (x, math.cos(angle))}
         return self.state.astype(np.float32), float(math.cos(angle) > 0.8 and not off_track), off_track, False, info
 
     @staticmethod
     def derivative(state: np.ndarray, action: np.ndarray) -> np.ndarray:
         _, speed, angle, rate = state.tolist()
-        sin, cos, total, moment, inertia = math.sin(angle), math.cos(angle), 1.1, 0.05, 0.1 / 3
-        push, torque = 10 * _limited(action) + moment * rate**2 * sin, moment * GRAVITY * sin
+        sin = math.sin(angle)
+        cos = math.cos(angle)
+        total = 1.1
+        moment = 0.05
+        inertia = 0.1 / 3
+        push = 10 * _limited(action) + moment * rate**2 * sin
+        torque = moment * GRAVITY * sin
         along, around = _solve(total, moment * cos, inertia, push, torque)
         return np.array([speed, along, rate, around])
 
@@ -67,7 +73,8 @@ class SparseDoublePendulum(gym.Env):
     @staticmethod
     def derivative(state: np.ndarray, action: np.ndarray) -> np.ndarray:
         upper, lower, upper_rate, lower_rate = state.tolist()
-        motor, twist = 50 * _limited(action), math.sin(upper - lower) / 4
+        motor = 50 * _limited(action)
+        twist = math.sin(upper - lower) / 4
         on_upper = -motor - twist * lower_rate**2 - 0.75 * GRAVITY * math.sin(upper)
         on_lower = motor + twist * upper_rate**2 - 0.25 * GRAVITY * math.sin(lower)
         return np.array(

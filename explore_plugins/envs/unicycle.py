@@ -8,7 +8,9 @@ from .mechanism import GRAVITY, Mechanism
 RADIUS, FRAME, TOP = 0.225, 0.54, 0.81  # of the wheel; from the hub to the frame's centre, and to the turntable
 MASSES = np.array([1.0, 23.5, 10.0])  # wheel, frame, turntable
 INERTIAS = np.array([[0.0242, 0.0484, 0.0242], [0.4608, 0.8292, 0.4248], [1.3, 1.3, 0.2]])  # about forward, axle, up
-ROLL, YAW, PITCH = 7, 8, 9
+ROLL = 7
+YAW = 8
+PITCH = 9
 _TINY = 1e-20j  # a complex step, which differentiates to full precision
 
 
@@ -19,7 +21,8 @@ class Unicycle(Mechanism):
     roll, yaw and pitch. The equations of motion are Kane's, in axes that yaw and roll with the wheel.
     """
 
-    dt, substeps = 0.15, 10
+    dt = 0.15
+    substeps = 10
     start_mean = np.zeros(10)
     start_sd = np.array([0.02] * 5 + [0.1] * 2 + [0.02] * 3)
 
@@ -38,7 +41,8 @@ class Unicycle(Mechanism):
         return np.abs(state[..., [ROLL, PITCH]]).max(-1) > 1.4  # short of lying flat, where yaw is undefined
 
     def derivative(self, state: np.ndarray, control: np.ndarray) -> np.ndarray:
-        rates, roll = state[..., :5], state[..., ROLL]
+        rates = state[..., :5]
+        roll = state[..., ROLL]
         partials, momenta = _kinematics(roll + _TINY * rates[..., 0], state[..., PITCH] + _TINY * rates[..., 3])
         partials, momentum = partials.real, (momenta @ rates[..., None, :, None])[..., 0]  # (..., 6, 3)
         up = np.stack([0 * roll, np.sin(roll), np.cos(roll)], -1)
@@ -55,11 +59,13 @@ class Unicycle(Mechanism):
 def _kinematics(roll: np.ndarray, pitch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """What each rate adds to the bodies' three velocities and three angular ones, (..., 6, 3, 5); and to momenta."""
     zero = 0 * roll
-    forward, axle = np.stack([np.cos(pitch), zero, -np.sin(pitch)], -1), np.stack([zero, zero + 1, zero], -1)
+    forward = np.stack([np.cos(pitch), zero, -np.sin(pitch)], -1)
+    axle = np.stack([zero, zero + 1, zero], -1)
     along = np.stack([np.sin(pitch), zero, np.cos(pitch)], -1)  # the frame
     spins = np.zeros((*roll.shape, 3, 3, 5), complex)
     spins[..., 0, 0] = 1
-    spins[..., 1, 1], spins[..., 2, 1] = np.sin(roll)[..., None], np.cos(roll)[..., None]
+    spins[..., 1, 1] = np.sin(roll)[..., None]
+    spins[..., 2, 1] = np.cos(roll)[..., None]
     spins[..., 0, 1, 2] = spins[..., 1:, 1, 3] = 1
     spins[..., 2, :, 4] = along
     hub = np.cross(spins[..., 0, :, :], [0, 0, RADIUS], axisa=-2, axisc=-2)

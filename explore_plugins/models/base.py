@@ -12,13 +12,11 @@ from ..data.batch import Batch
 from ..nn.angles import AngleColumns, Angles, Circles
 from ..nn.pool import Pool
 from ..nn.stats import Standardizer
-from ..options import Count, about
+from ..options import about
 from ..plugins.context import Context
+from .common import FitSteps, Moments, PoolSize
 
-Moments = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
-PoolSize = Annotated[Count, about("latest transitions kept for training, within 64 MiB")]
 TrainSteps = Annotated[int, Field(gt=0, le=1_000_000), about("gradient steps in an update")]
-FitSteps = Annotated[int, Field(gt=0, le=1_000_000), about("gradient steps in a fit")]
 Absolute = Annotated[bool, about("predict the next observation itself, and not its change")]
 
 
@@ -43,7 +41,9 @@ class DynamicsModel(nn.Module):
     ) -> None:
         super().__init__()
         self.context = context
-        self.absolute, self.train_steps, self.fit_steps = absolute, train_steps, fit_steps
+        self.absolute = absolute
+        self.train_steps = train_steps
+        self.fit_steps = fit_steps
         self.angles = Angles(angles, context.obs_dim)
         self.circles = Circles(angles, context.observation_space)
         self.raw_dim = context.obs_dim + context.action_dim
@@ -139,11 +139,6 @@ class DynamicsModel(nn.Module):
 def gaussian_nll(y: torch.Tensor, mean: torch.Tensor, sd: torch.Tensor) -> torch.Tensor:
     """−log N(y; mean, sd²), element by element."""
     return 0.5 * ((y - mean) / sd).square() + sd.log() + 0.5 * math.log(2 * math.pi)
-
-
-def log_mean_exp(values: torch.Tensor) -> torch.Tensor:
-    """Over the first axis."""
-    return values.logsumexp(0) - math.log(len(values))
 
 
 def _sd(variance: torch.Tensor) -> torch.Tensor:

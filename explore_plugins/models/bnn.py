@@ -4,12 +4,13 @@ from typing import Annotated, Any
 
 import torch
 
-from ..nn.bayes import BayesianMLP, MixtureShare, NarrowSd
-from ..options import Positive, Widths, about
-from ..plugins.context import Context
-from .base import gaussian_nll
+from explore_plugins import Context
+from explore_plugins.toolkit import BayesianMLP, Positive, Share, Widths, about, gaussian_nll
+
 from .network import MinSd, NetworkModel, mean_and_sd
 
+MixtureShare = Annotated[Share, about("the share of the prior's narrow part; 0 for a plain Gaussian")]
+NarrowSd = Annotated[Positive, about("with narrow_share: spread of the prior's narrow part")]
 _DRAWS = 16  # weight samples behind a prediction
 
 
@@ -33,8 +34,11 @@ class BNN(NetworkModel):
         **training: Any,
     ) -> None:
         super().__init__(context, **training)
-        self.likelihood_sd, self.min_sd = likelihood_sd, min_sd
-        self.prior_sd, self.narrow_sd, self.narrow_share = prior_sd, narrow_sd, narrow_share
+        self.likelihood_sd = likelihood_sd
+        self.min_sd = min_sd
+        self.prior_sd = prior_sd
+        self.narrow_sd = narrow_sd
+        self.narrow_share = narrow_share
         outputs = self.y_dim if likelihood_sd else 2 * self.y_dim
         self.network = BayesianMLP([self.x_dim, *hidden, outputs], initial_sd)
         self.register_buffer("draws", self.draw(_DRAWS))
@@ -56,7 +60,7 @@ class BNN(NetworkModel):
         """The negative ELBO of the pool, per transition."""
         x, y = self.minibatch()
         variance = self.network.sigma.square()
-        output = self.network(x, self.context.randn(len(x), sum(self.network.widths)), variance)
+        output = self.network(x, self.context.randn(len(x), self.network.units), variance)
         nll = gaussian_nll(y, *self.likelihood(output)).sum() / len(x)
         return nll + self.kl(variance, self.draw(1) if self.narrow_share else self.draws) / len(self.pool.rows)
 

@@ -6,11 +6,10 @@ from typing import Annotated, Any
 import torch
 from torch import nn
 
-from ..nn.layers import mlp
-from ..nn.training import BatchSize
-from ..options import SmallCount, Widths, about
-from ..plugins.context import Context
-from .base import log_mean_exp
+from explore_plugins import Context
+from explore_plugins.toolkit import BatchSize, SmallCount, Widths, about, mlp
+
+from .common import log_mean_exp
 from .network import LatentDim, MinSd, NetworkModel, mean_and_sd, normal_quantiles, whitened
 
 _LATENTS = 256  # values of z behind a likelihood; the first quarter serve for moments
@@ -38,7 +37,9 @@ class CVAE(NetworkModel):
         **training: Any,
     ) -> None:
         super().__init__(context, batch_size=batch_size, **training)
-        self.latent_dim, self.samples, self.min_sd = latent_dim, samples, min_sd
+        self.latent_dim = latent_dim
+        self.samples = samples
+        self.min_sd = min_sd
         self.encoder = mlp([self.x_dim + self.y_dim, *hidden, 2 * latent_dim], nn.SiLU)
         self.decoder = mlp([self.x_dim + latent_dim, *hidden, self.y_dim], nn.SiLU)
         self.log_noise = nn.Parameter(torch.full((self.y_dim,), math.log(0.1)))

@@ -6,9 +6,9 @@ import torch
 from pydantic import Field
 from torch import nn
 
-from ..nn.layers import EnsembleMLP
-from ..options import Widths, about
-from ..plugins.context import Context
+from explore_plugins import Context
+from explore_plugins.toolkit import EnsembleMLP, Widths, about
+
 from .network import CHUNK, MinSd, NetworkModel, mean_and_sd
 
 
@@ -31,7 +31,9 @@ class Ensemble(NetworkModel):
         **training: Any,
     ) -> None:
         super().__init__(context, **training)
-        self.members, self.min_sd, self.bootstrap = members, min_sd, bootstrap
+        self.members = members
+        self.min_sd = min_sd
+        self.bootstrap = bootstrap
         self.network = EnsembleMLP(members, [self.x_dim, *hidden, 2 * self.y_dim], nn.SiLU)
         self.register_buffer("counts", torch.ones(members, self.pool.capacity if bootstrap else 0, dtype=torch.uint8))
         self.start_optimizer()

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ..plugins.context import Context
+from explore_plugins import Context
+
 from .ensemble import Ensemble
 
 

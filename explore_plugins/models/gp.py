@@ -8,10 +8,10 @@ import torch
 from pydantic import Field
 from torch import nn
 
-from ..nn.training import LearningRate, minimize
-from ..options import about
-from ..plugins.context import Context
-from .base import DynamicsModel, FitSteps, Moments, PoolSize
+from explore_plugins import Context, DynamicsModel
+from explore_plugins.toolkit import LearningRate, about, minimize
+
+from .common import FitSteps, Moments, PoolSize
 from .gp_functions import DrawnFunctions
 from .network import MinSd
 
@@ -47,7 +47,8 @@ class GP(DynamicsModel):
             raise ValueError(
                 f"{self.y_dim} GPs of {max_points} points need over 1 GiB: lower max_points, or use 'ensemble'"
             )
-        self.max_points, self.min_sd = max_points, min_sd
+        self.max_points = max_points
+        self.min_sd = min_sd
         self.log_lengths = nn.Parameter(torch.full((self.y_dim, 1, self.x_dim), math.log(self.x_dim) / 2).double())
         self.log_signal = nn.Parameter(torch.zeros(self.y_dim, 1, 1).double())
         self.log_noise = nn.Parameter(torch.full((self.y_dim, 1, 1), math.log(0.1)).double())
@@ -66,7 +67,8 @@ class GP(DynamicsModel):
 
     def kernel(self, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
         """(m, x_dim), (n, x_dim) -> (y_dim, m, n)"""
-        a, b = a / self.log_lengths.exp(), b / self.log_lengths.exp()
+        a = a / self.log_lengths.exp()
+        b = b / self.log_lengths.exp()
         half_norms = a.square().sum(-1)[:, :, None] / 2 + b.square().sum(-1)[:, None] / 2
         return torch.baddbmm(2 * self.log_signal - half_norms, a, b.mT).exp()
 
@@ -104,7 +106,8 @@ class GP(DynamicsModel):
         self.frequencies.copy_(self.context.randn(*self.frequencies.shape))
 
     def moments(self, x: torch.Tensor) -> Moments:
-        means, variances = [], []
+        means = []
+        variances = []
         for chunk in x.double().split(_CHUNK):
             projected = self._project(chunk)  # (y_dim, points, n)
             means.append((projected * self.u_mean).sum(1).T)

@@ -37,7 +37,8 @@ class DrawnFunctions:
         """The values (outputs, n), and their gradients (outputs, n, x_dim)."""
         x = x.expand(len(self.pulls), -1, -1)
         if self.phases.dtype != x.dtype:
-            self.frequencies, self.amplitudes = self.frequencies.to(x.dtype), self.amplitudes.to(x.dtype)
+            self.frequencies = self.frequencies.to(x.dtype)
+            self.amplitudes = self.amplitudes.to(x.dtype)
             self.phases = self.phases.to(x.dtype)
         angles = torch.baddbmm(self.phases, x, self.frequencies)
         x = x.double()  # for the kernel's terms, which cancel each other

@@ -8,11 +8,10 @@ import torch
 from pydantic import Field
 from torch import nn
 
-from ..nn.bayes import BayesianMLP
-from ..nn.training import BatchSize, LearningRate
-from ..options import Positive, SmallCount, Widths, about
-from ..plugins.context import Context
-from .base import PoolSize, log_mean_exp
+from explore_plugins import Context
+from explore_plugins.toolkit import BatchSize, BayesianMLP, LearningRate, Positive, SmallCount, Widths, about
+
+from .common import PoolSize, log_mean_exp
 from .network import LatentDim, MinSd, NetworkModel, normal_quantiles, whitened
 
 _DRAWS, _LATENTS = 16, 64  # weight samples behind a prediction, and latent values for each
@@ -45,7 +44,10 @@ class LatentBNN(NetworkModel):
         **training: Any,
     ) -> None:
         super().__init__(context, learning_rate=learning_rate, batch_size=batch_size, pool_size=pool_size, **training)
-        self.alpha, self.samples, self.min_sd, self.prior_sd = alpha, samples, min_sd, prior_sd
+        self.alpha = alpha
+        self.samples = samples
+        self.min_sd = min_sd
+        self.prior_sd = prior_sd
         self.latent_dim = latent_dim
         self.network = BayesianMLP([self.x_dim + latent_dim, *hidden, self.y_dim], 0.01, nn.SiLU)
         self.log_noise = nn.Parameter(torch.full((self.y_dim,), math.log(0.1) / _NOISE_PACE))

@@ -4,10 +4,10 @@ from typing import Any
 
 import torch
 
-from ..nn.layers import mlp
-from ..options import Widths
-from ..plugins.context import Context
-from .base import Moments
+from explore_plugins import Context
+from explore_plugins.toolkit import Widths, mlp
+
+from .common import Moments
 from .network import NetworkModel
 
 

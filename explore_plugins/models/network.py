@@ -7,11 +7,10 @@ from gymnasium.spaces import Box
 from pydantic import Field
 from torch.nn.functional import softplus
 
-from ..data.spaces import flat_bounds
-from ..nn.training import BatchSize, LearningRate, minimize
-from ..options import Positive, about
-from ..plugins.context import Context
-from .base import DynamicsModel, Moments, gaussian_nll, log_mean_exp
+from explore_plugins import Context, DynamicsModel
+from explore_plugins.toolkit import BatchSize, LearningRate, Positive, about, flat_bounds, gaussian_nll, minimize
+
+from .common import Moments, log_mean_exp
 
 MinSd = Annotated[Positive, about("the least noise level that can be learned")]
 LatentDim = Annotated[int, Field(gt=0, le=64), about("random inputs")]
@@ -31,7 +30,8 @@ class NetworkModel(DynamicsModel):
         **keywords: Any,
     ) -> None:
         super().__init__(context, **keywords)
-        self.learning_rate, self.batch_size = learning_rate, batch_size
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
         self.bounds = None
         if censored:
             space = context.observation_space
@@ -61,7 +61,8 @@ class NetworkModel(DynamicsModel):
         if self.bounds is None:
             return values
         obs = x[..., : self.y_dim] * self.units.scale[: self.y_dim] + self.units.mean[: self.y_dim]
-        next_obs, slack = self.successor(obs, y), 1e-4 * self.y_scale
+        next_obs = self.successor(obs, y)
+        slack = 1e-4 * self.y_scale
         side = (next_obs >= self.bounds[1] - slack).float() - (next_obs <= self.bounds[0] + slack).float()
         # A mass has no units. The scale is here to cancel the one that a density in the task's units is divided by.
         return torch.where(side == 0, values, -torch.special.log_ndtr(side * (mean - y) / sd) - self.y_scale.log())

@@ -31,10 +31,8 @@ class Outcomes(nn.Module):
         self.optimizer = torch.optim.Adam(self.parameters(), 1e-2, fused=True)
 
     def update(self, batch: Batch, steps: int) -> dict[str, float]:
-        if len(batch.features):
-            rows = torch.cat(
-                [torch.from_numpy(batch.features).to(self.context.device), batch.terminated[..., None]], -1
-            )[:, 0]
+        if len(batch.obs):
+            rows = torch.cat([batch.packed(), batch.terminated[..., None]], -1)[:, 0]
             self.pool.add(rows)
             self.units.update(rows)
         return {"outcome_loss": minimize(self.optimizer, self._loss, steps)}

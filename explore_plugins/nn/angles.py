@@ -27,7 +27,8 @@ class Angles(nn.Module):
         super().__init__()
         if any(column >= obs_dim for column in columns) or len(set(columns)) < len(columns):
             raise ValueError(f"angles must be different features among 0 to {obs_dim - 1}, not {columns}")
-        self.count, self.obs_dim = len(columns), obs_dim
+        self.count = len(columns)
+        self.obs_dim = obs_dim
         self.register_buffer("columns", torch.tensor(columns, dtype=torch.int64), persistent=False)
 
     def forward(self, standardised: torch.Tensor, raw: torch.Tensor) -> torch.Tensor:
@@ -38,12 +39,15 @@ class Angles(nn.Module):
 
     def affine(self, units: Standardizer, width: int) -> tuple[torch.Tensor, torch.Tensor]:
         """``forward`` on ``width`` standardised columns, as a float64 map from [obs | sines | cosines | the rest]."""
-        d, k, device = self.obs_dim, self.count, self.columns.device
+        d = self.obs_dim
+        k = self.count
+        device = self.columns.device
         source = torch.cat([torch.arange(d), torch.arange(d, width) + 2 * k, torch.arange(k) + d + k]).to(device)
         source[self.columns] = torch.arange(k, device=device) + d
         plain = (source < d) | (source >= d + 2 * k)
         mean, scale = (nn.functional.pad(part[:width].double(), (0, k)) for part in (units.mean, units.scale))
-        mean, scale = mean.where(plain, 0), scale.where(plain, 1)
+        mean = mean.where(plain, 0)
+        scale = scale.where(plain, 1)
         return nn.functional.one_hot(source, width + 2 * k) / scale[:, None], -mean / scale
 
 

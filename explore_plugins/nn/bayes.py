@@ -3,17 +3,13 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Annotated
 
 import torch
 from torch import nn
 from torch.nn.functional import softplus
 
-from ..options import Positive, Share, about
 from .layers import require_bounded
 
-MixtureShare = Annotated[Share, about("the share of the prior's narrow part; 0 for a plain Gaussian")]
-NarrowSd = Annotated[Positive, about("with narrow_share: spread of the prior's narrow part")]
 Layers = list[tuple[torch.Tensor, torch.Tensor]]
 _DRAWS_AT_ONCE = 16  # about; each is as large as the network
 
@@ -34,6 +30,7 @@ class BayesianMLP(nn.Module):
         self.mu = nn.Parameter(torch.cat(means))
         self.rho = nn.Parameter(torch.full_like(self.mu, initial_sd + math.log(-math.expm1(-initial_sd))))
         self.widths = list(sizes[1:])
+        self.units = sum(self.widths)
 
     @property
     def sigma(self) -> torch.Tensor:
@@ -44,10 +41,22 @@ class BayesianMLP(nn.Module):
         parts = flat.split(self.counts, dim=-1)
         return [(parts[2 * i].unflatten(-1, shape), parts[2 * i + 1]) for i, shape in enumerate(self.shapes)]
 
+    def posterior(self) -> Layers:
+        """A copy of each layer's means and variances, (inputs + 1, outputs), with the biases as the last row.
+
+        It is in float64 where the device has that, so that a ReLU's side does not depend on how rows are batched.
+        """
+        dtype = torch.float32 if self.mu.is_mps else torch.float64
+        sizes = [(m + 1) * n for m, n in self.shapes]
+        means = self.mu.detach().to(dtype, copy=True).split(sizes)
+        variances = softplus(self.rho.detach().to(dtype)).square().split(sizes)
+        layers = zip(means, variances, self.widths, strict=True)
+        return [(mean.view(-1, width), variance.view(-1, width)) for mean, variance, width in layers]
+
     def forward(self, x: torch.Tensor, noise: torch.Tensor, variance: torch.Tensor) -> torch.Tensor:
         """Sample pre-activations, not weights: the local reparametrisation trick (Kingma et al. 2015).
 
-        ``x`` is (n, inputs), ``noise`` is (n, sum(widths)), and ``variance`` is ``sigma**2``.
+        ``x`` is (n, inputs), ``noise`` is (n, units), and ``variance`` is ``sigma**2``.
         """
         layers = zip(self.layers(self.mu), self.layers(variance), noise.split(self.widths, -1), strict=True)
         for depth, ((weight, bias), (weight_variance, bias_variance), epsilon) in enumerate(layers):

@@ -7,49 +7,55 @@ import torch
 
 
 class Gaussian(NamedTuple):
-    """Leading axes are allowed, except by ``Bumps``."""
+    """A mean and a covariance. Leading axes are allowed, except by ``Bumps``."""
 
     mean: torch.Tensor
     cov: torch.Tensor
 
-    def joined(self, image: "Image") -> "Gaussian":
+    def joined(self, f: "Pushforward") -> "Gaussian":
         """The Gaussian with the moments of [x | f(x)]."""
-        cross = self.cov @ image.slope
-        rows = torch.cat([self.cov, cross], -1), torch.cat([cross.mT, image.cov], -1)
-        return Gaussian(torch.cat([self.mean, image.mean], -1), torch.cat(rows, -2))
+        cross = self.cov @ f.slope
+        rows = torch.cat([self.cov, cross], -1), torch.cat([cross.mT, f.cov], -1)
+        return Gaussian(torch.cat([self.mean, f.mean], -1), torch.cat(rows, -2))
 
     def mapped(self, matrix: torch.Tensor, offset: torch.Tensor | float = 0.0) -> "Gaussian":
         return Gaussian(self.mean @ matrix.T + offset, matrix @ self.cov @ matrix.T)
 
 
-class Image(NamedTuple):
-    """The moments of f(x). ``slope`` is cov[x]⁻¹ cov[x, f], which is also the expected Jacobian, transposed."""
+class Pushforward(NamedTuple):
+    """The moments of f(x), for a Gaussian x.
+
+    ``slope`` is cov[x]⁻¹ cov[x, f], which is also the expected Jacobian, transposed.
+    """
 
     mean: torch.Tensor
     cov: torch.Tensor
     slope: torch.Tensor
 
-    def mapped(self, matrix: torch.Tensor, offset: torch.Tensor | float = 0.0) -> "Image":
-        return Image(*Gaussian(self.mean, self.cov).mapped(matrix, offset), self.slope @ matrix.T)
+    def mapped(self, matrix: torch.Tensor, offset: torch.Tensor | float = 0.0) -> "Pushforward":
+        return Pushforward(*Gaussian(self.mean, self.cov).mapped(matrix, offset), self.slope @ matrix.T)
 
-    def after(self, slope: torch.Tensor) -> "Image":
+    def after(self, slope: torch.Tensor) -> "Pushforward":
         """As a function of an earlier variable, on which x depends with this slope."""
-        return Image(self.mean, self.cov, slope @ self.slope)
+        return Pushforward(self.mean, self.cov, slope @ self.slope)
 
 
-def sines(x: Gaussian, rates: torch.Tensor, phases: torch.Tensor | float = 0.0) -> Image:
+def sines(x: Gaussian, rates: torch.Tensor, phases: torch.Tensor | float = 0.0) -> Pushforward:
     """Of sin(rates @ x + phases)."""
     mean, cov = x.mapped(rates, phases)
     log_damping = cov.diagonal(dim1=-2, dim2=-1) / -2
-    damping, sin, cos = log_damping.exp(), mean.sin(), mean.cos()
+    damping = log_damping.exp()
+    sin = mean.sin()
+    cos = mean.cos()
     both = log_damping[..., None] + log_damping[..., None, :]
-    up, down = (both + cov).exp() / 2, (both - cov).exp() / 2
+    up = (both + cov).exp() / 2
+    down = (both - cov).exp() / 2
     out_cov = _outer(sin) * (up + down - both.exp()) + _outer(cos) * (up - down)
-    return Image(damping * sin, out_cov, rates.T * (damping * cos)[..., None, :])
+    return Pushforward(damping * sin, out_cov, rates.T * (damping * cos)[..., None, :])
 
 
 def with_trig(x: Gaussian, rates: torch.Tensor) -> Gaussian:
-    """Of [x | sin(rates @ x) | cos(rates @ x)]."""
+    """The Gaussian with the moments of [x | sin(rates @ x) | cos(rates @ x)]."""
     if not len(rates):
         return x
     phases = rates.new_tensor([0, math.pi / 2]).repeat_interleave(len(rates))
@@ -67,7 +73,9 @@ class Bumps:
     def __init__(
         self, points: torch.Tensor, lengths: torch.Tensor, weights: torch.Tensor, explained: torch.Tensor | None = None
     ) -> None:
-        self.points, self.weights, self.precisions = points, weights, lengths**-2
+        self.points = points
+        self.weights = weights
+        self.precisions = lengths**-2
         outputs = len(weights)
         self.a, self.b = torch.triu_indices(outputs, outputs, device=points.device)  # the covariance is symmetric
         self.pair_of = self.a.new_zeros(outputs, outputs)
@@ -81,10 +89,11 @@ class Bumps:
         self.log_volumes = self.all_precisions.log().sum(-1)
         self.ones = points.new_ones(len(self.a), len(points), 1)
 
-    def __call__(self, x: Gaussian) -> Image:
+    def __call__(self, x: Gaussian) -> Pushforward:
         outputs = len(self.weights)
         spreads = self.all_variances + x.cov
-        inverses, log_norms = torch.linalg.inv(spreads), (torch.logdet(spreads) + self.log_volumes) / -2
+        inverses = torch.linalg.inv(spreads)
+        log_norms = (torch.logdet(spreads) + self.log_volumes) / -2
         offsets = self.points - x.mean  # ν, (n, inputs)
 
         solved = offsets @ inverses[:outputs]
@@ -95,17 +104,19 @@ class Bumps:
         pulls = offsets * self.precisions[:, None]
         own = (pulls * offsets).sum(-1, keepdim=True)
         metric = inverses[outputs:] @ x.cov / self.all_precisions[outputs:, :, None]
-        left, right = pulls[self.a], pulls[self.b]
+        left = pulls[self.a]
+        right = pulls[self.b]
         bent = left @ metric
         left_term = ((bent * left).sum(-1, keepdim=True) - own[self.a]) / 2
         right_term = ((right @ metric * right).sum(-1, keepdim=True) - own[self.b]) / 2
-        left, right = torch.cat([bent, left_term, self.ones], -1), torch.cat([right, self.ones, right_term], -1)
+        left = torch.cat([bent, left_term, self.ones], -1)
+        right = torch.cat([right, self.ones, right_term], -1)
         if self.pair_weights.requires_grad:
             sums = (self.pair_weights * (left @ right.mT).exp()).sum((1, 2))
         else:
             sums = _WeightedExpSum.apply(left, right, self.pair_weights)
         second = (sums * log_norms[outputs:].exp())[self.pair_of]
-        return Image(mean, second - _outer(mean), (terms[:, None] @ solved)[:, 0].T)
+        return Pushforward(mean, second - _outer(mean), (terms[:, None] @ solved)[:, 0].T)
 
 
 class _WeightedExpSum(torch.autograd.Function):
@@ -113,7 +124,8 @@ class _WeightedExpSum(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, left: torch.Tensor, right: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
-        ctx.in_left, ctx.in_right = torch.empty_like(left), torch.empty_like(right)
+        ctx.in_left = torch.empty_like(left)
+        ctx.in_right = torch.empty_like(right)
         chunk = max(1, 2**16 // weights[0].numel())  # pairs that fit in the processor's cache
         parts = (whole.split(chunk) for whole in (left, right, weights, ctx.in_left, ctx.in_right))
         for a, b, weight, in_a, in_b in zip(*parts, strict=True):

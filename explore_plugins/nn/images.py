@@ -8,7 +8,7 @@ from gymnasium import spaces
 from torch import nn
 
 _MIN_SIDE = 16
-_CHUNK = 256  # images a forward pass, which bounds the float copy
+_CHUNK_ELEMENTS = 2**22  # 16 MiB as floats
 
 
 def is_image(space: object) -> bool:
@@ -20,8 +20,9 @@ def is_image(space: object) -> bool:
     return all(space.shape[axis] >= _MIN_SIDE for axis in _spatial_axes(space.shape))
 
 
-def pixel_scale(space: spaces.Box) -> float:
-    return 1 / 255 if space.dtype == "uint8" else 1.0
+def chunk_rows(elements: int) -> int:
+    """How many observations of this size to turn into floats at a time."""
+    return max(1, min(256, _CHUNK_ELEMENTS // elements))
 
 
 def _spatial_axes(shape: tuple[int, ...]) -> tuple[int, int]:
@@ -44,7 +45,8 @@ class ImageNetwork(nn.Module):
         self.spatial = [axis + 1 for axis in _spatial_axes(space.shape)]
         self.sides = [space.shape[axis - 1] for axis in self.spatial]
         self.channels = math.prod(space.shape) // math.prod(self.sides)
-        self.scale = pixel_scale(space)
+        self.scale = 1 / 255 if space.dtype == "uint8" else 1.0
+        self.chunk = chunk_rows(math.prod(space.shape))
         patch = max(2, min(self.sides) // 20)
         margins: Any = [(-side % patch + 1) // 2 for side in self.sides]  # so that no pixel is left over
         trunk = nn.Sequential(
@@ -61,6 +63,9 @@ class ImageNetwork(nn.Module):
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         """(n, *space.shape), on any device -> (n, dim)"""
-        device = next(self.parameters()).device
-        images = images.movedim(self.spatial, [-2, -1]).reshape(len(images), self.channels, *self.sides)
-        return torch.cat([self.layers(chunk.to(device).float() * self.scale) for chunk in images.split(_CHUNK)])
+        return torch.cat([self.layers(self._pixels(chunk)) for chunk in images.split(self.chunk)])
+
+    def _pixels(self, images: torch.Tensor) -> torch.Tensor:
+        images = images.to(next(self.parameters()).device)
+        channels_first = images.movedim(self.spatial, [-2, -1]).reshape(len(images), self.channels, *self.sides)
+        return channels_first.to(torch.float32, copy=True).mul_(self.scale)

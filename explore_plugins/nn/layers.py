@@ -48,7 +48,8 @@ class EnsembleMLP(nn.Module):
         self.first_bias = nn.Parameter(torch.zeros(members * width))
         self.later = nn.ModuleList(_EnsembleLinear(members, m, n) for m, n in later)
         self.activation = activation()
-        self.members, self.width = members, width
+        self.members = members
+        self.width = width
 
     def forward(self, x: torch.Tensor, outputs: int | None = None) -> torch.Tensor:
         """A shared (n, inputs), or each member's own (members, n, inputs) -> (members, n, the first outputs)"""
@@ -64,7 +65,8 @@ class EnsembleMLP(nn.Module):
         for layer in self.later:
             bias, weight = layer.bias, layer.weight  # type: ignore[assignment]
             if outputs and layer is self.later[-1]:
-                bias, weight = bias[..., :outputs], weight[..., :outputs]
+                bias = bias[..., :outputs]
+                weight = weight[..., :outputs]
             x = torch.baddbmm(bias, self.activation(x), weight)
         return x[..., :outputs] if outputs else x
 

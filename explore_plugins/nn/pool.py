@@ -1,5 +1,7 @@
 """A first-in, first-out store of training rows."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -17,6 +19,7 @@ class Pool(nn.Module):
         super().__init__()
         self.capacity = min(capacity, MAX_BYTES // (4 * width))
         self.added = 0
+        self._journals: list[list[tuple[torch.Tensor, torch.Tensor]]] = []  # of slots, and the rows that they held
         self.register_buffer("storage", torch.zeros(self.capacity, width), persistent=False)
 
     @property
@@ -29,11 +32,25 @@ class Pool(nn.Module):
         kept = rows[-self.capacity :]
         self.added += len(rows)
         slots = torch.arange(self.added - len(kept), self.added, device=self.storage.device) % self.capacity
+        for journal in self._journals:
+            journal.append((slots, self.storage[slots]))
         self.storage[slots] = kept
         return slots
 
     def clear(self) -> None:
         self.added = 0
+
+    @contextmanager
+    def undoing_on_error(self) -> Iterator[None]:
+        self._journals.append([])
+        try:
+            yield
+        except BaseException:
+            for slots, rows in reversed(self._journals[-1]):
+                self.storage[slots] = rows
+            raise
+        finally:
+            self._journals.pop()
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"rows": self.rows, "added": self.added}

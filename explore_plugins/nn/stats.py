@@ -5,14 +5,13 @@ from typing import Any
 import torch
 from torch import nn
 
-LIMIT = 100.0  # standard deviations; keeps the square of a wild value finite in float32
-CLIP = 5.0  # the same for a network that learns from one block at a time, as in RND
 _OUTGROWN = 3.0  # the root mean square of all data so far, in the units in use
 
 
 class Standardizer(nn.Module):
     """The mean and standard deviation of each feature, over everything it has been shown."""
 
+    limit = 100.0  # standard deviations; keeps the square of a wild value finite in float32
     count: torch.Tensor
     mean: torch.Tensor
     spread: torch.Tensor
@@ -27,7 +26,9 @@ class Standardizer(nn.Module):
 
     def update(self, rows: torch.Tensor) -> None:
         """Merge ``(n, dim)`` rows in, by Chan et al.'s pairwise formula."""
-        rows, old_mean, old_spread = (t.cpu().double() for t in (rows, self.mean, self.spread))
+        rows = _precise(rows)
+        old_mean = _precise(self.mean)
+        old_spread = _precise(self.spread)
         share = len(rows) / (int(self.count) + len(rows))
         mean = rows.mean(0)
         variance = (rows - mean).square_().mean(0)  # several times quicker than torch.var along this axis
@@ -43,10 +44,11 @@ class Standardizer(nn.Module):
     def clear(self) -> None:
         self.count.zero_()
 
-    def forward(self, values: torch.Tensor, columns: slice | None = None, limit: float = LIMIT) -> torch.Tensor:
+    def forward(self, values: torch.Tensor, columns: slice | None = None, limit: float = limit) -> torch.Tensor:
         """Standardise whole rows, or values that stand for some of their columns."""
-        mean, scale = (self.mean, self.scale) if columns is None else (self.mean[columns], self.scale[columns])
-        return ((values - mean) / scale).clamp(-limit, limit)
+        if columns is None:
+            return ((values - self.mean) / self.scale).clamp(-limit, limit)
+        return ((values - self.mean[columns]) / self.scale[columns]).clamp(-limit, limit)
 
 
 class SteadyUnits(Standardizer):
@@ -91,3 +93,7 @@ class RecentMean(nn.Module):
     def update(self, value: torch.Tensor) -> None:
         self.count += 1
         self.value.lerp_(value.double(), 1 / min(int(self.count), 10))
+
+
+def _precise(values: torch.Tensor) -> torch.Tensor:
+    return (values.cpu() if values.is_mps else values).double()  # Apple's MPS has no float64

@@ -25,7 +25,8 @@ def minimize(
     A long run is meant to converge, so its step size falls along a cosine. A short one is one of many.
     """
     (group,) = optimizer.param_groups
-    rate, losses = group["lr"], []
+    rate = group["lr"]
+    losses = []
     try:
         with torch.enable_grad():
             for step in range(steps):
@@ -53,7 +54,9 @@ class BlockTraining(nn.Module):
         self, context: Context, network: nn.Module, learning_rate: float, batch_size: int, epochs: int
     ) -> None:
         super().__init__()
-        self.context, self.batch_size, self.epochs = context, batch_size, epochs
+        self.context = context
+        self.batch_size = batch_size
+        self.epochs = epochs
         self.optimizer = torch.optim.Adam(network.to(context.device).parameters(), learning_rate, fused=True)
 
     def forward(self, n: int, loss: Callable[[torch.Tensor], torch.Tensor]) -> float:

@@ -1,7 +1,6 @@
 """The built-in strategies, offered through the same hooks as anyone else's."""
 
 from ..bonuses.auto import Auto
-from ..bonuses.combined import Product, Sum
 from ..bonuses.complexity_gain import ComplexityGain
 from ..bonuses.disagreement import Disagreement
 from ..bonuses.e3b import E3B
@@ -14,7 +13,15 @@ from ..bonuses.pseudo_counts import PseudoCounts
 from ..bonuses.re3 import RE3
 from ..bonuses.ride import Ride
 from ..bonuses.rnd import RND
+from ..bonuses.sum_and_product import Product, Sum
 from ..bonuses.vime import Vime
+from ..controllers.linear import Linear
+from ..controllers.mlp import MLP as MLPController
+from ..controllers.rbf import RBF
+from ..costs.saturating import SaturatingCost
+from ..encoders.identity import Identity as IdentityEncoder
+from ..encoders.inverse_dynamics import InverseDynamics
+from ..encoders.random_network import Random
 from ..models.bnn import BNN
 from ..models.cvae import CVAE
 from ..models.ensemble import Ensemble
@@ -22,7 +29,11 @@ from ..models.gaussian import Gaussian
 from ..models.gp import GP
 from ..models.latent_bnn import LatentBNN
 from ..models.mlp import MLP
-from ..normalizers import base
+from ..normalizers.identity import Identity
+from ..normalizers.log_median import LogMedian
+from ..normalizers.max_decay import MaxDecay
+from ..normalizers.median import Median
+from ..normalizers.std import Std
 from ..posteriors.bayes import Bayes
 from ..posteriors.bootstrap import Bootstrap
 from ..rollouts.moments import Moments
@@ -56,11 +67,11 @@ def explore_bonuses() -> dict[str, type]:
 @hookimpl
 def explore_normalizers() -> dict[str, type]:
     return {
-        "log-median": base.LogMedian,
-        "median": base.Median,
-        "max-decay": base.MaxDecay,
-        "std": base.Std,
-        "none": base.Identity,
+        "log-median": LogMedian,
+        "median": Median,
+        "max-decay": MaxDecay,
+        "std": Std,
+        "none": Identity,
     }
 
 
@@ -90,3 +101,18 @@ def explore_posteriors() -> dict[str, type]:
 @hookimpl
 def explore_rollouts() -> dict[str, type]:
     return {"particles": Particles, "moments": Moments}
+
+
+@hookimpl
+def explore_encoders() -> dict[str, type]:
+    return {"identity": IdentityEncoder, "random": Random, "inverse-dynamics": InverseDynamics}
+
+
+@hookimpl
+def explore_controllers() -> dict[str, type]:
+    return {"rbf": RBF, "linear": Linear, "mlp": MLPController}
+
+
+@hookimpl
+def explore_costs() -> dict[str, type]:
+    return {"saturating": SaturatingCost}

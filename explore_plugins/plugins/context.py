@@ -1,6 +1,7 @@
 """What a plugin is told about its surroundings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import gymnasium as gym
 import torch
@@ -22,9 +23,16 @@ class Context:
     generator: torch.Generator
 
     @property
-    def _plain(self) -> "Context":
-        """The context of the features that a bonus's encoder was given."""
+    def unencoded(self) -> "Context":
+        """The context of the space's own features, as it was before the bonus's encoder."""
         return self
+
+    def encoded(self, obs_dim: int) -> "Context":
+        return replace(_EncodedContext(**self.shared(), source=self.unencoded), obs_dim=obs_dim)
+
+    def shared(self) -> dict[str, Any]:
+        """The fields that every kind of context has."""
+        return {field.name: getattr(self, field.name) for field in fields(Context)}
 
     def randn(self, *shape: int) -> torch.Tensor:
         """Standard normal noise from the private generator, on the device."""
@@ -33,3 +41,12 @@ class Context:
     def randint(self, high: int, *shape: int) -> torch.Tensor:
         """Integers below ``high`` from the private generator, on the device."""
         return torch.randint(high, shape, generator=self.generator).to(self.device)
+
+
+@dataclass(frozen=True)
+class _EncodedContext(Context):
+    source: Context
+
+    @property
+    def unencoded(self) -> Context:
+        return self.source

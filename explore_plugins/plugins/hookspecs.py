@@ -41,3 +41,21 @@ def explore_posteriors() -> dict[str, type]:
 def explore_rollouts() -> dict[str, type]:
     """Subclasses of ``Rollout``, by name."""
     return {}
+
+
+@hookspec
+def explore_encoders() -> dict[str, type]:
+    """Subclasses of ``Encoder``, by name."""
+    return {}
+
+
+@hookspec
+def explore_controllers() -> dict[str, type]:
+    """Subclasses of ``Controller``, by name."""
+    return {}
+
+
+@hookspec
+def explore_costs() -> dict[str, type]:
+    """Subclasses of ``Cost``, by name."""
+    return {}

@@ -98,19 +98,22 @@ class Recipe:
         **loose: Any,
     ) -> "Recipe":
         """Undo ``to_plain``, given again whatever was code."""
+        name = plain["name"]
         if plugin is None and not plain["registered"]:
-            raise ValueError(f"the file's {kind} is the unregistered class {plain['name']}: pass {kind}= again")
-        given = _merged(f"{kind} {plain['name']!r}", options, loose)
-        target: Any = registry.resolve(kind, plugin or plain["name"])
-        installed = plain["registered"] and plain["name"] in registry.available(kind)
-        if installed and target is not registry.resolve(kind, plain["name"]):
-            raise ValueError(f"the file holds the {kind} {plain['name']!r}, and no other fits its state: drop {kind}=")
+            raise ValueError(f"the file's {kind} is the unregistered class {name}: pass {kind}= again")
+        target: Any = registry.resolve(kind, plugin or name)
+        installed = plain["registered"] and name in registry.available(kind)
+        if installed and target is not registry.resolve(kind, name):
+            raise ValueError(f"the file holds the {kind} {name!r}, and no other fits its state: drop {kind}=")
+
+        given = _merged(f"{kind} {name!r}", options, loose)
         if given and hasattr(target, "complete_options"):  # so that code lies where the file has its gaps
-            given = {key: value for key, value in cls.of(kind, target, given).options.items() if key in given}
+            completed = cls.of(kind, target, given).options
+            given = {key: completed[key] for key in completed if key in given}
         restored = _with_code(plain["options"], given)
         if given:
             raise ValueError(f"the file already holds every option but code: drop {', '.join(given)}")
-        return cls.of(kind, plugin or plain["name"], restored)
+        return cls.of(kind, plugin or name, restored)
 
 
 def _merged(label: str, options: Mapping[str, Any] | None, loose: dict[str, Any]) -> dict[str, Any]:
@@ -137,15 +140,22 @@ def _without_code(value: Any) -> Any:
 def _with_code(options: dict[str, Any], given: dict[str, Any], path: str = "") -> dict[str, Any]:
     """Fill the gaps in ``options``, taking what is used out of ``given``. The file's plain values stand."""
     restored = dict(options)
-    for key, value in options.items():
-        if key == "model_options" and not path:
-            restored[key] = _with_code(value, given)
-        elif _has_gap(value):
-            if key not in given or (path and value == _CODE and _is_plain(given[key])):
-                raise ValueError(f"the option {f'{path}{key}'!r} was code, which a file cannot hold: pass it again")
-            again = given.pop(key)
-            restored[key] = again if value == _CODE else _with_code(value, dict(again), f"{path}{key}.")
+    for key, stored in options.items():
+        if key == "model_options" and not path:  # which are given beside the plugin's own
+            restored[key] = _with_code(stored, given)
+        elif _has_gap(stored):
+            restored[key] = _filled(stored, given, key, path)
     return restored
+
+
+def _filled(stored: Any, given: dict[str, Any], key: str, path: str) -> Any:
+    """One option that is code, or is a dict with code in it."""
+    is_code = stored == _CODE
+    is_default = bool(path) and is_code and _is_plain(given.get(key))  # which a nested plugin has filled in
+    if key not in given or is_default:
+        raise ValueError(f"the option {path + key!r} was code, which a file cannot hold: pass it again")
+    again = given.pop(key)
+    return again if is_code else _with_code(stored, dict(again), f"{path}{key}.")
 
 
 def _has_gap(value: Any) -> bool:

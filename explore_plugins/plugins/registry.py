@@ -21,7 +21,11 @@ KINDS = {
     "posterior": ("explore_posteriors", "Posterior"),
     "model": ("explore_models", "DynamicsModel"),
     "rollout": ("explore_rollouts", "Rollout"),
+    "encoder": ("explore_encoders", "Encoder"),
+    "controller": ("explore_controllers", "Controller"),
+    "cost": ("explore_costs", "Cost"),
 }
+_PARTS = ("weight", "encoder", "controller", "cost")  # whose bare names yield to those of the other kinds
 
 
 def register(plugin: object) -> None:
@@ -76,8 +80,8 @@ def locate(text: str, kinds: Iterable[str] = KINDS) -> tuple[str, str]:
     """Read ``name`` or ``kind:name`` as a kind among ``kinds``, and a name."""
     known = [(kind, name) for kind in kinds for name in available(kind)]
     found = [(kind, name) for kind, name in known if text in (name, f"{kind}:{name}")]
-    if found == [("bonus", "auto"), ("weight", "auto")]:  # the bonus is what people mean by it
-        return found[0]
+    strategies = [(kind, name) for kind, name in found if kind not in _PARTS]
+    found = strategies or found
     if len(found) == 1:
         return found[0]
     problem = "ambiguous" if found else "unknown"

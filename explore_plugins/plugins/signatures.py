@@ -73,3 +73,11 @@ def all_options(label: str, cls: type, options: Mapping[str, Any] | None) -> dic
     if given:
         raise ValueError(f"{label} has no option {min(given)!r}; its options are {', '.join(values) or 'none'}")
     return values
+
+
+def is_current(cls: type, name: str, *others: str) -> bool:
+    """Whether a class has the method ``name``, and none of the others was defined further down its hierarchy."""
+    for base in cls.__mro__:
+        if any(method in vars(base) for method in (name, *others)):
+            return name in vars(base)
+    return False

@@ -2,18 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Any
 
 import torch
-from pydantic import Field
 from torch import nn
 
 from ..nn.layers import mlp
-from ..options import Fraction, SmallCount, about, checked
+from ..options import SmallCount, checked
 from ..plugins.context import Context
-
-MaskProb = Annotated[Fraction, Field(gt=0), about("the chance that a member learns from a transition")]
-SharedLayers = Annotated[int, Field(ge=0, le=32), about("how many of net_arch's layers belong to the shared trunk")]
+from .common import MaskProb, double_q
 
 
 @dataclass(frozen=True)
@@ -79,8 +76,3 @@ class Posterior(nn.Module):
     def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> "Posterior":
         self.context = replace(self.context, device=fn(torch.empty(0, device=self.context.device)).device)
         return super()._apply(fn, recurse)
-
-
-def double_q(online: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
-    """The target network's value of the online network's best action (van Hasselt et al. 2016)."""
-    return target.gather(-1, online.max(-1, keepdim=True).indices).squeeze(-1)

@@ -4,9 +4,13 @@ from typing import Annotated, Any
 
 import torch
 
-from ..nn.bayes import BayesianMLP, MixtureShare, NarrowSd
-from ..options import Positive, SmallCount, about
-from .base import Posterior, QContext, SharedLayers, double_q
+from explore_plugins import Posterior
+from explore_plugins.toolkit import BayesianMLP, Positive, QContext, Share, SmallCount, about
+
+from .common import SharedLayers, double_q
+
+MixtureShare = Annotated[Share, about("the share of the prior's narrow part; 0 for a plain Gaussian")]
+NarrowSd = Annotated[Positive, about("with narrow_share: spread of the prior's narrow part")]
 
 
 class Bayes(Posterior):

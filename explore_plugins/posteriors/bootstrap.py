@@ -6,9 +6,10 @@ from typing import Annotated, Any
 import torch
 from torch import nn
 
-from ..nn.layers import EnsembleMLP
-from ..options import NonNegative, SmallCount, about
-from .base import MaskProb, Posterior, QContext, SharedLayers, double_q
+from explore_plugins import Posterior
+from explore_plugins.toolkit import EnsembleMLP, NonNegative, QContext, SmallCount, about
+
+from .common import MaskProb, SharedLayers, double_q
 
 
 class Bootstrap(Posterior):
@@ -32,7 +33,8 @@ class Bootstrap(Posterior):
         super().__init__(context, n_members=n_heads, mask_prob=mask_prob)
         if separate and shared_layers:
             raise ValueError("separate networks share no layers: drop separate or shared_layers")
-        self.prior_scale, self.double_targets = prior_scale, double
+        self.prior_scale = prior_scale
+        self.double_targets = double
         self.learned = _Heads(context, n_heads, shared_layers, separate, normalize_gradient)
         if not normalize_gradient and (separate or not list(self.learned.trunks.parameters())):
             warnings.warn("the option normalize_gradient has no effect, since the heads share no layer", stacklevel=2)

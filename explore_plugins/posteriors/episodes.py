@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from .base import Posterior
+from explore_plugins import Posterior
 
 
 class EpisodeDraws:

@@ -22,6 +22,8 @@ from ..world_model import WorldModel
 
 @dataclass(frozen=True)
 class RolloutContext(Context):
+    """A rollout's context: the model, and in policy search the problem."""
+
     model: WorldModel
     problem: Problem | None = None  # in policy search
 
@@ -68,20 +70,23 @@ class Rollout(nn.Module):
     def advance(self, obs: np.ndarray, action: Any, draws: torch.Tensor) -> tuple[np.ndarray, ...]:
         """``step`` on arrays, for adapters. A step that is not finite is cut, and goes nowhere."""
         model = self.context.model
-        if self._calibrated != model._version:
+        if self._calibrated != model.version:
             self.calibrate()
-            self._calibrated = model._version
+            self._calibrated = model.version
         inputs = map_arrays(lambda array: torch.as_tensor(array, device=model.device), (obs.astype(np.float32), action))
         step = self.step(inputs[0], inputs[1], draws)
         next_obs, reward, terminated, cut = (part.numpy(force=True).copy() for part in step)
         broken = ~(np.isfinite(next_obs).reshape(len(obs), -1).all(1) & np.isfinite(reward))
-        next_obs[broken], reward[broken] = obs[broken], 0
+        next_obs[broken] = obs[broken]
+        reward[broken] = 0
         cut |= broken
         return next_obs, reward, terminated & ~cut, cut
 
     def run(self, starts: np.ndarray, policy: Callable[[np.ndarray], Any], horizon: int) -> Transitions:
         """The trusted steps of one rollout from each start, end to end and shaped (n, 1). Each ends with a done."""
-        obs, draws, owners = starts, self.context.model.draw(len(starts)), np.arange(len(starts))
+        obs = starts
+        draws = self.context.model.draw(len(starts))
+        owners = np.arange(len(starts))
         steps: list[Transitions] = []
         trusted = []
         while len(obs) and len(steps) < horizon:
@@ -90,7 +95,9 @@ class Rollout(nn.Module):
             steps.append(Transitions(obs, action, reward, next_obs, terminated, None)[~cut])
             trusted.append(owners[~cut])
             alive = np.flatnonzero(~(cut | terminated))
-            obs, draws, owners = next_obs[alive], draws[alive], owners[alive]
+            obs = next_obs[alive]
+            draws = draws[alive]
+            owners = owners[alive]
         owners = np.concatenate(trusted)
         order = owners.argsort(kind="stable")
         joined = Transitions.concatenate(steps)[order]
@@ -117,4 +124,4 @@ def rollout_recipe(rollout: str | type[Rollout], options: Mapping[str, Any] | No
 
 def make_rollout(recipe: Recipe, model: WorldModel, problem: Problem | None = None) -> Rollout:
     with private_randomness(0):  # for any layers that it builds
-        return recipe.build(RolloutContext(**vars(model.context), model=model, problem=problem)).to(model.device)
+        return recipe.build(RolloutContext(**model.context.shared(), model=model, problem=problem)).to(model.device)

@@ -10,12 +10,19 @@ from typing import Annotated, Any
 import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from ..costs.saturating import SaturatingCost
-from ..models.gp import GP
-from ..nn.gaussians import Bumps, Gaussian, Image, with_trig
-from ..options import Count, about
-from ..search.problem import Forecast, Problem
-from .base import Rollout, RolloutContext
+from explore_plugins import Rollout
+from explore_plugins.toolkit import (
+    Bumps,
+    Count,
+    Forecast,
+    Gaussian,
+    Problem,
+    Pushforward,
+    RolloutContext,
+    about,
+    plugin_class,
+    with_trig,
+)
 
 _MAX_BYTES = 2**30
 _SENSITIVE = 0.3  # of the mean gradient's size, above which a parameter's steps are shortened
@@ -36,14 +43,20 @@ class Moments(Rollout):
         evaluations: Annotated[Count, about("of the cost and its gradient, after each fit")] = 100,
     ) -> None:
         super().__init__(context)
-        gp, problem = context.model.dynamics, context.problem
+        gp: Any = context.model.dynamics
+        problem = context.problem
         assert problem is not None
-        if not isinstance(gp, GP):
+        if not isinstance(gp, plugin_class("model", "gp")):
             raise ValueError(f"moments do not pass through {type(gp).__name__}: use model='gp' or rollout='particles'")
         if not problem.controller.has_moments:
-            raise ValueError("moments do not pass through a network: use controller='rbf' or 'linear', or 'particles'")
-        if not isinstance(problem.cost, SaturatingCost):
-            raise ValueError("moments need a SaturatingCost: pass one as cost=, or use rollout='particles'")
+            raise ValueError(
+                "moments do not pass through this controller: use controller='rbf' or 'linear', or 'particles'"
+            )
+        if problem.expected_cost is None:
+            raise ValueError(
+                "moments need a SaturatingCost, or a Cost that defines expected(): pass one as cost=, "
+                "or use rollout='particles'"
+            )
         if 4 * (gp.y_dim * gp.max_points) ** 2 > _MAX_BYTES:
             raise ValueError("moments would need over 1 GiB for this GP: lower max_points, or use rollout='particles'")
         self.evaluations = evaluations
@@ -55,9 +68,11 @@ class Moments(Rollout):
         """L-BFGS takes shorter steps in the parameters whose first gradient is large. Unscaled, it spends its
         evaluations on the few to which the whole trajectory is sensitive, such as an RBF's lengths.
         """
-        precise, transition = _in_double(problem), self.transition()
+        precise = _in_double(problem)
+        transition = self.transition()
         parameters = list(precise.controller.parameters())
-        start, lowest = parameters_to_vector(parameters).detach(), math.inf
+        start = parameters_to_vector(parameters).detach()
+        lowest = math.inf
 
         def cost_and_gradient(values: torch.Tensor) -> tuple[float, torch.Tensor]:
             nonlocal lowest
@@ -75,7 +90,8 @@ class Moments(Rollout):
         sensitivity = cost_and_gradient(start)[1].abs()
         if not sensitivity.mean() > 0:
             return
-        scale, move = (1 + sensitivity / (_SENSITIVE * sensitivity.mean())).rsqrt(), torch.zeros_like(start)
+        scale = (1 + sensitivity / (_SENSITIVE * sensitivity.mean())).rsqrt()
+        move = torch.zeros_like(start)
 
         def evaluate() -> float:
             cost, gradient = cost_and_gradient(start + scale * move)
@@ -100,7 +116,7 @@ class Moments(Rollout):
 
         def step(joint: Gaussian) -> Gaussian:
             y = bumps(joint.mapped(matrix, offset))
-            joint = joint.joined(Image(y.mean, y.cov + prior, matrix.T @ y.slope))
+            joint = joint.joined(Pushforward(y.mean, y.cov + prior, matrix.T @ y.slope))
             mean, cov = joint.mapped(successor, gp.units.mean[gp.raw_dim :])
             return Gaussian(mean, (cov + cov.T) / 2)
 
@@ -108,7 +124,8 @@ class Moments(Rollout):
 
     @staticmethod
     def propagate(problem: Problem, transition: Callable[[Gaussian], Gaussian]) -> Forecast:
-        controller, starts = problem.controller, problem.starts
+        controller = problem.controller
+        starts = problem.starts
         act = controller.moments()
         rates = torch.diag(torch.ones_like(starts[0]))[controller.angles.columns]
         centred = starts - starts.mean(0)
@@ -117,7 +134,7 @@ class Moments(Rollout):
             features = with_trig(states[-1], rates)
             states.append(transition(features.joined(act(features))))
         mean, cov = map(torch.stack, zip(*states, strict=True))
-        cost = problem.cost._expected(Gaussian(mean[1:], cov[1:]))  # type: ignore[attr-defined]
+        cost = problem.expected_cost(mean[1:], cov[1:])  # type: ignore[misc]
         return Forecast(mean, cov.detach().diagonal(dim1=1, dim2=2).clamp(min=0).sqrt(), cost)
 
 

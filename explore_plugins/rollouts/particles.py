@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import torch
 
-from ..options import Fraction, Positive, about
-from .base import RolloutContext, Step
+from explore_plugins.toolkit import Fraction, Positive, RolloutContext, Step, about
+
 from .pathwise import Pathwise
 
 _NO_HELD_OUT = (
@@ -32,10 +32,12 @@ class Particles(Pathwise):
     ) -> None:
         super().__init__(context, **keywords)
         self.cut = cut and context.model.dynamics.has_epistemic and context.problem is None
-        if self.cut and not context.model._holdout:
+        if self.cut and not context.model.holdout:
             raise ValueError(_NO_HELD_OUT)
         self.whole_numbers = context.model.observation_space.dtype.kind != "f"
-        self.quantile, self.tolerance, self.threshold = quantile, tolerance, torch.inf
+        self.quantile = quantile
+        self.tolerance = tolerance
+        self.threshold = torch.inf
 
     def calibrate(self) -> None:
         if self.cut:

@@ -10,12 +10,18 @@ from typing import Annotated
 import torch
 from pydantic import Field
 
-from ..data.spaces import flat_bounds
-from ..nn.training import LearningRate
-from ..options import Count, NonNegative, about
-from ..plugins.seeding import same_luck
-from ..search.problem import Forecast, Problem
-from .base import Rollout, RolloutContext
+from explore_plugins import Rollout
+from explore_plugins.toolkit import (
+    Count,
+    Forecast,
+    LearningRate,
+    NonNegative,
+    Problem,
+    RolloutContext,
+    about,
+    flat_bounds,
+    same_luck,
+)
 
 Sampler = Callable[[torch.Tensor], torch.Tensor]
 _REDRAW_EVERY = 10  # updates; drawing a GP's functions costs as much as several steps
@@ -47,15 +53,20 @@ class Pathwise(Rollout):
         mean_only: Annotated[bool, about("search: follow the model's mean, with no uncertainty")] = False,
     ) -> None:
         super().__init__(context)
-        dynamics, space = context.model.dynamics, context.model.observation_space
+        dynamics = context.model.dynamics
+        space = context.model.observation_space
         if uncertainty_weight and not dynamics.has_epistemic:
             raise ValueError(
                 f"uncertainty_weight needs epistemic variance, which {type(dynamics).__name__} lacks: try 'ensemble'"
             )
         if context.problem and n_particles * context.problem.horizon * context.obs_dim > _MAX_STEPS:
             raise ValueError("one update would not fit in memory: lower n_particles or horizon")
-        self.uncertainty_weight, self.support_weight, self.mean_only = uncertainty_weight, support_weight, mean_only
-        self.n_particles, self.updates, self.learning_rate = n_particles, updates, learning_rate
+        self.uncertainty_weight = uncertainty_weight
+        self.support_weight = support_weight
+        self.mean_only = mean_only
+        self.n_particles = n_particles
+        self.updates = updates
+        self.learning_rate = learning_rate
         self.state_clip = state_clip
         low, high = flat_bounds(space)
         self.register_buffer("low", low)
@@ -70,7 +81,8 @@ class Pathwise(Rollout):
         """The step size that finds a controller can wreck a good one. So a third of the updates are kept back, to
         polish the better of the old and the new at a quarter of that size.
         """
-        old, polish = replace(problem, controller=copy.deepcopy(problem.controller)), self.updates // 3
+        old = replace(problem, controller=copy.deepcopy(problem.controller))
+        polish = self.updates // 3
         moved = self._descend(problem, self.updates - polish, self.learning_rate)
         if not self._total(problem) <= self._total(old):
             problem.controller.load_state_dict(old.controller.state_dict())
@@ -86,7 +98,8 @@ class Pathwise(Rollout):
 
     def _descend(self, problem: Problem, updates: int, learning_rate: float) -> bool:
         """Returns whether any gradient was of use."""
-        parameters, moved = list(problem.controller.parameters()), False
+        parameters = list(problem.controller.parameters())
+        moved = False
         optimizer = torch.optim.Adam(parameters, fused=True)
         for update in range(updates):
             optimizer.param_groups[0]["lr"] = learning_rate * min(1, 2 - 2 * update / updates)
@@ -117,7 +130,9 @@ class Pathwise(Rollout):
             """Through a chaotic stretch a few gradients explode, and would drown the rest (Parmas et al. 2018)."""
             return gradient * (self.state_clip / (gradient * scale).norm(dim=-1, keepdim=True)).clamp(max=1)
 
-        states, actions, controller = [obs], [], problem.controller.prepared()
+        states = [obs]
+        actions = []
+        controller = problem.controller.prepared()
         for _ in range(problem.horizon):
             actions.append(controller(obs))
             obs = dynamics.successor(obs, sampler(dynamics.inputs(obs, actions[-1])))
@@ -126,12 +141,15 @@ class Pathwise(Rollout):
                 obs.register_hook(clipped)
             states.append(obs)
         path = torch.stack(states)
-        before, action, after = path[:-1].flatten(0, 1), torch.cat(actions), path[1:].flatten(0, 1)
+        before = path[:-1].flatten(0, 1)
+        action = torch.cat(actions)
+        after = path[1:].flatten(0, 1)
         costs = problem.cost(before, action, after)
         if self.support_weight:
             costs = costs + self.support_weight * self._straying(problem, after, scale)
         if self.uncertainty_weight:
-            costs = costs - self.uncertainty_weight * self.context.model._uncertainty(before, action)
+            variance = dynamics.epistemic(dynamics.inputs(before, action)).mean(-1)
+            costs = costs - self.uncertainty_weight * (variance + 1e-20).sqrt()
         return path, costs.view(problem.horizon, -1)
 
     def _straying(self, problem: Problem, obs: torch.Tensor, scale: torch.Tensor) -> torch.Tensor:
@@ -141,7 +159,8 @@ class Pathwise(Rollout):
         data, action, target = rows.tensor_split([dynamics.y_dim, dynamics.raw_dim], 1)
         with torch.no_grad():
             unit = problem.cost(data, action, target if dynamics.absolute else data + target).std(correction=0)
-        data, obs = data / scale, obs / scale
+        data = data / scale
+        obs = obs / scale
         half_norms = data.square().sum(-1) / 2
         closeness = (torch.addmm(half_norms, chunk, data.T, beta=-1) for chunk in obs.detach().split(64))
         # NumPy's argmax is several times quicker than torch's.

@@ -2,10 +2,10 @@
 
 import copy
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from itertools import islice
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypedDict
 
 import gymnasium as gym
 import numpy as np
@@ -13,11 +13,11 @@ import torch
 from pydantic import Field
 from tqdm.auto import tqdm
 
-from ..adapter.explorers import require_same_spaces
-from ..controllers.base import CONTROLLERS, Controller, controller_options_of
+from ..controllers.base import Controller, ControllerContext
+from ..costs.base import Cost
 from ..data.collect import as_transitions, one_env, play, time_limit
 from ..data.replay_buffers import latest_transitions
-from ..data.spaces import checked_observations, warn_if_outside
+from ..data.spaces import checked_observations, require_same_spaces, warn_if_outside
 from ..models.base import DynamicsModel
 from ..nn.pool import Pool
 from ..options import Count, Fraction, Seed, SmallCount, checked
@@ -28,13 +28,15 @@ from ..rollouts.base import Rollout, make_rollout, rollout_recipe
 from ..storage import checkpoint
 from ..storage.files import PathLike
 from ..storage.modules import load_module_state, module_state
+from ..storage.undo import all_or_nothing
 from ..torch_modes import in_default_modes
 from ..transitions import Transitions
 from ..world_model import WorldModel
-from .problem import Cost, Forecast, Problem, ShapedCost, never
+from .problem import CostFunction, Forecast, Problem
+from .shaped_cost import ShapedCost, never
 from .task import Task
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _TRIAL_STEPS = 1_000
 _FIRSTS = 2_000  # first observations of episodes that are kept
 
@@ -46,16 +48,23 @@ class Trial(NamedTuple):
     predicted_cost: float | None  # over the horizon, for the controller found after this trial
 
 
+class _Settings(TypedDict):
+    restarts: int
+    trial_steps: int | None
+    random_trials: int
+    random_scale: float
+
+
 class PolicySearch:
     """PILCO (Deisenroth and Rasmussen 2011), and policy search through Bayesian networks (Depeweg et al. 2017).
 
     :param env: a Gymnasium env or id; for offline use, ``(observation_space, action_space)`` will do
     :param model: a dynamics model's name or class
     :param rollout: ``"particles"``, ``"moments"``, or another rollout's name or class
-    :param controller: ``"rbf"``, ``"linear"`` or ``"mlp"``
+    :param controller: ``"rbf"``, ``"linear"``, ``"mlp"``, or another controller's name or class
     :param horizon: steps to plan for; by default 40, or the episode's length up to 100 if the task has its own cost
-    :param cost: a differentiable ``cost(obs, action, next_obs)`` from n rows to n values, or ``"learned"`` for minus
-        the learned reward; by default the task's own cost if it has one, or else the learned
+    :param cost: a differentiable ``cost(obs, action, next_obs)`` from n rows to n values, a cost's name or class,
+        or ``"learned"`` for minus the learned reward; by default the task's own cost if it has one, or else the learned
     :param starts: where plans start: observations, ``"episodes"``, ``"data"``, ``"space"`` or ``"auto"``
     :param angles: the observation's features that are angles; by default those that the task names
     :param restarts: new controllers that each search trains beside the present one
@@ -70,9 +79,9 @@ class PolicySearch:
         *,
         model: str | type[DynamicsModel] = "gp",
         rollout: str | type[Rollout] = "particles",
-        controller: str = "rbf",
+        controller: str | type[Controller] = "rbf",
         horizon: int | None = None,
-        cost: Cost | str | None = None,
+        cost: CostFunction | str | type[Cost] | None = None,
         starts: Any = "auto",
         angles: tuple[int, ...] | None = None,
         restarts: int = 0,
@@ -84,20 +93,24 @@ class PolicySearch:
         model_options: Mapping[str, Any] | None = None,
         rollout_options: Mapping[str, Any] | None = None,
         controller_options: Mapping[str, Any] | None = None,
+        cost_options: Mapping[str, Any] | None = None,
     ) -> None:
         self.env = None if isinstance(env, tuple) else one_env(env)
-        task = Task.of(self.env or env, cost, angles, starts, horizon)  # type: ignore[arg-type]
-        recipe = Recipe.of("model", model, model_options, **({"angles": task.angles} if task.angles else {}))
-        settings = {
-            "controller": controller,
-            "controller_options": controller_options_of(controller, controller_options),
-            "restarts": checked("restarts", Annotated[int, Field(ge=0, le=1_000)], restarts),
-            "trial_steps": checked("trial_steps", Count | None, trial_steps),
-            "random_trials": checked("random_trials", SmallCount, random_trials),
-            "random_scale": checked("random_scale", Fraction, random_scale),
+        task = Task.of(
+            self.env or env, cost=cost, cost_options=cost_options, angles=angles, starts=starts, horizon=horizon
+        )
+        recipes = {
+            "model": Recipe.of("model", model, model_options, **({"angles": task.angles} if task.angles else {})),
+            "controller": Recipe.of("controller", controller, controller_options),
+            "rollout": rollout_recipe(rollout, rollout_options, search=True),
         }
-        searcher = rollout_recipe(rollout, rollout_options, search=True)
-        self._build(task, recipe, searcher, settings, checked("seed", Seed | None, seed), device)
+        settings = _Settings(
+            restarts=checked("restarts", Annotated[int, Field(ge=0, le=1_000)], restarts),
+            trial_steps=checked("trial_steps", Count | None, trial_steps),
+            random_trials=checked("random_trials", SmallCount, random_trials),
+            random_scale=checked("random_scale", Fraction, random_scale),
+        )
+        self._build(task, recipes, settings, checked("seed", Seed | None, seed), usable_device(device))
 
     @in_default_modes
     def learn(self, trials: int, *, progress: bool = True) -> "PolicySearch":
@@ -108,7 +121,8 @@ class PolicySearch:
         with tqdm(range(checked("trials", Count, trials)), unit="trial", disable=not progress) as bar:
             for _ in bar:
                 self._trial(self.env, steps)
-                last, total = self.history[-1], sum(trial.steps for trial in self.history)
+                last = self.history[-1]
+                total = sum(trial.steps for trial in self.history)
                 bar.set_postfix({"steps": total, "return": last.reward, "predicted cost": last.predicted_cost})
         return self
 
@@ -135,7 +149,8 @@ class PolicySearch:
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
     ) -> tuple[np.ndarray, None]:
         """The action for one observation or many, as in SB3. The controller is always deterministic."""
-        observations, actions = self._task.observation_space, self._task.action_space
+        observations = self._task.observation_space
+        actions = self._task.action_space
         rows = torch.tensor(checked_observations("observation", observation, observations), dtype=torch.float32)
         self._require_searched()
         with torch.no_grad():
@@ -163,8 +178,7 @@ class PolicySearch:
         """Write the controller, the model and its data to one file, atomically."""
         content = {
             "task": self._task.to_plain(),
-            "model": self.model._recipe.to_plain(),
-            "rollout": self._recipe.to_plain(),
+            **{kind: recipe.to_plain() for kind, recipe in self.recipes.items()},
             "settings": self._settings,
             "state": self._state(),
         }
@@ -176,48 +190,73 @@ class PolicySearch:
         path: PathLike,
         env: gym.Env | str | None = None,
         *,
-        cost: Cost | None = None,
+        cost: CostFunction | type[Cost] | None = None,
         model: type[DynamicsModel] | None = None,
         rollout: type[Rollout] | None = None,
+        controller: type[Controller] | None = None,
         device: str | torch.device = "cpu",
         model_options: Mapping[str, Any] | None = None,
         rollout_options: Mapping[str, Any] | None = None,
+        controller_options: Mapping[str, Any] | None = None,
+        cost_options: Mapping[str, Any] | None = None,
     ) -> "PolicySearch":
         """Read a saved search. ``env`` is needed only to learn on. Pass again what was code."""
         saved = checkpoint.read(path, "policy-search", FORMAT_VERSION)
         agent = cls.__new__(cls)
         agent.env = None if env is None else one_env(env)
-        task = Task.from_plain(saved["task"], cost, agent.env)
-        recipes = (
-            Recipe.from_plain("model", saved["model"], model, model_options),
-            Recipe.from_plain("rollout", saved["rollout"], rollout, rollout_options),
-        )
-        agent._build(task, *recipes, saved["settings"], 0, device)
-        with checkpoint.fitting(path, f"model {recipes[0].name!r} or rollout {recipes[1].name!r}"):
+        task = Task.from_plain(saved["task"], cost, cost_options, agent.env)
+        settings = saved["settings"]
+        if "controller" in settings:  # version 1
+            name = settings.pop("controller")
+            saved["controller"] = {"name": name, "registered": True, "options": settings.pop("controller_options")}
+        recipes = {
+            "model": Recipe.from_plain("model", saved["model"], model, model_options),
+            "controller": Recipe.from_plain("controller", saved["controller"], controller, controller_options),
+            "rollout": Recipe.from_plain("rollout", saved["rollout"], rollout, rollout_options),
+        }
+        agent._build(task, recipes, settings, seed=0, device=usable_device(device))
+        with checkpoint.fitting(path, " or ".join(f"{kind} {recipe.name!r}" for kind, recipe in recipes.items())):
             agent._restore(saved["state"])
         return agent
 
     def __repr__(self) -> str:
-        return f"PolicySearch(model={self.model._recipe.name!r}, rollout={self._recipe.name!r}, {self._task})"
+        model = self.recipes["model"].name
+        rollout = self.recipes["rollout"].name
+        return f"PolicySearch(model={model!r}, rollout={rollout!r}, {self._task})"
 
     @in_default_modes
     def _build(
-        self, task: Task, model: Recipe, rollout: Recipe, settings: dict[str, Any], seed: int | None, device: Any
+        self, task: Task, recipes: dict[str, Recipe], settings: _Settings, seed: int | None, device: torch.device
     ) -> None:
-        self._task, self._recipe, self._settings = task, rollout, settings
+        self._task = task
+        self._settings = settings
+        self.recipes = recipes
         self.history: list[Trial] = []
-        given = None if isinstance(task.cost, str) else ShapedCost(task.cost, task.observation_space, task.action_space)
-        spaces, device = (task.observation_space, task.action_space), usable_device(device)
-        self.model = WorldModel(model, *spaces, given and given.reward, given and never, 0.0, seed, device)
-        if given:
-            given.try_out(device)
+        cost = None if isinstance(task.cost, str) else ShapedCost(task.cost, task.observation_space, task.action_space)
+        self.model = WorldModel(
+            recipes["model"],
+            task.observation_space,
+            task.action_space,
+            reward=cost.reward if cost else None,
+            termination=never if cost else None,
+            holdout=0.0,
+            seed=seed,
+            device=device,
+        )
+        if cost:
+            cost.try_out(device)
         self._firsts = Pool(_FIRSTS, self.model.context.obs_dim).to(device)
-        cost = self._learned_cost if given is None else given.flat
-        self._problem = Problem(self._new_controller(), cost, task.horizon)
-        self._rollout = make_rollout(rollout, self.model, self._problem)
+        self._problem = Problem(
+            controller=self._new_controller(),
+            cost=cost or self._learned_cost,
+            horizon=task.horizon,
+            expected_cost=cost.expected if cost else None,
+        )
+        self._rollout = make_rollout(recipes["rollout"], self.model, self._problem)
 
     def _trial(self, env: gym.Env, most: int) -> None:
-        rng, space = np.random.default_rng(self._new_seed()), self._task.action_space
+        rng = np.random.default_rng(self._new_seed())
+        space = self._task.action_space
 
         def act(obs: Any, first: bool) -> np.ndarray:
             if self._searched:
@@ -242,7 +281,8 @@ class PolicySearch:
 
     def _search(self, online: bool) -> float:
         """Keep what the model prefers of the old controller, its improvement, and new ones. Returns its cost."""
-        problem, controller = self._problem, self._problem.controller
+        problem = self._problem
+        controller = self._problem.controller
         data = self.model.dynamics.pool.rows[:, : self.model.context.obs_dim]
         if not self._searched:
             controller.units.update(data)  # once only, since new units would make it another controller
@@ -251,7 +291,7 @@ class PolicySearch:
         for _ in range(self._settings["restarts"]):
             rivals.append(self._new_controller())
             rivals[-1].units.update(data)
-        with torch.enable_grad(), _frozen(self.model._modules):
+        with torch.enable_grad(), _frozen(self.model.networks):
             for rival in rivals:
                 self._rollout.improve(replace(problem, controller=rival))
         rivals.append(controller)
@@ -262,10 +302,13 @@ class PolicySearch:
         return float(np.nanmin(costs))
 
     def _new_controller(self) -> Controller:
+        context = ControllerContext(
+            **self.model.context.shared(),
+            angles=self._task.angles,
+            sine_squashing=self.recipes["rollout"].cls.sine_squashing,
+        )
         with private_randomness(self._new_seed()):
-            arguments = self.model.context, self._task.angles, self._recipe.cls.sine_squashing
-            controller = CONTROLLERS[self._settings["controller"]](*arguments, **self._settings["controller_options"])
-        return controller.to(self.model.device)
+            return self.recipes["controller"].build(context).to(self.model.device)
 
     @torch.no_grad()
     def _forecast(self, problem: Problem) -> Forecast:
@@ -273,14 +316,14 @@ class PolicySearch:
             return Forecast(*self._rollout.forecast(problem))
 
     def _note_firsts(self, transitions: Transitions) -> None:
-        batch = self.model._encoder(transitions)
+        batch = self.model.featurizer(transitions)
         first = (batch.terminated | batch.truncated).roll(1, 0) | batch.episode_start
         first[0] = True
         first |= ~batch.valid.roll(1, 0)
         self._firsts.add(batch.obs[first & batch.valid])
 
     def _learned_cost(self, obs: torch.Tensor, action: torch.Tensor, next_obs: torch.Tensor) -> torch.Tensor:
-        return -self.model._outcomes(obs, action, next_obs)[0]
+        return -self.model.outcomes(obs, action, next_obs)[0]
 
     def _new_seed(self) -> int:
         return int(self.model.context.randint(2**31))
@@ -293,18 +336,12 @@ class PolicySearch:
         if not self._searched:
             raise RuntimeError("there is no controller yet: call fit(), or learn() for at least random_trials")
 
-    @contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        before = checkpoint.snapshot(self._state())
-        try:
-            yield
-        except BaseException:
-            self._restore(before)
-            raise
+    def _all_or_nothing(self) -> AbstractContextManager[None]:
+        return all_or_nothing(self.model.networks, self._state(), self._restore)
 
     def _state(self) -> dict[str, Any]:
         return {
-            "model": self.model._state(),
+            "model": self.model.state_dict(),
             "controller": dict(self._problem.controller.state_dict()),
             "rollout": module_state(self._rollout),
             "starts": self._problem.starts,
@@ -314,7 +351,7 @@ class PolicySearch:
 
     @in_default_modes
     def _restore(self, state: dict[str, Any]) -> None:
-        self.model._restore(state["model"])
+        self.model.load_state_dict(state["model"])
         self._problem.controller.load_state_dict(state["controller"])
         load_module_state(self._rollout, state["rollout"])
         self._problem.starts = state["starts"].to(self.model.device)

@@ -1,5 +1,6 @@
 """What policy search knows of a task: from the user's arguments, or else from the env."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,18 +8,22 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from ..adapter.explorers import require_same_spaces
+from ..costs.base import Cost
 from ..costs.saturating import SaturatingCost
 from ..data.collect import time_limit
-from ..data.spaces import checked_observations, flat_bounds
+from ..data.spaces import checked_observations, flat_bounds, require_same_spaces
 from ..nn.angles import AngleColumns, Circles
 from ..options import Count, checked
+from ..plugins.recipe import Recipe
+from ..plugins.registry import available
 from ..storage.spaces import space_from_plain, space_to_plain
-from .problem import Cost
+from .problem import CostFunction
 
+Options = Mapping[str, Any] | None
 LEARNED = "learned"
 _START_RULES = ("auto", "episodes", "data", "space")
-_DEFAULT_HORIZON, _LONGEST_DEFAULT = 40, 100
+_DEFAULT_HORIZON = 40
+_LONGEST_DEFAULT = 100
 _START_SAMPLES = 2_000
 _BLUR = 0.3  # standard deviations of the data
 
@@ -27,19 +32,22 @@ _BLUR = 0.3  # standard deviations of the data
 class Task:
     observation_space: gym.spaces.Box
     action_space: gym.spaces.Box
-    cost: Cost | str
+    cost: CostFunction | str
     angles: tuple[int, ...]
     starts: np.ndarray | str
     horizon: int
     cost_is_the_envs: bool
+    cost_recipe: Recipe | None  # of a cost that was given by its name or class
 
     def __str__(self) -> str:
-        cost = "the env's" if self.cost_is_the_envs else self.cost if isinstance(self.cost, str) else "given"
+        cost = self.cost if isinstance(self.cost, str) else "given"
+        if self.cost_is_the_envs or self.cost_recipe:
+            cost = self.cost_recipe.name if self.cost_recipe else "the env's"
         starts = self.starts if isinstance(self.starts, str) else f"{len(self.starts)} states"
         return f"cost={cost!r}, horizon={self.horizon}, starts={starts!r}, angles={self.angles}"
 
     @classmethod
-    def of(cls, env: gym.Env | tuple[Any, Any], cost: Any, angles: Any, starts: Any, horizon: int | None) -> "Task":
+    def of(cls, env: Any, *, cost: Any, cost_options: Options, angles: Any, starts: Any, horizon: int | None) -> "Task":
         """An env may offer ``cost``, ``angles``, and ``start_mean`` with ``start_sd``."""
         observations, actions = env if isinstance(env, tuple) else (env.observation_space, env.action_space)
         if not isinstance(observations, gym.spaces.Box) or observations.dtype.kind != "f":
@@ -47,28 +55,26 @@ class Task:
         if not isinstance(actions, gym.spaces.Box) or actions.dtype.kind != "f" or not actions.is_bounded():
             raise TypeError(f"PolicySearch needs continuous, bounded Box actions to differentiate in, not {actions}")
         own = _offers(env)
-        if cost_is_the_envs := cost is None and "cost" in own:
-            cost = own["cost"]
-        cost = LEARNED if cost is None else cost
-        if not (callable(cost) or cost == LEARNED):
-            raise ValueError(f"cost must be a function of (obs, action, next_obs), or {LEARNED!r}; not {cost!r}")
-        if isinstance(cost, SaturatingCost) and cost.obs_dim != observations.low.size:
+        cost_is_the_envs = cost is None and "cost" in own
+        recipe = _cost_recipe(cost, cost_options)
+        if recipe:
+            cost = recipe.build()
+        elif cost is None:
+            cost = own.get("cost", LEARNED)
+        if isinstance(cost, Cost) and cost.obs_dim not in (None, observations.low.size):
             raise ValueError(f"the cost is for {cost.obs_dim} features, and the task has {observations.low.size}")
-        if not isinstance(starts, str):
-            starts = checked_observations("starts", starts, observations)
-        elif starts not in _START_RULES:
-            raise ValueError(f"starts must be observations, or one of {', '.join(_START_RULES)}; not {starts!r}")
-        elif starts == "space" and not observations.is_bounded():
-            raise ValueError("starts='space' needs bounded observations: use 'data'")
-        elif starts == "auto" and "start_mean" in own:
-            noise = np.random.default_rng(0).standard_normal((_START_SAMPLES, *observations.shape))
-            mean = checked_observations("the env's start_mean", own["start_mean"], observations)
-            starts = mean + own.get("start_sd", 0) * (noise - noise.mean(0)) / noise.std(0)
         limit = time_limit(env) or _DEFAULT_HORIZON
         longest = _LONGEST_DEFAULT if cost_is_the_envs else _DEFAULT_HORIZON
-        horizon = checked("horizon", Count | None, horizon) or min(limit, longest)
-        angles = checked("angles", AngleColumns, own.get("angles", ()) if angles is None else angles)
-        return cls(observations, actions, cost, angles, starts, horizon, cost_is_the_envs)
+        return cls(
+            observation_space=observations,
+            action_space=actions,
+            cost=cost,
+            angles=checked("angles", AngleColumns, own.get("angles", ()) if angles is None else angles),
+            starts=_checked_starts(starts, observations, own),
+            horizon=checked("horizon", Count | None, horizon) or min(limit, longest),
+            cost_is_the_envs=cost_is_the_envs,
+            cost_recipe=recipe,
+        )
 
     def start_states(
         self, firsts: torch.Tensor, data: torch.Tensor, generator: torch.Generator, online: bool
@@ -97,30 +103,70 @@ class Task:
         return circles(rows + spread * noise).clamp(*flat_bounds(self.observation_space).to(data))
 
     def to_plain(self) -> dict[str, Any]:
-        cost = (
-            self.cost._to_plain() if type(self.cost) is SaturatingCost else None if callable(self.cost) else self.cost
-        )
-        spaces = {name: space_to_plain(getattr(self, name)) for name in ("observation_space", "action_space")}
-        return {**vars(self), **spaces, "cost": cost}
+        cost: Any = None if callable(self.cost) else self.cost
+        if self.cost_recipe:
+            cost = self.cost_recipe.to_plain()
+        if type(self.cost) is SaturatingCost:
+            cost = self.cost.to_plain()
+        return {
+            "observation_space": space_to_plain(self.observation_space),
+            "action_space": space_to_plain(self.action_space),
+            "cost": cost,
+            "angles": self.angles,
+            "starts": self.starts,
+            "horizon": self.horizon,
+            "cost_is_the_envs": self.cost_is_the_envs,
+        }
 
     @classmethod
-    def from_plain(cls, plain: dict[str, Any], cost: Cost | None, env: gym.Env | None) -> "Task":
-        if plain["cost"] is None and cost is None and plain["cost_is_the_envs"]:
-            cost = _offers(env).get("cost")
-        if plain["cost"] is None and cost is None:
-            raise ValueError(
-                "the cost was a function, which a file cannot hold: pass cost= again, or the env that has it"
-            )
-        if plain["cost"] is not None and cost is not None:
+    def from_plain(cls, plain: dict[str, Any], cost: Any, cost_options: Options, env: gym.Env | None) -> "Task":
+        recipe = None
+        if isinstance(plain["cost"], dict):
+            recipe = Recipe.from_plain("cost", plain["cost"], cost, cost_options)
+            cost = recipe.build()
+        elif plain["cost"] is None:
+            cost = cost or (plain["cost_is_the_envs"] and _offers(env).get("cost"))
+            if not cost:
+                raise ValueError(
+                    "the cost was a function, which a file cannot hold: pass cost= again, or the env that has it"
+                )
+        elif cost is not None or cost_options:
             raise ValueError("the file already holds its cost: drop cost=")
-        saved = SaturatingCost._from_plain(plain["cost"]) if isinstance(plain["cost"], list) else plain["cost"]
+        else:
+            cost = plain["cost"] if plain["cost"] == LEARNED else SaturatingCost.from_plain(plain["cost"])
         spaces = {name: space_from_plain(plain[name]) for name in ("observation_space", "action_space")}
-        task = cls(**{**plain, **spaces, "cost": cost or saved})
+        fields: dict[str, Any] = {**plain, **spaces, "cost": cost, "cost_recipe": recipe}
+        task = cls(**fields)
         if env:
             require_same_spaces("saved search", task, env.observation_space, env.action_space)
             if env.action_space != task.action_space:
                 raise ValueError(f"the saved search acts in {task.action_space}, but this env in {env.action_space}")
         return task
+
+
+def _cost_recipe(cost: Any, options: Options) -> Recipe | None:
+    if isinstance(cost, type) or (isinstance(cost, str) and cost in available("cost")):
+        return Recipe.of("cost", cost, options)
+    if not (cost is None or callable(cost) or cost == LEARNED):
+        names = ", ".join(map(repr, [LEARNED, *available("cost")]))
+        raise ValueError(f"cost must be a function of (obs, action, next_obs), or one of {names}; not {cost!r}")
+    if options:
+        raise ValueError("cost_options are for a cost that is given by its name or class: drop them")
+    return None
+
+
+def _checked_starts(starts: Any, space: gym.spaces.Box, offers: dict[str, Any]) -> np.ndarray | str:
+    if not isinstance(starts, str):
+        return checked_observations("starts", starts, space)
+    if starts not in _START_RULES:
+        raise ValueError(f"starts must be observations, or one of {', '.join(_START_RULES)}; not {starts!r}")
+    if starts == "space" and not space.is_bounded():
+        raise ValueError("starts='space' needs bounded observations: use 'data'")
+    if starts == "auto" and "start_mean" in offers:
+        noise = np.random.default_rng(0).standard_normal((_START_SAMPLES, *space.shape))
+        mean = checked_observations("the env's start_mean", offers["start_mean"], space)
+        return mean + offers.get("start_sd", 0) * (noise - noise.mean(0)) / noise.std(0)
+    return starts
 
 
 def _offers(env: Any) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Files of tensors and plain data, which are read without running any code."""
 
-import copy
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,15 +39,6 @@ def fitting(path: PathLike, plugin: str) -> Iterator[None]:
         yield
     except (RuntimeError, KeyError) as error:
         raise ValueError(f"the state in {path} does not fit {plugin}: {error}") from error
-
-
-def snapshot(state: Any) -> Any:
-    """A deep copy, which is quicker on tensors, and of a view copies only what it shows."""
-    if isinstance(state, torch.Tensor):
-        return state.detach().clone()
-    if type(state) is dict:
-        return {key: snapshot(value) for key, value in state.items()}
-    return list(map(snapshot, state)) if type(state) is list else copy.deepcopy(state)
 
 
 def _pack(value: Any, where: str) -> Any:

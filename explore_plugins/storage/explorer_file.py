@@ -1,24 +1,31 @@
-"""The settings in an explorer's file: how they are written, and how they become keywords again."""
+"""An explorer's file: how its settings are written, and how they become keywords again."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from torch import nn
 
-from ..bonuses.assembly import Assembly
+from ..engine import Engine
 from ..plugins.recipe import Recipe
 from ..schedules import Schedule
-from ..settings import Settings
 from ..weights.weighting import WeightLike, checked_setting
 from . import checkpoint
 from .files import PathLike
-from .spaces import space_from_plain
+from .spaces import space_from_plain, space_to_plain
 
 FORMAT_VERSION = 2
 Options = Mapping[str, Any] | None
 
 
-def write(path: PathLike, content: dict[str, Any]) -> None:
+def write(path: PathLike, engine: Engine) -> None:
+    content = {
+        **_plain_settings(engine),
+        **engine.state_dict(),
+        "observation_space": space_to_plain(engine.observation_space),
+        "action_space": space_to_plain(engine.action_space),
+        "weight": engine.weighting.to_plain(),
+        "frozen": engine.frozen,
+    }
     checkpoint.write(path, "explorer", FORMAT_VERSION, content)
 
 
@@ -30,39 +37,31 @@ def read(path: PathLike) -> dict[str, Any]:
         "critic_wanted": None,
         "critic_options": {},
         "map_features": None,
+        "encoder_is_registered": True,
     }
     return new_in_version_2 | saved
 
 
-def plain_settings(assembly: Assembly, settings: Settings) -> dict[str, Any]:
-    """Those that the saved state depends on."""
-    features = {"encoder": assembly.encoder, "encoder_options": assembly.encoder_options}
-    return {
-        "bonus": assembly.bonus.to_plain(),
-        "normalizer": assembly.normalizer.to_plain(),
-        "features": None if isinstance(assembly.encoder, nn.Module) else features,
-        "obs_keys": settings.obs_keys,
-        "update_every": settings.update_every,
-        "critic_wanted": settings.critic,
-        "critic_options": settings.critic_options,
-        "map_features": settings.map_features,
-    }
+def load_state(path: PathLike, saved: dict[str, Any], engine: Engine) -> None:
+    with checkpoint.fitting(path, f"bonus {engine.assembly.bonus.name!r}"):
+        engine.load_state_dict(saved)
 
 
-def keywords(
-    path: PathLike, saved: dict[str, Any], bonus: Recipe, normalizer: Recipe, encoder: nn.Module | None
-) -> dict[str, Any]:
-    """Those that build the saved explorer again, apart from its weight and its critic's options."""
-    if saved["features"] is None and encoder is None:
-        raise ValueError(f"{path} had a module as its encoder, which a file cannot hold: pass encoder= again")
-    if saved["features"] is not None and encoder is not None:
-        raise ValueError("drop encoder=: the file holds its own, and a term's module goes in terms=")
+def resume(path: PathLike, engine: Engine) -> None:
+    """Give an engine the state of a saved one that has the same settings. The code that it needs is there already."""
+    saved = read(path)
+    settings = _plain_settings(engine)
+    if engine.weighting.plugin and isinstance(saved["weight"], dict):
+        settings["weight"] = engine.weighting.to_plain()
+    for name, value in settings.items():
+        if saved[name] != value:
+            raise ValueError(f"the saved bonus differs from this one in its {name}: give it the same options")
+    load_state(path, saved, engine)
+
+
+def plain_keywords(saved: dict[str, Any]) -> dict[str, Any]:
+    """The saved explorer's keywords that can never be code."""
     return {
-        "bonus": bonus.cls,
-        "options": bonus.options,
-        "normalizer": normalizer.cls,
-        "normalizer_options": normalizer.options,
-        **(saved["features"] or {"encoder": encoder}),
         "observation_space": space_from_plain(saved["observation_space"]),
         "action_space": space_from_plain(saved["action_space"]),
         "obs_keys": saved["obs_keys"],
@@ -72,6 +71,26 @@ def keywords(
     }
 
 
+def encoder_keywords(path: PathLike, saved: dict[str, Any], encoder: Any, options: Options) -> dict[str, Any]:
+    """The file's encoder, given again if it was code."""
+    features = saved["features"]
+    if features is None:
+        if encoder is None:
+            raise ValueError(f"{path} had a module as its encoder, which a file cannot hold: pass encoder= again")
+        return {"encoder": encoder, "encoder_options": options}
+    if isinstance(encoder, nn.Module) or (encoder is not None and features["encoder"] is None):
+        raise ValueError("drop encoder=: the file holds its own, and a term's module goes in terms=")
+    if features["encoder"] is None:
+        return {"encoder": None, "encoder_options": options}
+    plain = {
+        "name": features["encoder"],
+        "registered": saved["encoder_is_registered"],
+        "options": features["encoder_options"],
+    }
+    recipe = Recipe.from_plain("encoder", plain, encoder, options)
+    return {"encoder": recipe.cls, "encoder_options": recipe.options}
+
+
 def weight_setting(path: PathLike, plain: Any, weight: WeightLike | None, options: Options) -> Schedule | Recipe:
     """The file's weight, given again if it was code. Any other weight that is given takes its place."""
     if weight is None and plain is None:
@@ -79,3 +98,23 @@ def weight_setting(path: PathLike, plain: Any, weight: WeightLike | None, option
     if isinstance(plain, dict) and (weight is None or getattr(weight, "__name__", weight) == plain["name"]):
         return Recipe.from_plain("weight", plain, weight, options)  # type: ignore[arg-type]
     return checked_setting(plain if weight is None else weight, options)
+
+
+def _plain_settings(engine: Engine) -> dict[str, Any]:
+    """Those that the saved state depends on."""
+    assembly = engine.assembly
+    encoder: dict[str, Any] = {"name": None, "registered": True, "options": {}}
+    if isinstance(assembly.encoder, Recipe):
+        encoder = assembly.encoder.to_plain()
+    features = {"encoder": encoder["name"], "encoder_options": encoder["options"]}
+    return {
+        "bonus": assembly.bonus.to_plain(),
+        "normalizer": assembly.normalizer.to_plain(),
+        "features": None if isinstance(assembly.encoder, nn.Module) else features,
+        "encoder_is_registered": encoder["registered"],
+        "obs_keys": engine.settings.obs_keys,
+        "update_every": engine.settings.update_every,
+        "critic_wanted": engine.settings.critic,
+        "critic_options": engine.settings.critic_options,
+        "map_features": engine.settings.map_features,
+    }

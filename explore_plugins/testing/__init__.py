@@ -7,7 +7,11 @@ from typing import Any
 
 from ..plugins import registry
 from ..plugins.recipe import Recipe
+from .adapters import check_adapter
 from .bonuses import BonusChecks
+from .controllers import ControllerChecks
+from .costs import CostChecks
+from .encoders import EncoderChecks
 from .harness import Checks, ConformanceError
 from .models import ModelChecks
 from .normalizers import NormalizerChecks
@@ -15,7 +19,7 @@ from .posteriors import PosteriorChecks
 from .rollouts import RolloutChecks
 from .weights import WeightChecks
 
-__all__ = ["ConformanceError", "check"]
+__all__ = ["ConformanceError", "check", "check_adapter"]
 
 _SUITES: dict[str, type[Checks]] = {
     "bonus": BonusChecks,
@@ -24,6 +28,9 @@ _SUITES: dict[str, type[Checks]] = {
     "posterior": PosteriorChecks,
     "model": ModelChecks,
     "rollout": RolloutChecks,
+    "encoder": EncoderChecks,
+    "controller": ControllerChecks,
+    "cost": CostChecks,
 }
 
 

@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from ..explorer import Explorer
 from ..plugins.registry import resolve
+from ..storage.files import PathLike
 from .harness import (
     CONTROL,
     UNSAVED,
@@ -36,10 +37,15 @@ _SPACES: list[tuple[gym.Space, gym.Space]] = [
 
 
 class BonusChecks(Checks):
+    scoring_method = "score()"
+    settings: ClassVar[dict[str, Any]] = {"weight": 1.0, "normalizer": "none", "update_every": 40, "seed": 0}
+
     def explorer(self, observation_space: gym.Space = VECTOR, action_space: gym.Space = CONTROL) -> Explorer:
         """One that pays the raw score, and updates several times in a stream."""
-        settings: dict[str, Any] = {"weight": 1.0, "normalizer": "none", "update_every": 40, "seed": 0}
-        return Explorer(self.recipe.cls, observation_space, action_space, options=self.recipe.options, **settings)
+        return Explorer(self.recipe.cls, observation_space, action_space, options=self.recipe.options, **self.settings)
+
+    def loaded(self, path: PathLike) -> Explorer:
+        return Explorer.load(path, bonus=self.recipe.cls, options=self.recipe.code)
 
     def trained(self) -> Explorer:
         explorer = self.explorer()
@@ -47,12 +53,13 @@ class BonusChecks(Checks):
         return explorer
 
     def check_the_default_normalizer(self) -> None:
-        resolve("normalizer", self.recipe.cls.default_normalizer)
+        resolve("normalizer", getattr(self.recipe.cls, "default_normalizer", "none"))
 
     def check_shapes_and_finiteness(self) -> None:
         # The explorer itself refuses a score of the wrong shape, or one that is not finite.
         for pair in _SPACES:
-            explorer, stream = self.explorer(*pair), random_stream(*pair, steps=30)
+            explorer = self.explorer(*pair)
+            stream = random_stream(*pair, steps=30)
             explorer.score(stream)
             explorer.observe(stream)
             explorer.observe(stream[:1])
@@ -63,7 +70,7 @@ class BonusChecks(Checks):
         for seed in range(_PATIENCE):
             if explorer.observe(random_stream(seed=seed)).any():
                 return
-        problem = "every score is 0" if explorer._bonus.ready else "it is still not ready"
+        problem = "every score is 0" if explorer.engine.bonus.ready else "it is still not ready"
         require(False, f"After {explorer.steps:,} transitions {problem}, so it would never give a bonus.")
 
     def check_finiteness_when_nothing_moves(self) -> None:
@@ -75,31 +82,37 @@ class BonusChecks(Checks):
         require_private_randomness(self.trained)
 
     def check_purity(self) -> None:
-        explorer, stream = self.trained(), random_stream()
-        before = copy.deepcopy(explorer._state())
-        batch = explorer._encoder(stream)
-        features = batch.features.copy()
-        first = explorer._score(batch, 0)
-        require(same(features, batch.features), "score() writes into its batch. Use out-of-place operations.")
+        explorer = self.trained()
+        stream = random_stream()
+        before = copy.deepcopy(explorer.engine.changing_state())
+        batch = explorer.engine.featurizer(stream)
+        features = batch.packed()
+        first = explorer.engine.score(batch)
         require(
-            same(first, explorer.score(stream)) and same(before, explorer._state()),
-            "score() changes state or draws noise. Learn and redraw noise in update(), and count in remember().",
+            same(features, batch.packed()), f"{self.scoring_method} writes into its batch. Use out-of-place operations."
+        )
+        require(
+            same(first, explorer.score(stream)) and same(before, explorer.engine.changing_state()),
+            f"{self.scoring_method} changes state or draws noise. Learn and "
+            "redraw noise in update(), and count in remember().",
         )
 
     def check_seeding(self) -> None:
         require_seeded(lambda: self.trained().observe(random_stream()))
 
     def check_batch_splits(self) -> None:
-        stream, explorer = random_stream(), self.trained()
+        stream = random_stream()
+        explorer = self.trained()
         pieces = np.concatenate([explorer.observe(stream[step : step + 1]) for step in range(len(stream.reward))])
         require(
             same(self.trained().observe(stream), pieces, tolerance=1e-3),
-            "Scores depend on how the stream is split. Use no statistics of the batch in score(), and let an "
+            "Scores depend on how the stream is split. Use no statistics of the batch to score it, and let an "
             "episodic score count the earlier steps of its own batch.",
         )
 
     def check_invalid_entries(self) -> None:
-        stream, explorer = random_stream(), self.trained()
+        stream = random_stream()
+        explorer = self.trained()
         never = np.zeros_like(stream.terminated)
         explorer.observe(replace(stream, valid=never, terminated=never, truncated=never))
         require(
@@ -108,17 +121,19 @@ class BonusChecks(Checks):
         )
 
     def check_save_and_load(self) -> None:
-        explorer, stream = self.trained(), random_stream()
+        explorer = self.trained()
+        stream = random_stream()
         with scratch_file() as path:
             explorer.save(path)
-            loaded = Explorer.load(path, bonus=self.recipe.cls, options=self.recipe.code)
+            loaded = self.loaded(path)
         require(
             same(explorer.observe(stream), loaded.observe(stream), tolerance=1e-5),
             f"A loaded bonus scores differently. {UNSAVED}",
         )
 
     def check_copying(self) -> None:
-        explorer, stream = self.trained(), random_stream()
+        explorer = self.trained()
+        stream = random_stream()
         copies = list(twins(explorer))
         expected = explorer.observe(stream)
         for twin in copies:

@@ -39,7 +39,7 @@ class Checks:
         self.recipe = recipe
 
     def run(self) -> None:
-        for name in vars(type(self)):
+        for name in dict.fromkeys(name for cls in reversed(type(self).__mro__) for name in vars(cls)):
             if name.startswith("check_"):
                 try:
                     getattr(self, name)()

@@ -4,7 +4,7 @@ import copy
 
 import torch
 
-from ..data.featurizer import Encoder
+from ..data.featurizer import Featurizer
 from ..models.base import DynamicsModel
 from ..plugins.seeding import private_randomness
 from ..storage.modules import load_module_state, module_state
@@ -25,16 +25,16 @@ from .harness import (
 class ModelChecks(Checks):
     def fresh(self, seed: int = 0) -> DynamicsModel:
         with private_randomness(seed) as generator:
-            self.encoder = Encoder(VECTOR, CONTROL, torch.device("cpu"), generator)
-            return self.recipe.build(self.encoder.context)
+            self.featurizer = Featurizer(VECTOR, CONTROL, torch.device("cpu"), generator)
+            return self.recipe.build(self.featurizer.context)
 
     def taught(self, model: DynamicsModel | None = None) -> DynamicsModel:
         model = self.fresh() if model is None else model
-        model.train().update(self.encoder(random_stream(steps=20))._column())
+        model.train().update(self.featurizer(random_stream(steps=20)).column())
         return model.eval()
 
     def moments(self, model: DynamicsModel, rows: slice = slice(None)) -> tuple[torch.Tensor, ...]:
-        x, _ = model.examples(self.encoder(random_stream(steps=4, seed=1)))
+        x, _ = model.examples(self.featurizer(random_stream(steps=4, seed=1)))
         with torch.no_grad():
             return tuple(model.moments(x[rows]))
 
@@ -52,7 +52,7 @@ class ModelChecks(Checks):
 
     def check_metrics_and_claims(self) -> None:
         model = self.fresh()
-        metrics = model.train().update(self.encoder(random_stream(steps=20))._column()) or {}
+        metrics = model.train().update(self.featurizer(random_stream(steps=20)).column()) or {}
         require(
             isinstance(metrics, dict) and all(torch.as_tensor(value).isfinite() for value in metrics.values()),
             "learn() must return a dict of finite numbers.",
@@ -64,7 +64,7 @@ class ModelChecks(Checks):
 
     def check_likelihood_and_sampling(self) -> None:
         model = self.taught()
-        x, y = model.examples(self.encoder(random_stream(steps=4, seed=1)))
+        x, y = model.examples(self.featurizer(random_stream(steps=4, seed=1)))
         density = model.log_prob(x, y)
         require(density.shape == (12,) and density.isfinite().all(), "log_prob() must be finite, and shaped (n,).")
         x = x.clone().requires_grad_()
@@ -106,7 +106,8 @@ class ModelChecks(Checks):
         )
 
     def check_save_and_load(self) -> None:
-        model, loaded = self.taught(), self.fresh(seed=1)
+        model = self.taught()
+        loaded = self.fresh(seed=1)
         load_module_state(loaded, through_a_file(module_state(model)))
         loaded.context.generator.set_state(model.context.generator.get_state())
         require(

@@ -45,7 +45,8 @@ class NormalizerChecks(Checks):
         require_private_randomness(self.trained)
 
     def check_purity(self) -> None:
-        normalizer, scores = self.trained(), _scores()
+        normalizer = self.trained()
+        scores = _scores()
         before = copy.deepcopy(normalizer.state_dict())
         normalizer.normalize(scores)
         require(
@@ -65,7 +66,8 @@ class NormalizerChecks(Checks):
         )
 
     def check_save_and_load(self) -> None:
-        normalizer, loaded = self.trained(), self.recipe.build()
+        normalizer = self.trained()
+        loaded = self.recipe.build()
         loaded.load_state_dict(through_a_file(normalizer.state_dict()))
         copies = [loaded, *twins(normalizer)]
         expected = _carry_on(normalizer)

@@ -12,7 +12,8 @@ from ..posteriors.base import Posterior, QContext
 from ..storage.modules import load_module_state, module_state
 from .harness import VECTOR, Checks, require, require_private_randomness, require_seeded, same, through_a_file
 
-_ROWS, _ACTIONS = 6, 4
+_ROWS = 6
+_ACTIONS = 4
 _OBS = torch.linspace(-1, 1, _ROWS * 3).view(_ROWS, 3).sin()
 
 
@@ -69,7 +70,8 @@ class PosteriorChecks(Checks):
         )
 
     def check_draws(self) -> None:
-        posterior, alike = self.fresh(), _OBS[:1].expand(64, -1)
+        posterior = self.fresh()
+        alike = _OBS[:1].expand(64, -1)
         values = posterior.drawn_values(alike, posterior.draw(64, torch.Generator().manual_seed(0)))
         members = posterior(_OBS[:1])
         require(
@@ -88,6 +90,7 @@ class PosteriorChecks(Checks):
         )
 
     def check_save_and_load(self) -> None:
-        posterior, loaded = self.stepped(), self.fresh(seed=1)
+        posterior = self.stepped()
+        loaded = self.fresh(seed=1)
         load_module_state(loaded, through_a_file(module_state(posterior)))
         require(same(posterior(_OBS), loaded(_OBS)), "A loaded copy differs. Keep state in parameters and buffers.")

@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 
-from ..controllers.base import Linear
+from ..controllers.base import ControllerContext
+from ..controllers.linear import Linear
 from ..costs.saturating import SaturatingCost
 from ..plugins.seeding import private_randomness
 from ..rollouts.base import Rollout, Step, make_rollout, serves
@@ -14,22 +15,27 @@ from ..storage.modules import module_state
 from ..world_model import make_model
 from .harness import CONTROL, VECTOR, Checks, random_stream, require, require_private_randomness, require_seeded, same
 
-_ROWS, _HORIZON = 12, 2
+_ROWS = 12
+_HORIZON = 2
 
 
 class RolloutChecks(Checks):
     def rollouts(self) -> list[Rollout]:
         """One for each job, on a task where an action moves the first two features."""
-        stream, made = random_stream(steps=12), []
+        stream = random_stream(steps=12)
+        made = []
         stream.next_obs = stream.obs / 2
         stream.next_obs[..., :2] += stream.action / 2
         for search in (False, True):
             if serves(self.recipe.cls, search):
                 model = make_model("gp", VECTOR, CONTROL, seed=0)
                 model.update(stream, 20)
+                sine = self.recipe.cls.sine_squashing
+                context = ControllerContext(**model.context.shared(), angles=(), sine_squashing=sine)
                 with private_randomness(0):
-                    controller = Linear(model.context, (), self.recipe.cls.sine_squashing)
-                problem = Problem(controller, SaturatingCost([1, 0, 0], 0.8), _HORIZON, torch.zeros(1, 3))
+                    controller = Linear(context)
+                cost = SaturatingCost([1, 0, 0], 0.8)
+                problem = Problem(controller, cost, _HORIZON, torch.zeros(1, 3), expected_cost=cost.expected)
                 made.append(make_rollout(self.recipe, model, problem if search else None))
         require(made, "It serves no job. Define step(), or forecast() and improve().")
         return made
@@ -39,7 +45,8 @@ class RolloutChecks(Checks):
         if rollout.context.problem:
             return rollout.forecast(rollout.context.problem)
         stream = random_stream(steps=1, envs=_ROWS, seed=1)[0]
-        obs, action = torch.tensor(stream.obs), torch.tensor(stream.action)
+        obs = torch.tensor(stream.obs)
+        action = torch.tensor(stream.action)
         rollout.calibrate()
         step = rollout.step(obs, action, rollout.context.model.draw(_ROWS))
         require(same(obs.numpy(), stream.obs), "step() writes into obs. Use out-of-place operations.")

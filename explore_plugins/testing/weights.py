@@ -88,7 +88,8 @@ class WeightChecks(Checks):
         )
 
     def check_save_and_load(self) -> None:
-        weight, loaded = self.trained(), self.recipe.build()
+        weight = self.trained()
+        loaded = self.recipe.build()
         loaded.load_state_dict(through_a_file(weight.state_dict()))
         copies = [loaded, *twins(weight)]
         expected = _carry_on(weight)

@@ -4,8 +4,9 @@ from typing import Annotated
 
 import numpy as np
 
-from ..options import NonNegative, about
-from .base import Experience, Weight
+from explore_plugins import Weight
+from explore_plugins.toolkit import Experience, NonNegative, about
+
 from .moments import RecentMoments
 from .progress import TaskProgress
 
@@ -90,8 +91,9 @@ class AutoWeight(Weight):
         """
         if not self.bonuses.sd:
             return np.zeros_like(bonuses)
-        standard = ((bonuses - self.bonuses.mean) / self.bonuses.sd).clip(-_LIMIT, _LIMIT)
-        if terminated.any():
+        standard = (bonuses - self.bonuses.mean) / self.bonuses.sd
+        standard = np.minimum(np.maximum(standard, -_LIMIT), _LIMIT)  # quicker than clip, for a wrapper's one step
+        if np.count_nonzero(terminated):
             standard -= self._death_cost * (terminated & ~self.task.is_goal(rewards))
         return standard
 

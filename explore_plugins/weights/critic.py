@@ -9,12 +9,13 @@ from torch.nn.functional import mse_loss
 
 from ..data.batch import Batch
 from ..nn.layers import mlp
-from ..nn.stats import CLIP, Standardizer
+from ..nn.stats import Standardizer
 from ..nn.training import BatchSize, BlockTraining, Epochs, LearningRate
 from ..options import Share, Widths, about
 from ..plugins.context import Context
 
 _VALUE_SCALE = 10.0  # of the network's output, in the bonus's standard deviations
+_CLIP = 5.0  # standard deviations of an input
 _HISTORY = 2  # inputs that describe the episode so far
 
 
@@ -53,7 +54,7 @@ class BonusCritic(nn.Module):
         self, batch: Batch, bonuses: np.ndarray, shaped: np.ndarray, gae_lambda: float, learn: bool
     ) -> np.ndarray:
         """The advantages of a rollout's ``shaped`` bonuses, (steps, envs). Then it learns from the rollout."""
-        raw = batch.raw
+        given = batch.given
         before, after = self._histories(batch, bonuses)
         states = torch.cat([batch.obs, before], -1)
         next_states = torch.cat([batch.next_obs, after], -1)
@@ -65,18 +66,18 @@ class BonusCritic(nn.Module):
             self.units.update(next_states[valid])
             self.bonus_units.update(rewards[valid][:, None])
         rewards = rewards / self.bonus_units.scale
-        inputs = self.units(states, limit=CLIP)
+        inputs = self.units(states, limit=_CLIP)
 
         with torch.no_grad():
             values = self._value(inputs)
-            next_values = self._value(self.units(next_states, limit=CLIP))
+            next_values = self._value(self.units(next_states, limit=_CLIP))
             starts = valid & (before[..., 0] == 0)
             if learn and starts.any():
                 self.start_value.copy_(values[starts].mean())
             restart = 0.0 if self.episodic else self.start_value
             next_values = torch.where(batch.terminated, restart, next_values)
             errors = (rewards + self.gamma * next_values - values) * valid
-        ends = raw.terminated | raw.truncated | np.roll(raw.episode_start, -1, 0)
+        ends = given.terminated | given.truncated | np.roll(given.episode_start, -1, 0)
         advantages = discounted_sums(errors.numpy(force=True), self.gamma * gae_lambda * ~ends)
 
         if learn:
@@ -99,19 +100,20 @@ class BonusCritic(nn.Module):
 
     def _histories(self, batch: Batch, bonuses: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
         """The log of the episode's length, and its mean bonus, before and after each step."""
-        raw = batch.raw
+        given = batch.given
         steps, envs = bonuses.shape
         history = self.history if len(self.history) == envs else np.zeros((envs, _HISTORY))
-        gains = np.stack([raw.valid, bonuses], -1)
-        carries_on = ~(raw.terminated | raw.truncated)[..., None]
-        unbroken = ~raw.episode_start[..., None]
+        gains = np.stack([given.valid, bonuses], -1)
+        carries_on = ~(given.terminated | given.truncated)[..., None]
+        unbroken = ~given.episode_start[..., None]
         totals = np.empty((2, steps, envs, _HISTORY))
         for step in range(steps):
             totals[0, step] = history * unbroken[step]
             totals[1, step] = totals[0, step] + gains[step]
             history = totals[1, step] * carries_on[step]
         self.history = history
-        lengths, sums = totals[..., 0], totals[..., 1]
+        lengths = totals[..., 0]
+        sums = totals[..., 1]
         features = np.stack([np.log1p(lengths), sums / np.maximum(lengths, 1)], -1)
         before, after = torch.as_tensor(features, dtype=torch.float32, device=self.context.device)
         return before, after

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..normalizers.base import LogMedian, Normalizer, recent_mean
+from ..normalizers.base import Normalizer
+from ..normalizers.log_median import LogMedian
+from ..normalizers.recent import recent_mean
 from ..storage.attributes import SavedAttributes
 
 DEFAULT_RATE = 50.0

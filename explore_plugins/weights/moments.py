@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..storage.attributes import SavedAttributes
+from explore_plugins.toolkit import SavedAttributes
 
 
 class RecentMoments(SavedAttributes):

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ..storage.attributes import SavedAttributes
-from .base import Experience
+from explore_plugins.toolkit import Experience, SavedAttributes
+
 from .episodes import ENDLESS, Episodes, EpisodeTally
 
 _RECENT = 20  # episodes in the recent mean, or one for each env if that is more

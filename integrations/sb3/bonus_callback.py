@@ -10,19 +10,20 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from explore_plugins.adapter.explorers import (
     BonusLike,
-    check_settings,
+    check_keywords,
     checked_extrinsic_weight,
     explorer_for,
-    refuse_critic,
 )
-from explore_plugins.data.batch import Batch
-from explore_plugins.explorer import Explorer, Paid
+from explore_plugins.data.pending import Scored
+from explore_plugins.explorer import Explorer
 
 from .bonus_logger import log_bonus
 from .internals.learner_recorder import LearnerRecorder, RecordingCallback
 from .internals.replay import ShapedRewards, remove_proxies
 from .internals.rollout import CorrectedRollout
 from .internals.slots import SlotNotes
+
+_HELD_BYTES = 8 * 2**20  # of observations, beyond which a rollout is scored as it goes
 
 
 class BonusCallback(RecordingCallback):
@@ -49,9 +50,10 @@ class BonusCallback(RecordingCallback):
 
     def __init__(self, bonus: BonusLike = "vime", *, extrinsic_weight: float = 1.0, **keywords: Any) -> None:
         super().__init__()
-        check_settings(bonus, keywords)
+        check_keywords(bonus, keywords)
         self.extrinsic_weight = checked_extrinsic_weight(extrinsic_weight)
-        self._bonus, self._keywords = bonus, keywords
+        self._bonus = bonus
+        self._keywords = keywords
         self._detach()
 
     @property
@@ -59,6 +61,11 @@ class BonusCallback(RecordingCallback):
         if not isinstance(self._bonus, Explorer):
             raise AttributeError("the explorer is built when learn() starts with this among its callbacks")
         return self._bonus
+
+    @explorer.setter
+    def explorer(self, explorer: Explorer) -> None:
+        self._bonus = explorer
+        self._keywords = {}
 
     def _init_callback(self) -> None:
         _require_support(self.model)
@@ -68,81 +75,86 @@ class BonusCallback(RecordingCallback):
             keywords = {"off_policy": True, **keywords}
             if isinstance(self.model.replay_buffer, HerReplayBuffer) and keywords.get("obs_keys") is None:
                 keywords["obs_keys"] = [key for key in space if key != "desired_goal"]
-        self._bonus = explorer_for(self._bonus, space, self.model.action_space, keywords)
-        self._keywords = {}
-        if isinstance(self.model, OffPolicyAlgorithm):
-            refuse_critic(self.explorer, type(self.model).__name__)
-        self.explorer._adopt(self.model.seed, self.model.device)
+        on_policy = isinstance(self.model, OnPolicyAlgorithm)
+        self.explorer = explorer_for(self._bonus, space, self.model.action_space, keywords, has_advantages=on_policy)
+        self.explorer.adopt(self.model.seed, self.model.device)
 
     def _on_training_start(self) -> None:
-        self._recorder.start(self.model, self.locals, self.explorer._settings.obs_keys)
+        self._recorder.start(self.model, self.locals, self.explorer.engine.settings.obs_keys)
         self._shaped = None
 
     def _on_rollout_start(self) -> None:
         self._recorder.clear()
         self._learner_rewards.clear()
         self._restore_buffer()
-        self.explorer._weighting.follow_budget(self.model.num_timesteps, self.model._total_timesteps)
+        self._scored.clear()
+        self.explorer.set_budget(self.model.num_timesteps, self.model._total_timesteps)
 
     def _on_step(self) -> bool:
         self._learner_rewards.append(self.locals["rewards"].copy())
         if not self._recorder.record(self.locals):  # so raise, before the policy can choke on it
-            self.explorer._check(self._recorder.latest(), steps_ahead=len(self._recorder) - 1)
+            engine = self.explorer.engine
+            engine.scores(self._recorder.latest(), first_step=engine.rows + len(self._recorder) - 1)
+        if self._recorder.nbytes > _HELD_BYTES and isinstance(self.model, OnPolicyAlgorithm):
+            self._scored.append(self._observe().without_observations())  # which the algorithm holds already
         return True
 
     def _on_rollout_end(self) -> None:
-        batch, paid = self._observe()
         if isinstance(self.model, OnPolicyAlgorithm):
-            task, bonus = self._correct_rollout(self.model.rollout_buffer, batch, paid)
+            if len(self._recorder):
+                self._scored.append(self._observe().without_observations())
+            rollout = Scored.concatenate(self._scored)
+            task, bonus = self._correct_rollout(self.model.rollout_buffer, rollout)
         else:
-            notes = self._note_slots(batch, paid, len(paid.bonuses))
+            rollout = self._observe()
+            notes = self._note_slots(rollout, len(rollout.bonuses))
             self._shaped = ShapedRewards.add_to(notes.buffer, self.extrinsic_weight, self._replayed_bonuses)
             task = self.extrinsic_weight * np.array(self._learner_rewards)
-            bonus = self._in_learners_units(paid.bonuses)
-        self.explorer._diagnostics.note_signal(task, bonus)
+            bonus = self._in_learners_units(rollout.bonuses)
+        log_bonus(self.logger, rollout.bonuses, self.explorer)
+        self.explorer.engine.diagnostics.note_signal(task, bonus)
 
     def _on_training_end(self) -> None:
         if len(self._recorder):  # another callback stopped the rollout, and SB3 dropped its last step
-            batch, paid = self._observe()
-            if isinstance(self.model, OffPolicyAlgorithm) and len(paid.bonuses) > 1:
-                self._note_slots(batch, paid, len(paid.bonuses) - 1)
+            rollout = self._observe()
+            if isinstance(self.model, OffPolicyAlgorithm) and len(rollout.bonuses) > 1:
+                self._note_slots(rollout, len(rollout.bonuses) - 1)
         self._recorder.stop(self.model)
-        self.explorer._weighting.leave_budget()
+        self.explorer.set_budget(self.model.num_timesteps, None)
         self._restore_buffer()
 
-    def _observe(self) -> tuple[Batch, Paid]:
+    def _observe(self) -> Scored:
         transitions = self._recorder.take()
         transitions.reward = self.extrinsic_weight * transitions.reward
-        batch, paid = self.explorer._observe(transitions)
-        log_bonus(self.logger, paid.bonuses, self.explorer)
-        return batch, paid
+        return self.explorer.engine.observe(transitions)
 
-    def _correct_rollout(self, buffer: RolloutBuffer, batch: Batch, paid: Paid) -> tuple[np.ndarray, np.ndarray]:
+    def _correct_rollout(self, buffer: RolloutBuffer, scored: Scored) -> tuple[np.ndarray, np.ndarray]:
         """Write the advantages, and return the task's part of them and the bonus's."""
+        engine = self.explorer.engine
         rollout = CorrectedRollout.of(buffer)
-        done = batch.raw.terminated | batch.raw.truncated
+        done = scored.batch.given.terminated | scored.batch.given.truncated
         if self.extrinsic_weight != 1:
             rollout.weigh_task(buffer, self.extrinsic_weight, np.array(self._learner_rewards), done)
-        if not self.explorer._has_critic:
-            return rollout.task, rollout.add_rewards(buffer, self._in_learners_units(paid.bonuses), done)
-        task_factor, bonus = self.explorer._advantages(batch, paid, rollout.task, buffer.gae_lambda)
+        if not engine.has_critic:
+            return rollout.task, rollout.add_rewards(buffer, self._in_learners_units(scored.bonuses), done)
+        task_factor, bonus = engine.advantages(scored, rollout.task, buffer.gae_lambda)
         rollout.add_advantages(buffer, task_factor, bonus)
         return task_factor * rollout.task, bonus
 
     def _in_learners_units(self, bonuses: np.ndarray) -> np.ndarray:
         """A weight that was set against the task's rewards is normalised, and clipped, as they are."""
-        plugin = self.explorer._weighting.plugin
+        plugin = self.explorer.engine.weighting.plugin
         normalizer = self.model.get_vec_normalize_env()
         if not (normalizer and plugin and plugin.reward_size):
             return bonuses
         return bonuses * float(normalizer.normalize_reward(np.array(plugin.reward_size)) / plugin.reward_size)
 
-    def _note_slots(self, batch: Batch, paid: Paid, steps: int) -> SlotNotes:
+    def _note_slots(self, rollout: Scored, steps: int) -> SlotNotes:
         buffer = self.model.replay_buffer  # type: ignore[attr-defined]
         if self._notes is None or self._notes.buffer is not buffer:
             self._notes = SlotNotes(buffer, self.explorer.observation_space)
-        earned = np.stack([paid.normalized, paid.bonuses], -1)
-        self._notes.add(batch.raw[:steps], earned[:steps])
+        earned = np.stack([rollout.normalized, rollout.bonuses], -1)
+        self._notes.add(rollout.batch.raw[:steps], earned[:steps])
         return self._notes
 
     def _replayed_bonuses(self, slots: np.ndarray, envs: np.ndarray) -> np.ndarray:
@@ -153,7 +165,7 @@ class BonusCallback(RecordingCallback):
             transitions.reward = self.extrinsic_weight * transitions.reward
             bonuses = self.explorer.bonus(transitions).ravel()
         else:
-            plugin = self.explorer._weighting.plugin  # which weighs it again, as of now
+            plugin = self.explorer.engine.weighting.plugin  # which weighs it again, as of now
             bonuses, current = notes.earned(slots, envs, weighted=not plugin)
             if plugin:
                 rewards = self.extrinsic_weight * np.asarray(notes.buffer.rewards)[slots, envs]
@@ -164,7 +176,9 @@ class BonusCallback(RecordingCallback):
         return normalizer.unnormalize_reward(bonuses) if normalizer else bonuses
 
     def _restore_buffer(self) -> None:
-        model, shaped, self._shaped = self.model, self._shaped, None
+        model = self.model
+        shaped = self._shaped
+        self._shaped = None
         if isinstance(model, OnPolicyAlgorithm):
             CorrectedRollout.forget(model.rollout_buffer)
         elif isinstance(model, OffPolicyAlgorithm) and model.replay_buffer is not None:
@@ -179,6 +193,7 @@ class BonusCallback(RecordingCallback):
     def _detach(self) -> None:
         super()._detach()
         self._learner_rewards: list[np.ndarray] = []
+        self._scored: list[Scored] = []  # the parts of the rollout under way
         self._notes = None
         self._shaped = None
 

@@ -6,6 +6,7 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Image, Logger
 
+from explore_plugins.bonuses.combined import CombinedBonus
 from explore_plugins.explorer import Explorer
 
 _TEXT_FORMATS = ("stdout", "log", "json", "csv")
@@ -28,10 +29,10 @@ def log_bonus(logger: Logger, bonuses: np.ndarray, explorer: Explorer | None) ->
         return
     for name, value in explorer.metrics.items():
         logger.record(f"explore/{name}", value)
-    if explorer._chosen_by_space:
+    if issubclass(explorer.engine.assembly.bonus.cls, CombinedBonus):
         logger.record("explore/bonus", explorer.description)
-    if explorer._settings.map_features:
-        logger.record("explore/map", Image(explorer._diagnostics.coverage.picture, "HW"), exclude=_TEXT_FORMATS)
+    if explorer.engine.settings.map_features:
+        logger.record("explore/map", Image(explorer.engine.diagnostics.coverage.picture, "HW"), exclude=_TEXT_FORMATS)
 
 
 class BonusLogger(BaseCallback):

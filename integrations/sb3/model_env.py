@@ -55,10 +55,12 @@ class ModelVecEnv(VecEnv):
 
     def reset(self) -> np.ndarray:
         if self._seeds[0] is not None:
-            self.model._reseed(self._seeds[0])
+            self.model.reseed(self._seeds[0])
             self._reset_seeds()
-        self._obs, self._ages = self._new_starts(self.num_envs), np.zeros(self.num_envs, int)
-        self._draws, self._drawn_for = self.model.draw(self.num_envs), self.model._version
+        self._obs = self._new_starts(self.num_envs)
+        self._ages = np.zeros(self.num_envs, int)
+        self._draws = self.model.draw(self.num_envs)
+        self._drawn_for = self.model.version
         return self._obs.copy()
 
     def step_async(self, actions: np.ndarray) -> None:
@@ -67,8 +69,9 @@ class ModelVecEnv(VecEnv):
         self._actions = copied(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
-        if self._drawn_for != self.model._version:
-            self._draws, self._drawn_for = self.model.draw(self.num_envs), self.model._version
+        if self._drawn_for != self.model.version:
+            self._draws = self.model.draw(self.num_envs)
+            self._drawn_for = self.model.version
         next_obs, reward, terminated, cut = self.rollout.advance(self._obs, self._actions, self._draws)
         self._obs = next_obs.astype(self._obs.dtype)
         self._ages += 1
@@ -81,13 +84,14 @@ class ModelVecEnv(VecEnv):
                     "TimeLimit.truncated": not terminated[env],
                     "cut": bool(cut[env]),
                 }
-            self._obs[ended], self._ages[ended] = self._new_starts(len(ended)), 0
+            self._obs[ended] = self._new_starts(len(ended))
+            self._ages[ended] = 0
             self._draws[ended] = self.model.draw(len(ended))
         return self._obs.copy(), reward, done, infos
 
     def _new_starts(self, n: int) -> np.ndarray:
         if self.starts is None:
-            return self.model._real_observations(n).numpy(force=True).astype(self.observation_space.dtype)
+            return self.model.real_observations(n).numpy(force=True).astype(self.observation_space.dtype)
         return self.starts[self.model.context.randint(len(self.starts), n).numpy(force=True)]
 
     def close(self) -> None:

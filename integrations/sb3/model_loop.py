@@ -9,8 +9,8 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
-from explore_plugins.adapter.explorers import require_same_spaces
 from explore_plugins.data.collect import as_transitions, one_env, play, random_actions
+from explore_plugins.data.spaces import require_same_spaces
 from explore_plugins.options import Count, checked
 from explore_plugins.world_model import WorldModel
 
@@ -43,14 +43,16 @@ def learn_in_model(
         imagined = imagined.venv
     if not isinstance(imagined, ModelVecEnv):
         raise TypeError("the agent's env must be a ModelVecEnv, as in PPO('MlpPolicy', ModelVecEnv(model))")
-    model, env = imagined.model, one_env(env)
+    model = imagined.model
+    env = one_env(env)
     require_same_spaces("model", model, env.observation_space, env.action_space)
     real_steps = checked("real_steps", Count, real_steps)
     steps_per_round = checked("steps_per_round", Count, steps_per_round)
     checked("imagined_steps", Count, imagined_steps)
 
     seed = None if agent.seed is None else agent.seed + agent.num_timesteps  # a second call gets new episodes
-    experience, rounds = play(env, _Actor(agent, model, seed), seed), []
+    experience = play(env, _Actor(agent, model, seed), seed)
+    rounds = []
     for done in range(0, real_steps, steps_per_round):
         steps = list(islice(experience, min(steps_per_round, real_steps - done)))
         metrics = model.update(as_transitions(steps), model.dynamics.fit_steps)
@@ -65,14 +67,17 @@ class _Actor:
     """The agent's real actions, with the noise that it would use in training."""
 
     def __init__(self, agent: BaseAlgorithm, model: WorldModel, seed: int | None) -> None:
-        self.agent, self.model, self.random = agent, model, random_actions(model.action_space, seed)
+        self.agent = agent
+        self.model = model
+        self.random = random_actions(model.action_space, seed)
         self.state: Any = None
         self.age = 0  # of the episode, in steps
 
     def __call__(self, obs: Any, first: bool) -> Any:
         if not self.model.dynamics.fitted:
             return self.random()
-        agent, normalizer = self.agent, self.agent.get_vec_normalize_env()
+        agent = self.agent
+        normalizer = self.agent.get_vec_normalize_env()
         obs = normalizer.normalize_obs(obs) if normalizer else obs
         self.age = 0 if first else self.age + 1
         if first or (agent.sde_sample_freq > 0 and self.age % agent.sde_sample_freq == 0):
@@ -89,7 +94,8 @@ class _Report(BaseCallback):
 
     def __init__(self, episodes: list[dict[str, float]], metrics: dict[str, float], real_steps: int) -> None:
         super().__init__()
-        self.episodes, self.values = episodes, {**metrics, "real_steps": real_steps}
+        self.episodes = episodes
+        self.values = {**metrics, "real_steps": real_steps}
 
     def _on_training_start(self) -> None:
         self.model.ep_info_buffer.extend(self.episodes)  # type: ignore[union-attr]

@@ -8,6 +8,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnvWrapper
 
 from explore_plugins.explorer import Explorer
+from explore_plugins.storage import explorer_file
 
 from .bonus_callback import BonusCallback
 
@@ -60,7 +61,7 @@ def _resume(explorers: list[Explorer], files: list[bytes]) -> None:
         path = Path(folder) / "saved-with-the-model.pt"
         for explorer, content in zip(explorers, files, strict=True):
             path.write_bytes(content)
-            explorer._resume_from(path)
+            explorer_file.resume(path, explorer.engine)
 
 
 def _of_callbacks(callback: BaseCallback) -> list[Explorer]:

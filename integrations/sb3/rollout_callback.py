@@ -11,8 +11,9 @@ from pydantic import Field
 from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
-from explore_plugins.adapter.explorers import refuse_keywords, require_same_spaces
+from explore_plugins.adapter.explorers import refuse_keywords
 from explore_plugins.data.replay_buffers import latest_transitions
+from explore_plugins.data.spaces import require_same_spaces
 from explore_plugins.models.base import DynamicsModel, TrainSteps
 from explore_plugins.options import Count, Fraction, SmallCount, checked
 from explore_plugins.plugins.devices import inherited_device
@@ -54,7 +55,7 @@ class RolloutCallback(RecordingCallback):
         "random_actions",
         "_world",
         "_keywords",
-        "_recipe",
+        "rollout_recipe",
     )
 
     _imagined: ReplayBuffer | None
@@ -87,8 +88,9 @@ class RolloutCallback(RecordingCallback):
         self.update_every = checked("update_every", Annotated[int, Field(ge=2, le=100_000)], update_every)
         self.model_steps = checked("model_steps", TrainSteps | None, model_steps)
         self.random_actions = checked("random_actions", Fraction, random_actions)
-        self._world, self._keywords = model, keywords
-        self._recipe = rollout_recipe(rollout, rollout_options)
+        self._world = model
+        self._keywords = keywords
+        self.rollout_recipe = rollout_recipe(rollout, rollout_options)
         self._detach()
 
     @property
@@ -97,6 +99,10 @@ class RolloutCallback(RecordingCallback):
         if not isinstance(self._world, WorldModel):
             raise AttributeError("the model is built when learn() starts with this among its callbacks")
         return self._world
+
+    @world_model.setter
+    def world_model(self, model: WorldModel) -> None:
+        self._world = model
 
     def _init_callback(self) -> None:
         algorithm = self._algorithm()
@@ -108,7 +114,7 @@ class RolloutCallback(RecordingCallback):
         width = 2 * self._world.context.obs_dim + self._world.context.action_dim
         if 4 * self.n_rollouts * self.horizon * width > _MAX_BYTES:
             raise ValueError("the imagined transitions would take over 1 GiB: lower n_rollouts or horizon")
-        self._rollout = make_rollout(self._recipe, self._world)
+        self._rollout = make_rollout(self.rollout_recipe, self._world)
 
     def _on_training_start(self) -> None:
         algorithm = self._algorithm()
@@ -129,11 +135,12 @@ class RolloutCallback(RecordingCallback):
         return True
 
     def _on_rollout_end(self) -> None:
-        algorithm, world = self.model, self.world_model
+        algorithm = self.model
+        world = self.world_model
         assert isinstance(algorithm, OffPolicyAlgorithm)
         if len(self._recorder) * algorithm.n_envs >= self.update_every:
             self._update_model()
-        if self._imagined_for != world._version and self.ratio and algorithm.num_timesteps > algorithm.learning_starts:
+        if self._imagined_for != world.version and self.ratio and algorithm.num_timesteps > algorithm.learning_starts:
             self._imagine(algorithm)
         if self._imagined is not None:
             self._mixed = MixedBuffer(algorithm, self._imagined, self.ratio)
@@ -148,7 +155,8 @@ class RolloutCallback(RecordingCallback):
 
     def _unmix(self) -> None:
         algorithm: Any = self.model
-        mixed, self._mixed = self._mixed, None
+        mixed = self._mixed
+        self._mixed = None
         MixedBuffer.remove(algorithm)
         trained = algorithm.num_timesteps > algorithm.learning_starts and algorithm.gradient_steps != 0
         if trained and mixed is not None and not mixed.was_sampled:
@@ -158,24 +166,26 @@ class RolloutCallback(RecordingCallback):
             )
 
     def _update_model(self) -> None:
-        dynamics, transitions = self.world_model.dynamics, self._recorder.take()
+        dynamics = self.world_model.dynamics
+        transitions = self._recorder.take()
         steps = self.model_steps or dynamics.fit_steps / (8 if dynamics.fitted else 2)
         share = min(1, transitions.reward.size / self.update_every)
         self._metrics = self.world_model.update(transitions, math.ceil(share * steps))
 
     def _imagine(self, algorithm: OffPolicyAlgorithm) -> None:
         world = self.world_model
-        starts = world._real_observations(self.n_rollouts).numpy(force=True)
+        starts = world.real_observations(self.n_rollouts).numpy(force=True)
         transitions = self._rollout.run(starts, self._policy, self.horizon)
         count = len(transitions.reward)
         if not count:
             warnings.warn("every imagined step was cut, so the agent learns from real ones alone", stacklevel=2)
         self._imagined = as_replay_buffer(algorithm, transitions) if count else None
-        self._imagined_for = world._version
+        self._imagined_for = world.version
         self._metrics["rollout_length"] = count / self.n_rollouts
 
     def _policy(self, obs: np.ndarray) -> np.ndarray:
-        normalizer, space = self.model.get_vec_normalize_env(), self.model.action_space
+        normalizer = self.model.get_vec_normalize_env()
+        space = self.model.action_space
         with fresh_noise(self.model, len(obs)):
             actions, _ = self.model.policy.predict(normalizer.normalize_obs(obs) if normalizer else obs)
         rng = np.random.default_rng(int(self.world_model.context.randint(2**31)))

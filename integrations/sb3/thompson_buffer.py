@@ -9,8 +9,7 @@ from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.vec_env import VecNormalize
 
-from explore_plugins.data.featurizer import all_finite
-from explore_plugins.data.trees import join_arrays, map_arrays
+from explore_plugins.data.trees import all_finite, join_arrays, map_arrays
 from explore_plugins.storage.files import check_header, header
 
 FORMAT_VERSION = 1
@@ -46,7 +45,9 @@ class ThompsonBuffer(ReplayBuffer):
 
     def prepare(self, members: int, mask_prob: float, gamma: float, seed: int) -> None:
         """The policy calls this when it is built."""
-        self.members, self.mask_prob, self.gamma = members, mask_prob, gamma
+        self.members = members
+        self.mask_prob = mask_prob
+        self.gamma = gamma
         self.masks = np.zeros((self.buffer_size, self.n_envs, members), bool)
         self.rng = np.random.default_rng(seed)
 
@@ -79,7 +80,8 @@ class ThompsonBuffer(ReplayBuffer):
         self.dones[slot - 1, broken] = self.timeouts[slot - 1, broken] = 1
 
     def _get_samples(self, batch_inds: np.ndarray, env: VecNormalize | None = None) -> Any:
-        first, envs = batch_inds, np.random.randint(0, self.n_envs, len(batch_inds))
+        first = batch_inds
+        envs = np.random.randint(0, self.n_envs, len(batch_inds))
         last, returns, discounts = self._returns(first, envs, env)
         dones = self.dones[last, envs] * (1 - self.timeouts[last, envs])
         keep = self.masks[first, envs].T  # (members, n)

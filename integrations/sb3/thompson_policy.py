@@ -104,7 +104,8 @@ class ThompsonPolicy(BasePolicy):
             posterior: Posterior = self._recipe.build(context)
         # Evaluation has draws of its own, so that it cannot disturb an episode of training.
         seeds = context.randint(2**31, 3).tolist()
-        self._training_draws, self._other_draws = EpisodeDraws(seeds[0]), EpisodeDraws(seeds[1])
+        self._training_draws = EpisodeDraws(seeds[0])
+        self._other_draws = EpisodeDraws(seeds[1])
         self._episodes, self._step = np.zeros(1, int), 0  # as of the last training action
         self._acted = False  # since the last gradient step
         self._trained_at = 0  # the algorithm's step then
@@ -153,7 +154,8 @@ class ThompsonPolicy(BasePolicy):
             return super().predict(observation, state, episode_start, deterministic)
         draws = self._other_draws
         if self._owner.is_collecting(observation):
-            draws, episode_start = self._training_draws, self._training_step()
+            draws = self._training_draws
+            episode_start = self._training_step()
         self.set_training_mode(False)
         obs, vectorized = self.obs_to_tensor(observation)
         with torch.no_grad():
@@ -169,16 +171,19 @@ class ThompsonPolicy(BasePolicy):
         return self._sampled(observation, self._other_draws, None)
 
     def _sampled(self, obs: Any, draws: EpisodeDraws, starting: np.ndarray | None) -> torch.Tensor:
-        posterior, rows = self.q_net.posterior, next(iter(obs.values())) if isinstance(obs, dict) else obs
+        posterior = self.q_net.posterior
+        rows = next(iter(obs.values())) if isinstance(obs, dict) else obs
         current = draws.current(posterior, len(rows), starting).to(rows.device)
         values = posterior.drawn_values(self.q_net.preprocess(obs), current)
         return self.q_net.checked(values).argmax(-1)
 
     def _training_step(self) -> np.ndarray:
         """Log, and return which envs have begun an episode since the last training action."""
-        algorithm, buffer = self._owner.algorithm, self._buffer()
+        algorithm = self._owner.algorithm
+        buffer = self._buffer()
         starting = (buffer.episodes != self._episodes) | (algorithm.num_timesteps < self._step)  # a new learn()
-        self._episodes, self._step = buffer.episodes, algorithm.num_timesteps
+        self._episodes = buffer.episodes
+        self._step = algorithm.num_timesteps
         self._acted = True
         if buffer.added % _LOG_EVERY == 0 or np.count_nonzero(starting):  # so that every dump has one
             algorithm.logger.record_mean("explore/disagreement", float(self.disagreement(algorithm._last_obs).mean()))
@@ -188,7 +193,8 @@ class ThompsonPolicy(BasePolicy):
         """The algorithm's, once it is known to suit us: ``load_replay_buffer`` can put any in its place."""
         if (algorithm := self._owner.algorithm) is None:
             raise ValueError("this policy belongs to no DQN: to train it, load its state_dict into a model's policy")
-        buffer, posterior = _thompson_buffer(algorithm), self.q_net.posterior
+        buffer = _thompson_buffer(algorithm)
+        posterior = self.q_net.posterior
         theirs = buffer.members, buffer.mask_prob, buffer.n_steps
         ours = posterior.n_members, posterior.mask_prob, algorithm.replay_buffer_kwargs.get("n_steps", 1)
         if theirs != ours:
@@ -213,7 +219,8 @@ class ThompsonPolicy(BasePolicy):
                 f"{type(algorithm).__name__} chose its actions without the Thompson policy's sampled Q-functions: "
                 "its predict() must call policy.predict(observation, deterministic=False)"
             )
-        self._acted, self._trained_at = False, algorithm.num_timesteps
+        self._acted = False
+        self._trained_at = algorithm.num_timesteps
 
     @classmethod
     def load(cls, path: str, device: torch.device | str = "auto") -> "ThompsonPolicy":

@@ -80,7 +80,7 @@ class VecExplorationBonus(_Picklable, VecEnvWrapper):
         self._recorder = Recorder()
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
-        self.explorer._adopt(seed)
+        self.explorer.adopt(seed)
         return self.venv.seed(seed)
 
     def env_method(self, method_name: str, *args: Any, **keywords: Any) -> list[Any]:

@@ -153,7 +153,8 @@ def checked_seeds(first_seed: int, seeds: int) -> list[int]:
 @contextmanager
 def _callers_random_state() -> Iterator[None]:
     """Building an SB3 algorithm seeds the global generators."""
-    python, numpy = random.getstate(), np.random.get_state()
+    python = random.getstate()
+    numpy = np.random.get_state()
     try:
         with torch.random.fork_rng():
             yield

@@ -4,7 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-_TUPLE, _ITEMS = "__tuple__", "__items__"
+_TUPLE = "__tuple__"
+_ITEMS = "__items__"
 
 
 def dumps(value: Any, indent: int | None = None) -> str:

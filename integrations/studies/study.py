@@ -21,7 +21,8 @@ from .training.definition import Definition, difference
 from .workers.jobs import Failure
 
 FORMAT_VERSION = 2
-MANIFEST, LOCK = "study.json", ".lock"
+MANIFEST = "study.json"
+LOCK = ".lock"
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecNormalize
 
-from explore_plugins.data.featurizer import all_finite
+from explore_plugins.data.trees import all_finite
 
 from .recorder import Recorder
 from .tap import Tap

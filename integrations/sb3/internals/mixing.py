@@ -31,9 +31,12 @@ def as_replay_buffer(model: OffPolicyAlgorithm, transitions: Transitions) -> Rep
     action = transitions.action
     if isinstance(model.action_space, spaces.Box):
         action = model.policy.scale_action(action)
-    buffer.observations[:], buffer.next_observations[:] = transitions.obs, transitions.next_obs
+    buffer.observations[:] = transitions.obs
+    buffer.next_observations[:] = transitions.next_obs
     buffer.actions[:] = np.reshape(action, buffer.actions.shape)
-    buffer.rewards[:], buffer.timeouts[:], buffer.full = transitions.reward, transitions.truncated, True
+    buffer.rewards[:] = transitions.reward
+    buffer.timeouts[:] = transitions.truncated
+    buffer.full = True
     buffer.dones[:] = transitions.terminated | transitions.truncated
     return buffer
 
@@ -58,8 +61,10 @@ class MixedBuffer:
             raise ValueError(NO_BONUS_CALLBACK)
         vars(self)["was_sampled"] = True
         count = round(self._ratio * batch_size)
-        real, imagined = self._real.sample(batch_size - count, env), self._imagined.sample(count, env)
-        fields: Any = (None if a is None else torch.cat([a, b]) for a, b in zip(real, imagined, strict=True))
+        real = self._real.sample(batch_size - count, env)
+        imagined = self._imagined.sample(count, env)
+        order = _interleaved(batch_size - count, count)
+        fields: Any = (None if a is None else torch.cat([a, b])[order] for a, b in zip(real, imagined, strict=True))
         return ReplayBufferSamples(*fields)
 
     def add(self, *args: Any, **keywords: Any) -> None:
@@ -75,3 +80,9 @@ class MixedBuffer:
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return object.__new__, (type(self._real),), vars(self._real)
+
+
+def _interleaved(first: int, second: int) -> torch.Tensor:
+    """An order that spreads two runs of rows evenly, since SBX splits one sample into its gradient steps."""
+    places = [(torch.arange(count) + 0.5) / count for count in (first, second)]
+    return torch.cat(places).argsort(stable=True)

@@ -36,7 +36,8 @@ class Owner:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Owner":
         """A policy that is copied along with its algorithm belongs to the copy."""
-        twin, algorithm = Owner.__new__(Owner), memo.get(id(self.algorithm))
+        twin = Owner.__new__(Owner)
+        algorithm = memo.get(id(self.algorithm))
         twin._reference = None if algorithm is None else weakref.ref(algorithm)
         return twin
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from explore_plugins.adapter.final_obs import Successors
-from explore_plugins.data.trees import copied, join_arrays
+from explore_plugins.adapter.final_obs import NextObservations
+from explore_plugins.data.trees import arrays_in, copied, join_arrays
 from explore_plugins.transitions import Transitions
 
 Infos = list[dict[str, Any]]
@@ -16,7 +16,7 @@ class Recorder:
 
     def __init__(self) -> None:
         self.obs: Any = None
-        self._successors = Successors()
+        self._next_observations = NextObservations()
         self._resets: list[int] = []  # steps that follow a reset()
         self._rows: list[tuple[Any, ...]] = []
         self._time_limits: list[tuple[int, int]] = []  # (step, env)
@@ -27,10 +27,16 @@ class Recorder:
 
     def clear(self) -> None:
         self._resets = [0] if len(self) in self._resets else []
-        self._rows, self._time_limits = [], []
+        self._rows = []
+        self._time_limits = []
 
     def __len__(self) -> int:
         return len(self._rows)
+
+    @property
+    def nbytes(self) -> int:
+        """Of the observations that it holds."""
+        return len(self) * sum(array.nbytes for array in arrays_in(self.obs))
 
     def add(self, action: Any, new_obs: Any, rewards: np.ndarray, dones: np.ndarray, infos: Infos) -> Any:
         """Record a step, and return its successors."""
@@ -40,7 +46,9 @@ class Recorder:
             ended = np.flatnonzero(dones).tolist()
             if any(infos[env].get("terminal_observation") is None for env in ended):
                 raise ValueError("the VecEnv ended an episode without setting info['terminal_observation']")
-            successors = self._successors(previous, new_obs, {env: infos[env]["terminal_observation"] for env in ended})
+            successors = self._next_observations(
+                previous, new_obs, {env: infos[env]["terminal_observation"] for env in ended}
+            )
             self._time_limits += [(len(self), env) for env in ended if infos[env].get("TimeLimit.truncated")]
         self._rows.append((previous, copied(action), rewards.copy(), successors, dones.copy()))
         return successors

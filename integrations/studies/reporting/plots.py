@@ -93,7 +93,8 @@ def visitation_maps(runs: Runs) -> Figure | None:
     edges = map_edges(np.concatenate(list(points.values())))
     shares = {label: np.histogramdd(each, edges)[0].T / len(each) for label, each in points.items()}
     norm = LogNorm(1 / (2 * max(map(len, points.values()))), max(share.max() for share in shares.values()))
-    columns, rows = min(3, len(points)), -(-len(points) // 3)
+    columns = min(3, len(points))
+    rows = -(-len(points) // 3)
     figure = Figure(figsize=(9, 0.3 + 2.7 * rows), layout="constrained")
     for index, (label, share) in enumerate(shares.items()):
         axes = figure.add_subplot(rows, columns, index + 1)

@@ -80,12 +80,15 @@ def study_report(study: Study) -> Report:
     def results_of(wanted: Arm) -> list[Result]:
         return [result for arm, result in finished if arm == wanted]
 
-    rows, sections = [], []
+    rows = []
+    sections = []
     for (env, algo), arms in _by_task(study.arms).items():
-        baseline, runs = results_of(Arm(env, algo, BASELINE)), {arm.label: results_of(arm) for arm in arms}
+        baseline = results_of(Arm(env, algo, BASELINE))
+        runs = {arm.label: results_of(arm) for arm in arms}
         own = []
         for arm in arms:
-            results, failed = runs[arm.label], sum(a == arm and isinstance(found, Failure) for a, _, found in outcomes)
+            results = runs[arm.label]
+            failed = sum(a == arm and isinstance(found, Failure) for a, _, found in outcomes)
             row = summarise(arm, results, baseline, [firsts[id(run)] for run in results], failed)
             own.append(replace(row, coverage=float(np.median([covered[id(run)] for run in results] or np.nan))))
         rows += own

@@ -65,10 +65,13 @@ def map_edges(points: np.ndarray) -> list[np.ndarray]:
 
 
 def _edges(values: np.ndarray) -> np.ndarray:
-    low, high = values.min(), values.max()
-    if (values == values.round()).all() and high - low < 100 and max(-low, high) < 1e9:  # a cell for each number
+    low = values.min()
+    high = values.max()
+    whole_numbers = (values == values.round()).all() and max(-low, high) < 1e9
+    if whole_numbers and high - low < 100:  # a cell for each number
         return np.arange(low - 0.5, high + 1)
-    margin = 0.0 if high - low > 1e-9 * abs(high) else max(0.5, 1e-6 * abs(high))
+    varies = high - low > 1e-9 * abs(high)
+    margin = 0.0 if varies else max(0.5, 1e-6 * abs(high))
     return np.linspace(low - margin, high + margin, _MAP_SIDE + 1)
 
 
@@ -85,20 +88,44 @@ def coverages(task: Sequence[Result]) -> list[float]:
 def summarise(
     arm: Arm, results: Sequence[Result], baseline: Sequence[Result], firsts: Sequence[float], failed: int = 0
 ) -> Summary:
-    ours, theirs = _final_returns(results), _final_returns(baseline)
-    chance, verdict = np.nan, "baseline" if arm.strategy == BASELINE else "no baseline" if len(ours) else "no result"
-    if arm.strategy != BASELINE and len(ours) and len(theirs):
-        enough = min(len(ours), len(theirs)) >= ENOUGH_SEEDS
-        # Sparse rewards make ties, under which SciPy's default approximation finds differences too easily.
-        test = stats.mannwhitneyu(ours, theirs, method=stats.PermutationMethod(rng=0) if enough else "auto")
-        chance = test.statistic / (len(ours) * len(theirs))
-        verdict = "cannot tell" if not test.pvalue < 0.05 else "better" if chance > 0.5 else "worse"
-        if not enough:
-            verdict = "too few seeds"
-    centre, (low, high) = iqm(ours) if len(ours) else np.nan, interval(ours)
-    medians = (np.median(values or np.nan) for values in (list(firsts), [result.cpu_seconds for result in results]))
-    figures = map(float, (centre, low, high, chance))
-    return Summary(arm.env, arm.algo, arm.label, len(ours), failed, *figures, verdict, *map(float, medians))  # type: ignore[call-arg, arg-type]
+    ours = _final_returns(results)
+    chance, verdict = (np.nan, "baseline") if arm.strategy == BASELINE else _judged(ours, _final_returns(baseline))
+    low, high = interval(ours)
+    return Summary(
+        env=arm.env,
+        algo=arm.algo,
+        strategy=arm.label,
+        seeds=len(ours),
+        failed=failed,
+        iqm=float(iqm(ours)) if len(ours) else np.nan,
+        low=float(low),
+        high=float(high),
+        beats_baseline=chance,
+        verdict=verdict,
+        first_reward=_median(firsts),
+        cpu_seconds=_median([result.cpu_seconds for result in results]),
+    )
+
+
+def _judged(ours: np.ndarray, theirs: np.ndarray) -> tuple[float, str]:
+    """The chance that one of our runs beats one of the baseline's, and what the rank test makes of it."""
+    if not len(ours):
+        return np.nan, "no result"
+    if not len(theirs):
+        return np.nan, "no baseline"
+    enough = min(len(ours), len(theirs)) >= ENOUGH_SEEDS
+    # Sparse rewards make ties, under which SciPy's default approximation finds differences too easily.
+    test = stats.mannwhitneyu(ours, theirs, method=stats.PermutationMethod(rng=0) if enough else "auto")
+    chance = float(test.statistic / (len(ours) * len(theirs)))
+    if not enough:
+        return chance, "too few seeds"
+    if not test.pvalue < 0.05:
+        return chance, "cannot tell"
+    return chance, "better" if chance > 0.5 else "worse"
+
+
+def _median(values: Sequence[float]) -> float:
+    return float(np.median(values)) if len(values) else np.nan
 
 
 def _final_returns(results: Sequence[Result]) -> np.ndarray:

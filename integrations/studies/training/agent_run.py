@@ -81,9 +81,9 @@ class AgentRun:
         """Of the env, the algorithm and the strategy."""
         strategy = self.model.policy_kwargs.get("posterior_options", {})
         if self.explorer:
-            strategy = self.explorer._definition()
+            strategy = self.explorer.engine.definition()
         elif isinstance(self.strategy, RolloutCallback):
-            parts = {"model": self.strategy.world_model._recipe.options, "rollout": self.strategy._recipe.options}
+            parts = {"model": self.strategy.world_model.recipe.options, "rollout": self.strategy.rollout_recipe.options}
             strategy = definition.defaults(RolloutCallback) | parts
         algorithm = definition.defaults(type(self.model))
         return (
@@ -121,11 +121,11 @@ class AgentRun:
             self.model.load_replay_buffer(folder / "replay.pkl")
             untrim(self.model.replay_buffer)
         if isinstance(self.strategy, BonusCallback):
-            self.strategy._bonus = Explorer.load(folder / "explorer.pt", device=self.model.device)
+            self.strategy.explorer = Explorer.load(folder / "explorer.pt", device=self.model.device)
         elif self.wrapper:
             self.wrapper.explorer = Explorer.load(folder / "explorer.pt")
         elif self.strategy:
-            self.strategy._world = WorldModel.load(folder / "dynamics.pt", device=self.model.device)
+            self.strategy.world_model = WorldModel.load(folder / "dynamics.pt", device=self.model.device)
 
 
 class _BonusTrace(BaseCallback):
@@ -139,7 +139,9 @@ class _BonusTrace(BaseCallback):
         log.bonus = explorer.description
 
     def _on_rollout_end(self) -> None:
-        log, metrics, step = self.log, self.explorer.metrics, self.num_timesteps
+        log = self.log
+        metrics = self.explorer.metrics
+        step = self.num_timesteps
         log.advice = self.explorer.advice
         if metrics and (not log.bonuses or step >= log.bonuses[-1][0] + self.spacing):
             log.bonuses.append([step, metrics["bonus_std"]])

@@ -47,7 +47,8 @@ class Logged(VecEnvWrapper):
         self.map_features = map_features
         if map_features and max(map_features) >= (count := len(_vector(venv.observation_space, None))):
             raise ValueError(f"map_features must be below {count}, the number of features, not {map_features}")
-        self.log, self.spacing = log, max(1, budget // _PLACES)
+        self.log = log
+        self.spacing = max(1, budget // _PLACES)
         self.rng = np.random.default_rng(0)
 
     def reset(self) -> VecEnvObs:
@@ -61,7 +62,8 @@ class Logged(VecEnvWrapper):
         if log.first_reward is None and rewards.max() > 0:
             log.first_reward = log.steps
         for env in np.flatnonzero(dones):
-            summary, terminated = infos[env]["episode"], not infos[env]["TimeLimit.truncated"]
+            summary = infos[env]["episode"]
+            terminated = not infos[env]["TimeLimit.truncated"]
             log.episodes.append(Episode(log.steps, float(summary["r"]), int(summary["l"]), terminated))
         while self.next_place < log.steps:
             self._note_place(obs, infos, self.next_place % self.num_envs)

@@ -19,7 +19,8 @@ class SearchRun:
     """The strategy is the model, and the agent's keywords are those of ``PolicySearch``."""
 
     def __init__(self, settings: RunSettings) -> None:
-        self.settings, self.cpu_seconds = settings, 0.0
+        self.settings = settings
+        self.cpu_seconds = 0.0
         model = settings.strategy.removeprefix("model:")
         if model not in available("model"):
             raise ValueError(f"{SEARCH} needs a model as its --strategy: choose from {', '.join(available('model'))}")
@@ -36,8 +37,8 @@ class SearchRun:
 
     def definitions(self) -> tuple[Definition, Definition, Definition]:
         """Of the env, the algorithm and the strategy."""
-        algorithm = definition.defaults(PolicySearch) | {"rollout": self.model._recipe.options}
-        strategy = self.model.model._recipe.options
+        algorithm = definition.defaults(PolicySearch) | {"rollout": self.model.recipes["rollout"].options}
+        strategy = self.model.recipes["model"].options
         env = definition.of_env(env_spec(self._env, self.settings))
         return env, definition.of_keywords(algorithm), definition.of_keywords(strategy)
 
@@ -47,7 +48,7 @@ class SearchRun:
         try:
             while self.log.steps < self.settings.steps:
                 for watcher in watchers:
-                    watcher._on_rollout_start()
+                    watcher.on_rollout_start()
                 self._trial()
                 if False in [watcher._on_step() for watcher in watchers]:
                     break

@@ -50,7 +50,9 @@ def _recent_return(run: Run) -> str:
 class _Progress(BaseCallback):
     def __init__(self, run: Run, bar: tqdm) -> None:
         super().__init__()
-        self.run, self.bar, self.shown = run, bar, 0
+        self.run = run
+        self.bar = bar
+        self.shown = 0
 
     def _on_step(self) -> bool:
         if len(self.run.log.episodes) != self.shown:

@@ -33,11 +33,14 @@ class _Link:
     """A job's corner of the scheduler's metadata."""
 
     def __init__(self, study: str, name: str) -> None:
-        self.study, self.name, self.pulse = study, name, (None, 0.0)
+        self.study = study
+        self.name = name
+        self.pulse = (None, 0.0)
         self.patience = _PATIENCE
 
     def count_start(self) -> None:
-        client, key = self._client(), [self.study, "starts", self.name]
+        client = self._client()
+        key = [self.study, "starts", self.name]
         client.set_metadata(key, client.get_metadata(key, 0) + 1)
 
     def report(self, steps: int) -> None:
@@ -75,7 +78,8 @@ def run_on_cluster(
     jobs: Sequence[Job], address: str, show: Callable[[int], None]
 ) -> Generator[tuple[Job, Result | Failure], None, None]:
     """As ``run_locally``. If a worker dies, Dask gives its job to another, which finds the latest checkpoint."""
-    study, stamps = f"explore-plugins-{uuid.uuid4().hex}", dict[str, str]()
+    study = f"explore-plugins-{uuid.uuid4().hex}"
+    stamps = dict[str, str]()
     spare_deaths = repeat(True, _TRIES * len(jobs) ** 2)  # which end a job that kills its worker before it starts
     with distributed.Client(address, timeout=10, set_as_default=False) as client:
         threads = client.nthreads().values()

@@ -29,7 +29,8 @@ class _Slot:
     """One worker in a pool of its own, so that a crash takes down no other run."""
 
     def __init__(self) -> None:
-        self.reports, self.steps = loky.backend.get_context().SimpleQueue(), 0
+        self.reports = loky.backend.get_context().SimpleQueue()
+        self.steps = 0
         self.pool = loky.ProcessPoolExecutor(
             1, initializer=_start, initargs=(self.reports, os.getpid()), env=_ONE_THREAD
         )
@@ -62,14 +63,16 @@ def run_locally(
     jobs: Sequence[Job], workers: int | None, show: Callable[[int], None]
 ) -> Generator[tuple[Job, Result | Failure], None, None]:
     """Each outcome as it comes. ``show`` is told the steps of the runs under way."""
-    waiting, running = list(reversed(jobs)), dict[Future, tuple[Job, _Slot]]()
+    waiting = list(reversed(jobs))
+    running = dict[Future, tuple[Job, _Slot]]()
     slots = [_Slot() for _ in range(min(workers or loky.cpu_count(), len(jobs)))]
     try:
         while waiting or running:
             for slot in set(slots) - {slot for _, slot in running.values()}:
                 if waiting:
                     slot.latest_steps()  # of the last job
-                    job, slot.steps = waiting.pop(), 0
+                    job = waiting.pop()
+                    slot.steps = 0
                     running[slot.pool.submit(work, job, _Link(job))] = job, slot
             for future in wait(running, 0.5, FIRST_COMPLETED).done:
                 job, slot = running.pop(future)

@@ -44,9 +44,11 @@ def _run(job: Job, link: Link | None) -> Result:
 class _Keeper(Probe):
     def __init__(self, run: Run, job: Job, link: Link) -> None:
         super().__init__(run)
-        self.job, self.link = job, link
+        self.job = job
+        self.link = link
         self.saved_at = self.reported_at = time.monotonic()
-        self.cpu_at_start, self.saved_steps = time.process_time(), run.log.steps
+        self.cpu_at_start = time.process_time()
+        self.saved_steps = run.log.steps
 
     def _on_step(self) -> bool:
         if time.monotonic() > self.reported_at + _REPORT_EVERY:
@@ -61,4 +63,5 @@ class _Keeper(Probe):
             start = time.process_time()
             self.link.save_checkpoint(packed(self.run, self.run.cpu_seconds + start - self.cpu_at_start))
             self.run.cpu_seconds -= time.process_time() - start  # which is no cost of the strategy's
-            self.saved_at, self.saved_steps = time.monotonic(), self.run.log.steps
+            self.saved_at = time.monotonic()
+            self.saved_steps = self.run.log.steps

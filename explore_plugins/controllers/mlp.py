@@ -1,0 +1,19 @@
+"""A neural controller."""
+
+from collections.abc import Callable
+
+import torch
+
+from explore_plugins import Controller
+from explore_plugins.toolkit import ControllerContext, Widths, mlp
+
+
+class MLP(Controller):
+    """A network of ReLU layers. Moments do not pass through it."""
+
+    def __init__(self, context: ControllerContext, *, hidden: Widths = (64, 64)) -> None:
+        super().__init__(context)
+        self.network = mlp([self.inputs, *hidden, self.outputs])
+
+    def unsquashed(self) -> Callable[[torch.Tensor], torch.Tensor]:
+        return self.network

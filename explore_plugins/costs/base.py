@@ -1,0 +1,24 @@
+"""The base class of costs."""
+
+import torch
+
+
+class Cost:
+    """What ``PolicySearch`` lowers. A plain function will do too, but has no name and does not serve moment matching.
+
+    Write ``__call__``. Options are the constructor's typed keyword arguments.
+    """
+
+    obs_dim: int | None = None
+    """The number of features that it is for, if it is for one number only."""
+
+    def __call__(self, obs: torch.Tensor, action: torch.Tensor, next_obs: torch.Tensor) -> torch.Tensor:
+        """The costs, (n,), of n transitions. Differentiable."""
+        raise NotImplementedError(f"{type(self).__name__} must define __call__(obs, action, next_obs)")
+
+    def expected(self, mean: torch.Tensor, cov: torch.Tensor) -> torch.Tensor:
+        """The mean costs, (n,), of n Gaussian next observations: (n, features) and (n, features, features), in float64.
+
+        Moment matching needs it, so there the cost may depend on the next observation alone.
+        """
+        raise NotImplementedError

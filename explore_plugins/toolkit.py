@@ -1,0 +1,66 @@
+"""What the built-in plugins are made of, beside the base classes. Anyone's plugin may use the same."""
+
+from .controllers.base import ControllerContext
+from .data.spaces import flat_bounds, leaves
+from .models.base import gaussian_nll
+from .nn.bayes import BayesianMLP
+from .nn.gaussians import Bumps, Gaussian, Pushforward, with_trig
+from .nn.images import ImageNetwork
+from .nn.layers import EnsembleMLP, mlp, random_mlp
+from .nn.pool import Pool
+from .nn.stats import RecentMean, Standardizer, SteadyUnits
+from .nn.training import BatchSize, BlockTraining, Epochs, LearningRate, minimize
+from .options import Count, Dim, Fraction, NonNegative, Positive, Share, SmallCount, Widths, about
+from .plugins.nested import build_bonus, build_model, plugin_class, plugin_options
+from .plugins.seeding import same_luck
+from .posteriors.base import QContext
+from .rollouts.base import RolloutContext, Step
+from .search.problem import Forecast, Problem
+from .storage.attributes import SavedAttributes
+from .weights.base import Experience
+
+__all__ = [
+    "BatchSize",
+    "BayesianMLP",
+    "BlockTraining",
+    "Bumps",
+    "ControllerContext",
+    "Count",
+    "Dim",
+    "EnsembleMLP",
+    "Epochs",
+    "Experience",
+    "Forecast",
+    "Fraction",
+    "Gaussian",
+    "ImageNetwork",
+    "LearningRate",
+    "NonNegative",
+    "Pool",
+    "Positive",
+    "Problem",
+    "Pushforward",
+    "QContext",
+    "RecentMean",
+    "RolloutContext",
+    "SavedAttributes",
+    "Share",
+    "SmallCount",
+    "Standardizer",
+    "SteadyUnits",
+    "Step",
+    "Widths",
+    "about",
+    "build_bonus",
+    "build_model",
+    "flat_bounds",
+    "gaussian_nll",
+    "leaves",
+    "minimize",
+    "mlp",
+    "plugin_class",
+    "plugin_options",
+    "random_mlp",
+    "same_luck",
+    "with_trig",
+]
