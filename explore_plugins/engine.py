@@ -41,6 +41,7 @@ class Engine:
         self.observation_space = observation_space
         self.action_space = action_space
         self.frozen = settings.frozen
+        self.off_policy = settings.off_policy
         self.seed = settings.seed
         self.device = settings.device
         self.steps = 0  # valid transitions observed
@@ -262,6 +263,7 @@ class Engine:
             truncated=steps.truncated.ravel(),
             episode_start=steps.episode_start.ravel(),
             bonus=self.normalizer.normalize(scores).ravel() if has_scores else np.zeros(len(envs)),
+            stale=self.off_policy and self.bonus.is_episodic,
         )
         self.weighting.update(experience, scaled=has_scores)
         self.diagnostics.update(

@@ -41,7 +41,7 @@ def exported():
 
 
 def call(thing):
-    if not callable(thing):
+    if not (inspect.isclass(thing) or inspect.isfunction(thing) or inspect.ismethod(thing)):
         return ""
     parameters = [p.replace(annotation=p.empty) for p in inspect.signature(thing).parameters.values()]
     return re.sub(r"<class '[\w.]*\.(\w+)'>", r"\1", str(inspect.Signature(parameters)))

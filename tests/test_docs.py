@@ -12,6 +12,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from explore_plugins import Explorer
+from explore_plugins.engine import Engine
 from explore_plugins.integrations.studies import cli
 from explore_plugins.rollouts.moments import Moments
 from explore_plugins.rollouts.pathwise import Pathwise
@@ -55,7 +56,7 @@ def everything_that_trains_passes_an_update(monkeypatch):
         return found
 
     monkeypatch.setitem(Explorer.__init__.__kwdefaults__, "update_every", 64)
-    agents, explorers = collect(BaseAlgorithm, "_setup_learn"), collect(Explorer, "_take")
+    agents, explorers = collect(BaseAlgorithm, "_setup_learn"), collect(Engine, "_take")
     yield
     assert all(
         agent._n_updates for agent in agents if agent.num_timesteps >= 300 > getattr(agent, "learning_starts", 0)

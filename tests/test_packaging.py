@@ -1,6 +1,7 @@
 import ast
 import importlib.util
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,10 @@ import zipfile
 
 import pytest
 
+import explore_plugins
+from explore_plugins.plugins.registry import KINDS, available, resolve
+
+from .api import exported
 from .helpers import ROOT, modules
 
 PIP = [sys.executable, "-m", "pip", "--quiet"]
@@ -73,3 +78,54 @@ print(explore_plugins.wrappers.__file__)
 """
     env = os.environ | {"PYTHONPATH": str(site)}
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=env, text=True).startswith(str(site))
+
+
+def test_the_wrappers_work_without_sb3():
+    code = """
+import sys, gymnasium as gym
+from explore_plugins.wrappers import ExplorationBonus, VectorExplorationBonus
+ExplorationBonus(gym.make("CartPole-v1"), "auto", monitor=False).reset()
+VectorExplorationBonus(gym.make_vec("CartPole-v1"), "auto").reset()
+print("stable_baselines3" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_built_in_plugins_import_only_public_names():
+    """And helpers from their own folder, as a stranger's package might have, which are held to the same."""
+    paths = {name: path for path, name in modules().items()}
+    public = set(exported())
+    base_modules = {getattr(explore_plugins, name).__module__ for name in explore_plugins.__all__ if name[0].isupper()}
+    waiting = {resolve(kind, name).__module__ for kind in KINDS for name in available(kind)}
+    seen, private = set(), []
+    while waiting:
+        seen.add(name := waiting.pop())
+        for imported in imports(paths[name], name):
+            module = imported.rpartition(".")[0]
+            if module.rpartition(".")[0] == name.rpartition(".")[0] and module not in base_modules:
+                waiting |= {module} - seen
+            elif imported.startswith("explore_plugins") and imported not in public:
+                private.append((name, imported))
+    assert len(seen) > 40
+    assert private == []
+
+
+def test_no_module_reads_anothers_private_attributes():
+    others = {"_last_obs", "_total_timesteps", "_on_step", "_replace", "_fields", "_exit"}  # SB3's and Python's
+    found = []
+    for path, name in modules().items():
+        nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+        attributes = [node for node in nodes if isinstance(node, ast.Attribute) and re.match("_[a-z]", node.attr)]
+        own = {node.attr for node in attributes if getattr(node.value, "id", None) in ("self", "cls")}
+        own |= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+        found += [
+            (name, node.attr) for node in attributes if node.attr not in own | others and "super" not in ast.dump(node)
+        ]
+        found += [(name, each) for each in imports(path, name) if re.match(r"explore_plugins.*\._[a-zA-Z]", each)]
+    assert found == []
+
+
+@pytest.mark.parametrize("script", sorted(path.stem for path in (ROOT / "benchmarks").glob("*.py")))
+def test_a_benchmark_still_imports(script, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    assert importlib.import_module(script).__doc__

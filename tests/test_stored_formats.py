@@ -62,6 +62,11 @@ def test_policy_search_v1(rollout):
     assert len(agent.learn(1, progress=False).history) == 2
 
 
+def test_policy_search_v2():
+    agent = PolicySearch.load(DATA / "search-v2.pt")
+    np.testing.assert_allclose(agent.predict(np.zeros(3))[0], [0.01399, 0.05149], atol=1e-4)
+
+
 def test_run_folder_v1():
     run = folder.read(DATA / "run-v1")
     assert run.finished

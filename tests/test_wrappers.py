@@ -9,13 +9,14 @@ import pytest
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from stable_baselines3 import DQN, PPO
+from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
 from explore_plugins import Explorer
 from explore_plugins.integrations.sb3 import BonusCallback, BonusLogger, VecExplorationBonus
+from explore_plugins.testing import check_adapter
 from explore_plugins.wrappers import ExplorationBonus, VectorExplorationBonus
 
 from .helpers import (
@@ -251,3 +252,15 @@ def test_the_wrong_kind_of_env_points_to_the_right_wrapper():
         VectorExplorationBonus(Clock())
     with pytest.raises(TypeError, match="VectorExplorationBonus for gymnasium"):
         VecExplorationBonus(vector())
+
+
+@pytest.mark.parametrize("adapter", ["single", "vec", "callback"])
+def test_our_own_adapters_pass_the_public_check(adapter):
+    def run(make_env, explorer, steps):
+        attach = {"single": lambda: ExplorationBonus(make_env(), explorer)}.get(adapter, make_env)
+        envs = DummyVecEnv([attach] * (1 if adapter == "single" else 2))
+        envs = VecExplorationBonus(envs, explorer) if adapter == "vec" else envs
+        model = tiny(A2C, envs, n_steps=steps // envs.num_envs, gamma=0)
+        return model.learn(steps, BonusCallback(explorer) if adapter == "callback" else None).rollout_buffer.rewards
+
+    check_adapter(run)

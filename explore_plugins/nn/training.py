@@ -13,7 +13,7 @@ from ..plugins.context import Context
 
 LearningRate = Annotated[Positive, Field(le=1), about("Adam's step size")]
 BatchSize = Annotated[int, Field(gt=0, le=65_536), about("transitions in a gradient step")]
-Epochs = Annotated[SmallCount, about("passes over each block of transitions")]
+Epochs = Annotated[SmallCount, about("passes over each update's transitions")]
 _LONG = 100  # steps
 
 
@@ -48,7 +48,7 @@ def minimize(
 
 
 class BlockTraining(nn.Module):
-    """Adam on the latest block of transitions alone, in shuffled minibatches."""
+    """Adam on the transitions of one update alone, in shuffled minibatches."""
 
     def __init__(
         self, context: Context, network: nn.Module, learning_rate: float, batch_size: int, epochs: int

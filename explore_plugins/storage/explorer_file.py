@@ -25,6 +25,7 @@ def write(path: PathLike, engine: Engine) -> None:
         "action_space": space_to_plain(engine.action_space),
         "weight": engine.weighting.to_plain(),
         "frozen": engine.frozen,
+        "off_policy": engine.off_policy,
     }
     checkpoint.write(path, "explorer", FORMAT_VERSION, content)
 
@@ -38,6 +39,7 @@ def read(path: PathLike) -> dict[str, Any]:
         "critic_options": {},
         "map_features": None,
         "encoder_is_registered": True,
+        "off_policy": False,
     }
     return new_in_version_2 | saved
 
@@ -65,6 +67,7 @@ def plain_keywords(saved: dict[str, Any]) -> dict[str, Any]:
         "observation_space": space_from_plain(saved["observation_space"]),
         "action_space": space_from_plain(saved["action_space"]),
         "obs_keys": saved["obs_keys"],
+        "off_policy": saved["off_policy"],
         "update_every": saved["update_every"],
         "critic": saved["critic_wanted"],
         "map_features": saved["map_features"],

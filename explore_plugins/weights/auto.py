@@ -12,6 +12,7 @@ from .progress import TaskProgress
 
 _DENSE = 0.7  # the strength where the reward is dense, and so guides the agent itself
 _DENSE_PROGRESS = 0.5  # the least that it counts as
+_STALE = 0.25  # the strength of an episodic bonus in replay, once the task has given a reward
 _TAPER = (0.5, 0.85)  # of the budget
 _PER_PRIZE = 0.03  # the intrinsic reward's spread, as a share of a sparse task's largest reward
 _PER_COST = 1.5  # or as a multiple of its mean cost per step
@@ -41,6 +42,7 @@ class AutoWeight(Weight):
         self.bonus_advantages = RecentMoments(_SPAN)
         self.first_reward: float | None = None  # of the first rollout
         self.task_has_signal = False
+        self.stale = False
         self.early_steps = 0
         self.early_deaths = 0
 
@@ -53,7 +55,8 @@ class AutoWeight(Weight):
         if self.task.lost:  # so the last updates have nothing to make the most of
             taper = 1.0
         if not self.task.dense:
-            return self.factor * taper * (1 - self.task.progress) ** 2
+            # A stale bonus does not wear off where the agent lingers, so it could outbid the goal for good.
+            return self.factor * taper * (_STALE if self.stale else 1) * (1 - self.task.progress) ** 2
         # Without the floor, a setback would strengthen the bonus, which would then deepen the setback.
         return self.factor * taper * _DENSE * (1 - max(self.task.progress, _DENSE_PROGRESS)) ** 2
 
@@ -77,6 +80,7 @@ class AutoWeight(Weight):
 
     def update(self, experience: Experience) -> None:
         self.task.update(experience)
+        self.stale = experience.stale
         if self.early_steps < _SPAN:
             self.early_steps += len(experience.reward)
             self.early_deaths += int(np.count_nonzero(experience.terminated & ~self.task.is_goal(experience.reward)))

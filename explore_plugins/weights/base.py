@@ -19,6 +19,7 @@ class Experience:
     truncated: np.ndarray
     episode_start: np.ndarray  # it follows a reset that no ending announced
     bonus: np.ndarray  # normalised, and not weighted
+    stale: bool = False  # whether the learner will replay these bonuses as they are, since they are episodic
 
 
 class Weight(SavedAttributes):

@@ -77,6 +77,7 @@ class BonusCallback(RecordingCallback):
                 keywords["obs_keys"] = [key for key in space if key != "desired_goal"]
         on_policy = isinstance(self.model, OnPolicyAlgorithm)
         self.explorer = explorer_for(self._bonus, space, self.model.action_space, keywords, has_advantages=on_policy)
+        self.explorer.engine.off_policy |= not on_policy
         self.explorer.adopt(self.model.seed, self.model.device)
 
     def _on_training_start(self) -> None:

@@ -1,0 +1,86 @@
+"""Where an env's tensordicts hold a transition, and in which spaces."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium import spaces
+from tensordict import TensorDictBase, unravel_key
+from torchrl.data import Binary, Bounded, Categorical, MultiCategorical, MultiOneHot, OneHot, TensorSpec, Unbounded
+from torchrl.envs import EnvBase
+
+from explore_plugins import Transitions
+
+
+class Layout:
+    """Reads tensordicts with any batch size. One-hot values are read as the indices that they stand for."""
+
+    def __init__(self, env: EnvBase, in_keys: Sequence[Any]) -> None:
+        observations = env.full_observation_spec_unbatched
+        self.obs_keys = [unravel_key(key) for key in in_keys]
+        for key in self.obs_keys:
+            if key not in observations.keys(include_nested=True, leaves_only=True):
+                known = list(observations.keys(include_nested=True, leaves_only=True))
+                raise ValueError(f"the env's observations have no key {key!r}; in_keys can name {known}")
+        if len(env.action_keys) != 1 or env.reward_keys != ["reward"]:
+            raise ValueError("BonusTransform needs an env with one action, and one reward under the key 'reward'")
+        self.n_envs = env.batch_size.numel()
+        self.action_key = env.action_key
+        self._specs = {key: observations[key] for key in self.obs_keys}
+        self._specs[self.action_key] = env.full_action_spec_unbatched[self.action_key]
+        self.action_space = _space(self._specs[self.action_key])
+        parts = {_name(key): _space(self._specs[key]) for key in self.obs_keys}
+        self.observation_space = spaces.Dict(parts) if len(parts) > 1 else parts.popitem()[1]
+
+    def observations(self, data: TensorDictBase) -> Any:
+        parts = {_name(key): self._read(data, key) for key in self.obs_keys}
+        return parts if len(parts) > 1 else parts.popitem()[1]
+
+    def transitions(self, data: TensorDictBase, reward: torch.Tensor) -> Transitions:
+        """``reward`` is shaped as the data's own."""
+        after = data["next"]
+        terminated = after["terminated"].reshape(data.shape)
+        return Transitions(
+            obs=self.observations(data),
+            action=self._read(data, self.action_key),
+            reward=reward.reshape(data.shape),
+            next_obs=self.observations(after),
+            terminated=terminated,
+            truncated=after["done"].reshape(data.shape) & ~terminated,
+        )
+
+    def changed(self, before: TensorDictBase, after: TensorDictBase) -> torch.Tensor:
+        """Where two tensordicts of one batch size hold different observations."""
+        differences = [(before[key] != after[key]).reshape(*before.shape, -1) for key in self.obs_keys]
+        return torch.cat(differences, -1).any(-1)
+
+    def _read(self, data: TensorDictBase, key: Any) -> torch.Tensor:
+        spec = self._specs[key]
+        return spec.to_categorical(data[key], safe=False) if isinstance(spec, OneHot) else data[key]
+
+
+def _name(key: Any) -> str:
+    return key if isinstance(key, str) else ".".join(key)
+
+
+def _space(spec: TensorSpec) -> gym.Space:
+    shape = tuple(spec.shape)
+    match spec:
+        case Binary():
+            return spaces.MultiBinary(shape)
+        case MultiOneHot() | MultiCategorical():
+            return spaces.MultiDiscrete(torch.as_tensor(spec.nvec).numpy(force=True))
+        case OneHot() | Categorical():
+            values = shape[:-1] if isinstance(spec, OneHot) else shape
+            return spaces.MultiDiscrete(np.full(values, spec.n)) if values else spaces.Discrete(spec.n)
+        case Bounded() | Unbounded() if spec.dtype is torch.uint8:
+            return spaces.Box(0, 255, shape, np.uint8)
+        case Bounded():
+            return spaces.Box(
+                spec.space.low.float().numpy(force=True), spec.space.high.float().numpy(force=True), shape
+            )
+        case Unbounded():
+            return spaces.Box(-np.inf, np.inf, shape)
+    raise TypeError(f"{type(spec).__name__} specs are not supported: name other in_keys")
