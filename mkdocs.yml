@@ -3,7 +3,7 @@ theme: readthedocs
 nav:
   - index.md
   - Attaching a strategy: [adapters.md, bonuses.md, weights.md, diagnostics.md, encoders.md, thompson.md, rollouts.md, search.md]
-  - Building on it: [explorer.md, models.md, other-tools.md, plugins.md]
+  - Building on it: [explorer.md, models.md, other-tools.md, plugins.md, own-adapter.md]
   - Running experiments: [cli.md, studies.md, suite.md, tasks.md]
   - Reference: [api.md, compatibility.md, benchmarks.md, architecture.md]
 validation:

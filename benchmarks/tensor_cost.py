@@ -76,9 +76,10 @@ def many_envs() -> None:
         for x in data.next_obs:
             with torch.no_grad():
                 (rnd.predictor(x) - rnd.target(x)).square().mean(-1)
-            for minibatch in x.split(rnd.training_loop.batch_size):
+            size = rnd.training_loop.batch_size
+            for inputs, targets in zip(x.split(size), rnd.target(x).split(size), strict=True):
                 optimizer.zero_grad()
-                torch.nn.functional.mse_loss(rnd.predictor(minibatch), rnd.target(minibatch)).backward()
+                torch.nn.functional.mse_loss(rnd.predictor(inputs), targets).backward()
                 optimizer.step()
 
     turns = np.array([[cpu_seconds(partial(explorer.observe, data)), cpu_seconds(networks)] for _ in range(12)])

@@ -1,5 +1,6 @@
 """The work behind an explorer: scoring, normalising and weighing transitions, and learning from them."""
 
+import math
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,7 @@ from .bonuses.assembly import Assembly
 from .bonuses.base import Bonus, staged
 from .data.batch import Batch
 from .data.featurizer import Featurizer
+from .data.lone_steps import Step, as_transitions, step_features
 from .data.pending import Pending, Scored
 from .data.trees import all_finite
 from .diagnostics.monitor import Diagnostics
@@ -20,6 +22,7 @@ from .normalizers.base import Normalizer
 from .plugins.devices import inherited_device
 from .plugins.recipe import Recipe
 from .plugins.seeding import private_randomness
+from .plugins.signatures import is_current
 from .settings import Settings
 from .storage.modules import load_module_state, module_state
 from .storage.undo import all_or_nothing
@@ -28,6 +31,8 @@ from .transitions import Transitions
 from .weights.base import Experience
 from .weights.critic import BonusCritic
 from .weights.weighting import Weighting
+
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 class Engine:
@@ -48,6 +53,7 @@ class Engine:
         self.rows = 0  # steps of the envs, by which errors say where they arose
         self.metrics: dict[str, float] = {}  # of the latest update
         self.pending = Pending(settings.update_every)
+        self._lone_steps: list[tuple[Step, tuple[float, ...]]] = []  # paid for, and yet to join the pending ones
         self._build()
         self.weighting = Weighting(settings.weight, self.normalizer)
         self.diagnostics = Diagnostics(observation_space, settings.map_features)
@@ -80,6 +86,7 @@ class Engine:
     @in_default_modes
     def observe(self, transitions: Transitions) -> Scored:
         """Pay for transitions, and learn whenever an update falls due."""
+        self._gather_lone_steps()
         if self.frozen:
             return self._pay(self.featurizer.owned(self._batch(transitions)), first_step=0, keep=True)
         batch = self.featurizer(transitions, self.rows)
@@ -89,6 +96,18 @@ class Engine:
             stages = self._take_with_updates(batch)
         self.diagnostics.warn()
         return Scored(batch, *map(np.concatenate, zip(*stages, strict=True)))
+
+    def observe_step(self, step: Step) -> float:
+        """``observe`` for one transition. If the bonus has ``score_step``, it needs no batch until the next update."""
+        waiting = self.pending.count + len(self._lone_steps)
+        between_updates = 0 < waiting < self.pending.size - 1
+        stages = self._pay_step(step) if self.scores_steps and between_updates and not self.frozen else None
+        if stages is None:
+            return self.observe(as_transitions([step])).bonuses.item()
+        self._lone_steps.append((step, stages))
+        self.steps += 1
+        self.rows += 1
+        return stages[-1]
 
     @in_default_modes
     def bonuses(self, transitions: Transitions) -> np.ndarray:
@@ -127,6 +146,7 @@ class Engine:
         }
 
     def state_dict(self) -> dict[str, Any]:
+        self._gather_lone_steps()
         return {
             "encoder": dict(self.featurizer.networks.state_dict()),
             "state": self.changing_state(),
@@ -138,6 +158,7 @@ class Engine:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.featurizer.networks.load_state_dict(state["encoder"])
         self._restore(state["state"])
+        self._lone_steps = []
         self.pending.load_state_dict(state["block"], self.featurizer.context)
         if state["critic"]:
             load_module_state(self._build_critic(), state["critic"])
@@ -177,6 +198,8 @@ class Engine:
             self.bonus: Bonus = self.assembly.build_bonus(self.featurizer.context).to(device).eval()
             self.normalizer: Normalizer = self.assembly.normalizer.build()
         self.critic: BonusCritic | None = None
+        has_own = is_current(type(self.bonus), "score_step", "score", "staged_score", "remember")
+        self.scores_steps = has_own and type(self.bonus).remember is Bonus.remember and not self.bonus.is_episodic
 
     def _build_critic(self) -> BonusCritic:
         """On first use, and with a generator of its own, so that it changes none of the bonus's random numbers."""
@@ -231,6 +254,26 @@ class Engine:
             if keep:
                 remember()
         return Scored(batch, scores, normalized, bonuses)
+
+    def _pay_step(self, step: Step) -> tuple[float, ...] | None:
+        """Its score, normalised score and bonus; or None if anything is amiss, for ``observe`` to name."""
+        features = step_features(self.featurizer, step)
+        score = self.bonus.score_step(*features) if features and self.bonus.ready else None
+        if score is None or not (math.isfinite(score) and abs(step.reward) < _LARGEST_FLOAT32):
+            return None
+        normalized = self.normalizer.normalize(np.array([[score]]))
+        outcome = Transitions(None, None, np.array([[step.reward]]), None, np.array([[step.terminated]]), None)
+        bonus = self.weighting.weigh(normalized, outcome, self.steps).astype(np.float32).item()
+        stages = score, normalized.item(), bonus
+        return stages if math.isfinite(sum(stages)) else None
+
+    def _gather_lone_steps(self) -> None:
+        if self._lone_steps:
+            steps, stages = zip(*self._lone_steps, strict=True)
+            scores, normalized, bonuses = np.array(stages).T[..., None]
+            batch = self.featurizer(as_transitions(list(steps)))
+            self.pending.add(Scored(batch, scores, normalized, bonuses.astype(np.float32)), len(steps))
+            self._lone_steps = []
 
     def _checked_scores(self, scores: Any, valid: np.ndarray, first_step: int) -> np.ndarray:
         if not isinstance(scores, torch.Tensor) or scores.shape != valid.shape:

@@ -8,7 +8,7 @@ from torch.distributions import Normal, kl_divergence
 from torch.nn.functional import softplus
 
 from explore_plugins import Explorer
-from explore_plugins.bonuses import vime, vime_numpy
+from explore_plugins.bonuses import vime
 from explore_plugins.testing.harness import random_stream
 
 from .helpers import column, explorer
@@ -44,7 +44,7 @@ def hessians(rho):
 @pytest.mark.parametrize("samples", [1, 3])
 @pytest.mark.parametrize("model", [{}, {"hidden": (6, 5)}, {"hidden": ()}, {"likelihood_sd": 0.7}], ids=str)
 def test_information_gain_equals_autograd(monkeypatch, numpy_rows, samples, model):
-    monkeypatch.setattr(vime_numpy, "_MOST_ROWS", numpy_rows)
+    monkeypatch.setattr(vime, "_FEW_ROWS", numpy_rows)
     monkeypatch.setattr(vime, "_CHUNK_ELEMENTS", 300)
     subject = explorer(samples=samples, step_size=0.3, **model)
     subject.observe(random_stream())

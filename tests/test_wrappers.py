@@ -14,7 +14,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
-from explore_plugins import Explorer
+from explore_plugins import Explorer, Transitions
 from explore_plugins.integrations.sb3 import BonusCallback, BonusLogger, VecExplorationBonus
 from explore_plugins.testing import check_adapter
 from explore_plugins.wrappers import ExplorationBonus, VectorExplorationBonus
@@ -264,3 +264,23 @@ def test_our_own_adapters_pass_the_public_check(adapter):
         return model.learn(steps, BonusCallback(explorer) if adapter == "callback" else None).rollout_buffer.rewards
 
     check_adapter(run)
+
+
+@pytest.mark.parametrize("weight", ["auto", lambda seen: 1 / (1 + seen)])
+def test_vimes_quick_single_steps_give_what_a_batch_would_and_are_saved(weight, tmp_path):
+    keywords = {"weight": weight, "seed": 0, **QUICK}
+    env = ExplorationBonus(Clock(nan_at=70), "vime", **keywords)
+    whole, rows, bonuses = Explorer("vime", env.observation_space, env.action_space, **keywords), [], []
+    obs, _ = env.reset(seed=0)
+    for step in range(70):
+        next_obs, _, terminated, truncated, info = env.step(step % 3)
+        rows.append((obs, step % 3, 1.0, next_obs, terminated, truncated))
+        bonuses.append(info["intrinsic_reward"])
+        obs = env.reset()[0] if terminated or truncated else next_obs
+    stream = Transitions(*map(np.array, zip(*rows, strict=True)))[:, None]
+    np.testing.assert_allclose(bonuses, whole.observe(stream)[:, 0], rtol=1e-5)
+    env.explorer.save(tmp_path / "file")
+    loaded = Explorer.load(tmp_path / "file", weight=weight)
+    np.testing.assert_allclose(loaded.observe(stream), whole.observe(stream), rtol=1e-5)
+    with pytest.raises(ValueError, match="next_obs of env 0 at step 70"):
+        env.step(0)

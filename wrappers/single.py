@@ -9,10 +9,8 @@ from gymnasium.utils import RecordConstructorArgs
 
 from explore_plugins.adapter.explorers import BonusLike, checked_extrinsic_weight, wrapper_explorer
 from explore_plugins.adapter.hindsight import relabelled_rewards
-from explore_plugins.data.trees import copied, map_arrays
-from explore_plugins.transitions import Transitions
-
-_FLAG = {False: np.array([[False]]), True: np.array([[True]])}
+from explore_plugins.data.lone_steps import Step
+from explore_plugins.data.trees import map_arrays
 
 
 class ExplorationBonus(gym.Wrapper, RecordConstructorArgs):
@@ -80,18 +78,10 @@ class ExplorationBonus(gym.Wrapper, RecordConstructorArgs):
         extrinsic = float(reward)
         weighted = self.extrinsic_weight * extrinsic
         next_obs = _entry(obs, self.explorer.observation_space)
-        transition = Transitions(
-            obs=self._obs,
-            action=taken,
-            reward=[[weighted]],
-            next_obs=next_obs,
-            terminated=_FLAG[bool(terminated)],
-            truncated=_FLAG[bool(truncated)],
-            episode_start=_FLAG[self._episode_start],
-        )
+        step = Step(self._obs, taken, weighted, next_obs, bool(terminated), bool(truncated), self._episode_start)
         self._obs = None if terminated or truncated else next_obs
         self._episode_start = False
-        intrinsic = self.explorer.observe(transition).item()
+        intrinsic = self.explorer.engine.observe_step(step)
         info = {**info, "extrinsic_reward": extrinsic, "intrinsic_reward": intrinsic}
         return obs, weighted + intrinsic, terminated, truncated, info
 
@@ -126,9 +116,7 @@ def _autoresets(env: gym.Env) -> bool:
 
 
 def _entry(value: Any, space: gym.Space) -> Any:
-    """A copy of one observation or action, with leading axes (1, 1)."""
-    if type(value) is np.ndarray and value.shape == space.shape:
-        return value[None, None].copy()
-    if isinstance(space, gym.spaces.Tuple):
-        value = tuple(value)
-    return map_arrays(lambda leaf: leaf[None, None], copied(value))
+    """A copy of one observation or action."""
+    if type(value) is np.ndarray:
+        return value.copy()
+    return map_arrays(np.array, tuple(value) if isinstance(space, gym.spaces.Tuple) else value)

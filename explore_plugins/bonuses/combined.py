@@ -96,9 +96,9 @@ class CombinedBonus(Bonus):
         has_encoder = context is not context.unencoded  # whose features every term then shares
         shared = {"encoder": None, "encoder_options": None} if has_encoder else {}
         self.labels = list(settings)
-        terms = [Term(context, **keywords | shared) for keywords in settings.values()]
-        self.terms: Any = nn.ModuleList(terms)
-        self.episodic_terms = np.array([term.bonus.is_episodic for term in terms])
+        built = [Term(context, **keywords | shared) for keywords in settings.values()]
+        self.terms: Any = nn.ModuleList(built)
+        self.episodic_terms = np.array([term.bonus.is_episodic for term in built])
         self.is_episodic = bool(self.episodic_terms.any())
 
     @staticmethod

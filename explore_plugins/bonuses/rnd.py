@@ -55,5 +55,9 @@ class RND(Bonus):
     def update(self, batch: Batch) -> dict[str, float]:
         self.units.update(batch.next_obs[:, 0])
         x = self.units(batch.next_obs[:, 0], limit=_CLIP)
-        loss = self.training_loop(len(x), lambda rows: mse_loss(self.predictor(x[rows]), self.target(x[rows])))
-        return {"predictor_loss": loss}
+        targets = self.target(x)
+
+        def loss(rows: torch.Tensor) -> torch.Tensor:
+            return mse_loss(self.predictor(x[rows]), targets[rows])
+
+        return {"predictor_loss": self.training_loop(len(x), loss)}

@@ -1,7 +1,9 @@
 """VIME's information gain."""
 
+import math
 from typing import Annotated, Any
 
+import numpy as np
 import torch
 from torch.nn.functional import pad
 
@@ -12,6 +14,7 @@ from .model_bonus import Model, ModelBonus, ModelOptions
 from .vime_numpy import NumpyGain
 
 _CHUNK_ELEMENTS = 2**21
+_FEW_ROWS = 256  # up to which NumPy is quicker
 
 
 class Vime(ModelBonus):
@@ -40,19 +43,23 @@ class Vime(ModelBonus):
         self.step_size = step_size
         self.chunk = max(1, _CHUNK_ELEMENTS // (len(network.mu) if samples > 1 else self.model.x_dim + network.units))
         self.register_buffer("noise", context.randn(samples, 1, network.units))
-        self.shortcut = NumpyGain(samples, context.device)
+        self.shortcut = NumpyGain() if samples == 1 and context.device.type == "cpu" else None
 
     def score(self, batch: Batch) -> torch.Tensor:
-        if self.shortcut.suits(batch):
-            return self.shortcut(batch, self)
+        if math.prod(batch.shape) <= _FEW_ROWS and self.shortcut:
+            rows = (part.flatten(0, 1).numpy() for part in (batch.obs, batch.action, batch.next_obs))
+            return torch.from_numpy(self.shortcut(self, *rows)).view(batch.shape)
         x, y = self.model.examples(batch)
         gains = map(self.information_gain, x.split(self.chunk), y.split(self.chunk))
         return torch.cat(list(gains)).view(batch.shape)
 
+    def score_step(self, obs: np.ndarray, action: np.ndarray, next_obs: np.ndarray) -> float | None:
+        return self.shortcut(self, obs, action, next_obs) if self.shortcut else None
+
     def update(self, batch: Batch) -> dict[str, float]:
         metrics = self.model.update(batch)
         self.noise.copy_(self.context.randn(*self.noise.shape))
-        self.shortcut.reset()
+        self._posterior_changed()
         return metrics
 
     @torch.enable_grad()
@@ -86,7 +93,10 @@ class Vime(ModelBonus):
 
     def _load_from_state_dict(self, *args: Any, **keywords: Any) -> None:
         super()._load_from_state_dict(*args, **keywords)
-        self.shortcut.reset()
+        self._posterior_changed()
+
+    def _posterior_changed(self) -> None:
+        self.shortcut = self.shortcut and NumpyGain()
 
 
 def _squared_norm(left: torch.Tensor, right: torch.Tensor, metric: torch.Tensor) -> torch.Tensor:

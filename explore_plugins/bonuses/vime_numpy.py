@@ -6,11 +6,6 @@ A wrapper scores every step alone. There torch's cost for each call is many time
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-
-from explore_plugins import Batch
-
-_MOST_ROWS = 256
 
 
 class _Layer(NamedTuple):
@@ -26,36 +21,24 @@ class _Layer(NamedTuple):
 
 
 class NumpyGain:
-    """Keeps a copy of the posterior as arrays, until ``reset``.
+    """The gain under the posterior as it is at the first call.
 
     A layer with input a draws z = a μ + √v ε, where v = a² σ². With δ = ∂NLL/∂z and κ = δ ε / √v, its share of
     gᵀH⁻¹g is Σ δ² v + κ² (a⁴ σ⁴/2).
     """
 
-    def __init__(self, samples: int, device: torch.device) -> None:
-        self.most_rows = _MOST_ROWS if samples == 1 and device.type == "cpu" else 0
+    def __init__(self) -> None:
         self.layers: list[_Layer] = []
 
-    def reset(self) -> None:
-        self.layers = []
-
-    def suits(self, batch: Batch) -> bool:
-        steps, envs = batch.shape
-        return steps * envs <= self.most_rows
-
-    def __call__(self, batch: Batch, vime: Any) -> torch.Tensor:
+    def __call__(self, vime: Any, obs: np.ndarray, action: np.ndarray, next_obs: np.ndarray) -> Any:
+        """Of n rows of features, or of one as vectors."""
         if not self.layers:
             self._copy(vime)
-        obs = batch.obs.numpy()
-        next_obs = batch.next_obs.numpy()
-        rows = np.concatenate([obs, batch.action.numpy(), next_obs if self.absolute else next_obs - obs], -1)
-        width = len(self.mean)
-        rows = rows.reshape(width if rows.size == width else (-1, width))  # one row is quickest as a vector
+        rows = np.concatenate([obs, action, next_obs if self.absolute else next_obs - obs], -1)
         rows = ((rows - self.mean) / self.scale).astype(np.float64)
         if np.vdot(rows, rows) > self.limit**2:
             rows = rows.clip(-self.limit, self.limit)
-        gains = self._gain(rows[..., : self.x_dim], rows[..., self.x_dim :])
-        return torch.from_numpy(np.asarray(gains).reshape(batch.shape))
+        return self._gain(rows[..., : self.x_dim], rows[..., self.x_dim :])
 
     def _gain(self, x: np.ndarray, y: np.ndarray) -> Any:
         a = x

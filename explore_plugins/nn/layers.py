@@ -23,7 +23,8 @@ def require_bounded(sizes: Sequence[int], copies: int = 1) -> None:
 def mlp(sizes: Sequence[int], activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
     """Linear layers through ``sizes``, with an activation after all but the last."""
     require_bounded(sizes)
-    layers = [layer for m, n in pairwise(sizes) for layer in (nn.Linear(m, n), activation())]
+    in_place = {"inplace": True} if activation is nn.ReLU else {}  # which saves a pass over memory
+    layers = [layer for m, n in pairwise(sizes) for layer in (nn.Linear(m, n), activation(**in_place))]
     return nn.Sequential(*layers[:-1])
 
 

@@ -110,6 +110,15 @@ class BonusChecks(Checks):
             "episodic score count the earlier steps of its own batch.",
         )
 
+    def check_single_steps(self) -> None:
+        explorer = self.trained()
+        batch = explorer.engine.featurizer(random_stream(steps=1, envs=1))
+        alone = explorer.engine.bonus.score_step(
+            *(part.numpy()[0, 0] for part in (batch.obs, batch.action, batch.next_obs))
+        )
+        if alone is not None and explorer.engine.scores_steps:
+            require(same(explorer.engine.score(batch), np.array([[alone]]), 1e-3), "score_step() differs from score().")
+
     def check_invalid_entries(self) -> None:
         stream = random_stream()
         explorer = self.trained()

@@ -12,7 +12,7 @@ from .progress import TaskProgress
 
 _DENSE = 0.7  # the strength where the reward is dense, and so guides the agent itself
 _DENSE_PROGRESS = 0.5  # the least that it counts as
-_STALE = 0.25  # the strength of an episodic bonus in replay, once the task has given a reward
+_STALE = 0.25  # the strength of an episodic bonus in replay, which is noise to a Q-function and never wears off
 _TAPER = (0.5, 0.85)  # of the budget
 _PER_PRIZE = 0.03  # the intrinsic reward's spread, as a share of a sparse task's largest reward
 _PER_COST = 1.5  # or as a multiple of its mean cost per step
@@ -48,17 +48,17 @@ class AutoWeight(Weight):
 
     @property
     def strength(self) -> float:
+        most = self.factor * (_STALE if self.stale else 1)
         if not self.task.informative:
-            return self.factor
+            return most
         start, end = _TAPER
         taper = min(max((end - self.budget_used) / (end - start), 0.0), 1.0)
-        if self.task.lost:  # so the last updates have nothing to make the most of
+        if taper < 1 and self.task.lost:  # so the last updates have nothing to make the most of
             taper = 1.0
         if not self.task.dense:
-            # A stale bonus does not wear off where the agent lingers, so it could outbid the goal for good.
-            return self.factor * taper * (_STALE if self.stale else 1) * (1 - self.task.progress) ** 2
+            return most * taper * (1 - self.task.progress) ** 2
         # Without the floor, a setback would strengthen the bonus, which would then deepen the setback.
-        return self.factor * taper * _DENSE * (1 - max(self.task.progress, _DENSE_PROGRESS)) ** 2
+        return most * taper * _DENSE * (1 - max(self.task.progress, _DENSE_PROGRESS)) ** 2
 
     @property
     def reward_size(self) -> float:
@@ -93,9 +93,10 @@ class AutoWeight(Weight):
         An unrewarded termination has a cost. Otherwise it would be a relief from familiar states, which score below
         0, and a way to have an episodic bonus's memory wiped.
         """
-        if not self.bonuses.sd:
+        sd = self.bonuses.sd
+        if not sd:
             return np.zeros_like(bonuses)
-        standard = (bonuses - self.bonuses.mean) / self.bonuses.sd
+        standard = (bonuses - self.bonuses.mean) / sd
         standard = np.minimum(np.maximum(standard, -_LIMIT), _LIMIT)  # quicker than clip, for a wrapper's one step
         if np.count_nonzero(terminated):
             standard -= self._death_cost * (terminated & ~self.task.is_goal(rewards))

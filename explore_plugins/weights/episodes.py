@@ -27,9 +27,10 @@ class EpisodeTally(SavedAttributes):
     def add(self, experience: Experience) -> Episodes:
         """The episodes that end in this experience, in the order of their ends."""
         missing = max(0, int(experience.env.max()) + 1 - len(self.returns))
-        self.returns = np.pad(self.returns, (0, missing))
-        self.lengths = np.pad(self.lengths, (0, missing))
-        self.marks = np.pad(self.marks, ((0, missing), (0, 0)))
+        if missing:
+            self.returns = np.pad(self.returns, (0, missing))
+            self.lengths = np.pad(self.lengths, (0, missing))
+            self.marks = np.pad(self.marks, ((0, missing), (0, 0)))
 
         order = np.argsort(experience.env, kind="stable")  # env by env
         env = experience.env[order]

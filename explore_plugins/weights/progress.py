@@ -10,6 +10,7 @@ from .episodes import ENDLESS, Episodes, EpisodeTally
 
 _RECENT = 20  # episodes in the recent mean, or one for each env if that is more
 _ROUNDING = 1e-4  # relative differences below this are no differences
+_FITTED_ROWS = 1_024  # about the most that a control cost is fitted to
 _UNEXPLAINED = 0.05  # the most of a control cost's variance that the action may leave unexplained
 
 
@@ -76,7 +77,8 @@ class TaskProgress(SavedAttributes):
             floor = max(floor, self.idle_reward * self.longest)
         if not _differ(floor, self.best_return):
             return float(self.best_return > 0)  # every episode is rewarded alike, or none is
-        return float(np.clip((np.mean(self.recent_returns) - floor) / (self.best_return - floor), 0, 1))
+        recent = sum(self.recent_returns) / len(self.recent_returns)
+        return min(max((recent - floor) / (self.best_return - floor), 0.0), 1.0)
 
     def update(self, experience: Experience) -> Episodes:
         """Take in some experience, and return the episodes that ended in it."""
@@ -140,7 +142,9 @@ def _differ(lower: float, higher: float) -> bool:
 
 def _without_control_cost(actions: np.ndarray, rewards: np.ndarray) -> float | None:
     """The reward of a zero action, if the action alone explains the rewards; otherwise None."""
-    actions = actions.astype(np.float64)
+    rows = slice(None, None, 1 + len(rewards) // _FITTED_ROWS)
+    actions = actions[rows].astype(np.float64)
+    rewards = rewards[rows]
     terms = np.column_stack([np.ones(len(actions)), actions**2, np.abs(actions), np.linalg.norm(actions, axis=1)])
     if len(rewards) < 2 * terms.shape[1]:
         return None

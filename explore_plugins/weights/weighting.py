@@ -53,7 +53,7 @@ class Weighting:
         if not isinstance(self.setting, Recipe):
             return weight_at(self.setting, seen)
         value = self.plugin and self.plugin.value
-        if not (isinstance(value, Real) and 0 <= value < math.inf):
+        if not (isinstance(value, (float, Real)) and 0 <= value < math.inf):
             raise ValueError(f"the value of weight {self.setting.name!r} must be a finite number ≥ 0, not {value!r}")
         return float(value)
 
