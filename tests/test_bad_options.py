@@ -54,6 +54,8 @@ def test_an_absurd_number_is_refused_by_name(take, defaults):
     take()
     optional_counts = ("horizon", "trial_steps", "model_steps", "likelihood_sd")
     for key, default in defaults.items():
+        if key == "angles":  # which are checked against the features
+            continue
         if type(default) in (int, float, tuple) or key in optional_counts:
             for value in ABSURD:
                 with pytest.raises(ValueError, match=f"{key}.* cannot be"):

@@ -37,7 +37,7 @@ def ragged(space=VECTOR, steps=60, seed=0):
 
 def features(subject, stream):
     batch = subject.engine.featurizer(stream)
-    batch = subject.engine.bonus.encoder(batch) if hasattr(subject.engine.bonus, "encoder") else batch
+    batch = subject.engine.bonus.encode(batch) if hasattr(subject.engine.bonus, "encoder") else batch
     return batch.obs.double().numpy(), batch.next_obs.double().numpy()
 
 

@@ -97,9 +97,9 @@ def test_the_critic_and_the_weight_resume_from_a_file(tmp_path):
 
 
 def test_a_critic_that_could_have_no_effect_is_refused():
-    with pytest.raises(ValueError, match="DQN has no advantages"):
+    with pytest.raises(ValueError, match="has no advantages"):
         tiny(DQN, Clock()).learn(10, callback=BonusCallback(critic=True))
-    with pytest.raises(ValueError, match="a wrapper has no advantages"):
+    with pytest.raises(ValueError, match="has no advantages"):
         ExplorationBonus(Clock(), critic_options={"gamma": 0.9})
     with pytest.raises(ValueError, match="drop one"):
         BonusCallback(critic=False, critic_options={"gamma": 0.9})

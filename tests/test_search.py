@@ -163,7 +163,7 @@ def test_a_plan_shorter_than_an_episode_starts_anywhere_in_the_data(horizon, fro
 def test_automatic_starts_spread_around_trials_and_keep_bounds_constants_and_angles(rule, online, blur):
     space = spaces.Box(np.float32([-np.inf, 0, -9, -np.pi]), np.float32([np.inf, 1, 9, np.pi]))
     data = torch.tensor([[-100.0, 0, 7, np.pi - 0.01], [100, 1, 7, 0.01 - np.pi]]).repeat(50, 1)
-    task = Task.of((space, PUSH), quadratic, (3,), rule, 5)
+    task = Task.of((space, PUSH), cost=quadratic, cost_options=None, angles=(3,), starts=rule, horizon=5)
     free, bounded, constant, angle = task.start_states(data[:1], data, torch.Generator().manual_seed(0), online).T
     assert (free.abs() - 100).std() == pytest.approx(100 * blur, rel=0.05)
     assert (bounded.min(), bounded.max()) == (0, 1)
@@ -229,12 +229,12 @@ def test_the_support_penalty_keeps_a_plan_near_the_data():
     ("build", "message"),
     [
         (lambda: quick(rollout="moments", model="ensemble"), "do not pass through Ensemble"),
-        (lambda: quick(rollout="moments", controller="mlp"), "do not pass through a network"),
+        (lambda: quick(rollout="moments", controller="mlp"), "do not pass through this controller"),
         (lambda: quick("Pendulum-v1", rollout="moments"), "need a SaturatingCost"),
         (lambda: RolloutCallback(rollout="moments"), "'moments' does not serve imagined steps"),
         (lambda: quick("CartPole-v1"), "continuous, bounded Box actions"),
         (lambda: quick("FrozenLake-v1"), "continuous Box observations"),
-        (lambda: quick(controller="pid"), "choose from rbf, linear, mlp"),
+        (lambda: quick(controller="pid"), "choose from linear, mlp, rbf"),
         (lambda: quick(controller_options={"hidden": [3]}), "its options are n_basis"),
         (lambda: quick(horizon=0), "horizon cannot be 0"),
         (lambda: quick(horizon=10**7), "would not fit in memory"),
