@@ -17,6 +17,7 @@ from .data.featurizer import Featurizer
 from .data.lone_steps import Step, as_transitions, step_features
 from .data.pending import Pending, Scored
 from .data.trees import all_finite
+from .diagnostics.first_batch import warn_of_slips
 from .diagnostics.monitor import Diagnostics
 from .normalizers.base import Normalizer
 from .plugins.devices import inherited_device
@@ -90,6 +91,8 @@ class Engine:
         if self.frozen:
             return self._pay(self.featurizer.owned(self._batch(transitions)), first_step=0, keep=True)
         batch = self.featurizer(transitions, self.rows)
+        if not self.rows:
+            warn_of_slips(batch)
         if batch.given.valid.size < self.pending.room(batch):  # the usual case, with nothing to undo
             return self._take(batch)
         with all_or_nothing(self.bonus, self.changing_state(), self._restore):
@@ -288,6 +291,7 @@ class Engine:
         batch, scores, _, bonuses = self.pending.contents()
         envs = self.pending.envs()
         self.pending.clear()
+        batch.env = torch.as_tensor(envs[:, None], device=batch.obs.device)
         has_scores = self.bonus.ready
         bonus_metrics = self._train_bonus(batch)
         if not has_scores and self.bonus.ready and not self.bonus.is_episodic:

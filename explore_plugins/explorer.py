@@ -20,7 +20,7 @@ from .normalizers.base import Normalizer
 from .options import Fraction, checked
 from .plugins.recipe import Recipe, other_keywords
 from .schedules import Schedule
-from .settings import DEFAULT_WEIGHT, Settings
+from .settings import DEFAULT_WEIGHT, Settings, StateFunction
 from .storage import explorer_file
 from .storage.files import PathLike
 from .transitions import Transitions
@@ -43,6 +43,8 @@ class Explorer:
     :param encoder: what makes the bonus's features: an encoder's name or class, or a torch module;
         by default the bonus's own choice, or else the space's
     :param obs_keys: the parts of a Dict observation that count; by default all
+    :param state: a function of one env's observation and ``info``, whose value the bonus sees in their place
+    :param state_space: the space of those values
     :param update_every: transitions between updates
     :param frozen: if true, ``observe`` pays bonuses and learns nothing; episodic memories still follow episodes
     :param seed: if None, the first adapter passes on the run's seed
@@ -67,6 +69,8 @@ class Explorer:
         normalizer: str | type[Normalizer] | None = None,
         encoder: EncoderLike = "auto",
         obs_keys: str | Sequence[str] | None = None,
+        state: StateFunction | None = None,
+        state_space: gym.Space | None = None,
         update_every: int = 512,
         frozen: bool = False,
         seed: int | None = None,
@@ -94,6 +98,8 @@ class Explorer:
             "critic_options": critic_options,
             "map_features": map_features,
             "obs_keys": obs_keys,
+            "state": state,
+            "state_space": state_space,
             "off_policy": off_policy,
             "frozen": frozen,
             "update_every": update_every,
@@ -101,8 +107,9 @@ class Explorer:
             "device": device,
         }
         settings = Settings.checked(keywords)
+        watched = picked(observation_space, settings.obs_keys) if state_space is None else state_space
         # A copy, since VecNormalize edits a Dict in place.
-        self.observation_space = copy.deepcopy(picked(observation_space, settings.obs_keys))
+        self.observation_space = copy.deepcopy(watched)
         self.action_space = action_space
         assembly = assembly.for_space(self.observation_space, settings.off_policy)
         self.engine = Engine(assembly, settings, self.observation_space, action_space)
@@ -168,10 +175,10 @@ class Explorer:
             raise ValueError("observe_rollout needs the bonus's critic: drop critic=False, or add observe()'s bonuses")
         gae_lambda = checked("gae_lambda", Fraction, gae_lambda)
         task = np.asarray(to_numpy(advantages), np.float64)
-        if task.shape != tuple(np.shape(transitions.reward)) or not np.isfinite(task).all():
-            raise ValueError(
-                f"advantages must be finite, and shaped (steps, envs) as the rewards are, not {task.shape}"
-            )
+        if task.shape != tuple(np.shape(transitions.reward)):
+            raise ValueError(f"advantages must be shaped (steps, envs) as the rewards are, not {task.shape}")
+        if not np.isfinite(task).all():
+            raise ValueError("advantages must be finite")
         self._follow_device(transitions)
         rollout = self.engine.observe(transitions)
         task_factor, bonus = self.engine.advantages(rollout, task, gae_lambda)
@@ -201,6 +208,14 @@ class Explorer:
         """Write the whole state to one file, atomically."""
         explorer_file.write(path, self.engine)
 
+    def state_dict(self) -> dict[str, Any]:
+        """What ``save`` writes, as tensors and plain data, to be a part of another library's checkpoint."""
+        return explorer_file.packed(self.engine)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Take the state of an explorer with the same settings."""
+        explorer_file.resume_packed(state, self.engine)
+
     @classmethod
     def load(
         cls,
@@ -210,6 +225,7 @@ class Explorer:
         normalizer: type[Normalizer] | None = None,
         encoder: nn.Module | type[Encoder] | None = None,
         weight: WeightLike | None = None,
+        state: StateFunction | None = None,
         frozen: bool | None = None,
         device: str | torch.device | None = None,
         options: Options = None,
@@ -218,7 +234,7 @@ class Explorer:
         encoder_options: Options = None,
         **loose_options: Any,
     ) -> "Explorer":
-        """Read a saved explorer. Pass again what was code: a schedule, a class, a module, an option."""
+        """Read a saved explorer. Pass again what was code: a schedule, a class, a module, a function."""
         saved = explorer_file.read(path)
         setting = explorer_file.weight_setting(path, saved["weight"], weight, weight_options)
         scorer = Recipe.from_plain("bonus", saved["bonus"], bonus, options, **loose_options)
@@ -233,6 +249,7 @@ class Explorer:
             seed=0,
             device=device,
             **explorer_file.encoder_keywords(path, saved, encoder, encoder_options),
+            **explorer_file.state_keywords(path, saved, state),
             **explorer_file.plain_keywords(saved),
         )
         explorer.engine.settings.critic_options.update(saved["critic_options"])

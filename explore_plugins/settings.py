@@ -1,9 +1,10 @@
 """Those of an explorer's keywords that do not reach the bonus."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+import gymnasium as gym
 import torch
 from pydantic import BeforeValidator, Field
 
@@ -18,6 +19,7 @@ from .weights.weighting import checked_setting
 ObsKeys = Annotated[
     tuple[str, ...] | None, Field(min_length=1), BeforeValidator(lambda keys: [keys] if isinstance(keys, str) else keys)
 ]
+StateFunction = Callable[[Any, dict[str, Any]], Any]  # of an observation and its info
 Index = Annotated[int, Field(ge=0)]
 _FIXED_WEIGHT = 0.3
 
@@ -36,6 +38,7 @@ class Settings:
     critic_options: dict[str, Any]
     map_features: tuple[int, int] | None
     obs_keys: tuple[str, ...] | None
+    state: StateFunction | None
     off_policy: bool
     frozen: bool
     update_every: int
@@ -54,6 +57,7 @@ class Settings:
             critic_options=all_options("the bonus's critic", BonusCritic, keywords["critic_options"]),
             map_features=checked("map_features", tuple[Index, Index] | None, keywords["map_features"]),
             obs_keys=checked("obs_keys", ObsKeys, keywords["obs_keys"]),
+            state=_state(keywords),
             off_policy=checked("off_policy", bool, keywords["off_policy"]),
             frozen=checked("frozen", bool, keywords["frozen"]),
             update_every=checked("update_every", Count, keywords["update_every"]),
@@ -73,3 +77,16 @@ def _weight(keywords: Mapping[str, Any]) -> Any:
             "fade is for a fixed weight, and 'auto' fades by itself: drop fade, or give a number as weight"
         )
     return str(weight) if weight is DEFAULT_WEIGHT else weight
+
+
+def _state(keywords: Mapping[str, Any]) -> StateFunction | None:
+    state = keywords["state"]
+    if state is None and keywords["state_space"] is None:
+        return None
+    if not callable(state):
+        raise TypeError(f"state must be a function of (obs, info), not {state!r}")
+    if not isinstance(keywords["state_space"], gym.Space):
+        raise TypeError("state needs the Gymnasium space of its values, such as state_space=Box(-np.inf, np.inf, (2,))")
+    if keywords["obs_keys"] is not None:
+        raise ValueError("state is given the whole observation, which leaves obs_keys with no use: drop one")
+    return state

@@ -1,13 +1,15 @@
 """What the built-in plugins are made of, beside the base classes. Anyone's plugin may use the same."""
 
+from .bonuses.base import Staged
 from .controllers.base import ControllerContext
 from .data.spaces import flat_bounds, leaves
 from .models.base import gaussian_nll
 from .nn.bayes import BayesianMLP
 from .nn.gaussians import Bumps, Gaussian, Pushforward, with_trig
-from .nn.images import ImageNetwork
+from .nn.images import ImageNetwork, is_image
 from .nn.layers import EnsembleMLP, mlp, random_mlp
 from .nn.pool import Pool
+from .nn.quasimetric import quasimetric
 from .nn.stats import RecentMean, Standardizer, SteadyUnits
 from .nn.training import BatchSize, BlockTraining, Epochs, LearningRate, minimize
 from .options import Count, Dim, Fraction, NonNegative, Positive, Share, SmallCount, Widths, about
@@ -46,6 +48,7 @@ __all__ = [
     "SavedAttributes",
     "Share",
     "SmallCount",
+    "Staged",
     "Standardizer",
     "SteadyUnits",
     "Step",
@@ -55,11 +58,13 @@ __all__ = [
     "build_model",
     "flat_bounds",
     "gaussian_nll",
+    "is_image",
     "leaves",
     "minimize",
     "mlp",
     "plugin_class",
     "plugin_options",
+    "quasimetric",
     "random_mlp",
     "same_luck",
     "with_trig",

@@ -16,7 +16,7 @@ from explore_plugins.testing.harness import CONTROL, VECTOR, random_stream, same
 
 from .helpers import RAW, column
 
-EPISODIC = ["e3b", "ride", "ngu", "pseudo-counts"]
+EPISODIC = ["e3b", "ride", "ngu", "pseudo-counts", "etd", "noveld"]
 CELLS = spaces.MultiDiscrete([3, 2])  # few enough for states to repeat
 
 
@@ -82,6 +82,26 @@ def test_rnd():
     stream.next_obs[0] *= 50
     expected = rnd_error(subject.engine.bonus, random_stream(steps=300, seed=1).next_obs, stream.next_obs)
     np.testing.assert_allclose(subject.score(stream), expected, rtol=1e-3)
+
+
+def test_noveld():
+    subject, stream = trained("noveld", CELLS, alpha=0.8), ragged(CELLS)
+    obs, next_obs = features(subject, stream)
+    seen = features(subject, random_stream(CELLS, steps=300, seed=1))[1]
+    novelty, next_novelty = (np.sqrt(rnd_error(subject.engine.bonus.rnd, seen, each)) for each in (obs, next_obs))
+    first = step_by_step(stream, obs, next_obs, lambda episode, state: not any(same(state, each) for each in episode))
+    expected = np.maximum(next_novelty - 0.8 * novelty, 0) * first
+    assert 0 < np.count_nonzero(expected) < first.sum() < stream.valid.sum()
+    np.testing.assert_allclose(subject.score(stream), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("size", [1_000, 3])
+def test_etd(size):
+    def formula(episode, y):
+        return min(max(0, *(x[:16] - y[:16])) + np.linalg.norm(x[16:] - y[16:]) for x in episode[-size:])
+
+    subject, stream = trained("etd", memory_size=size), ragged(steps=150)
+    np.testing.assert_allclose(subject.score(stream), step_by_step(stream, *features(subject, stream), formula), 1e-5)
 
 
 def test_icm():

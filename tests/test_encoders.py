@@ -162,7 +162,7 @@ def test_every_bonus_trains_on_a_dict_with_pixels(bonus, algorithm, actions):
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
-        ({"encoder": "vae"}, "choose from auto, identity, inverse-dynamics, random"),
+        ({"encoder": "vae"}, "choose from auto, identity, inverse-dynamics, random, temporal-distance"),
         ({"encoder": "random", "encoder_options": {"size": 3}}, "its options are dim, hidden"),
         ({"encoder": "random", "encoder_options": {"dim": 0}}, "'dim' of encoder 'random' cannot be 0"),
         ({"encoder_options": {"dim": 3}}, "name one"),

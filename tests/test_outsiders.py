@@ -1,5 +1,7 @@
 """What a stranger can build with the public names alone."""
 
+from dataclasses import replace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -116,6 +118,51 @@ def test_a_bonus_builds_others_by_name():
     assert build_bonus("e3b", subject.engine.bonus.context).update(subject.engine.featurizer(STREAM).column())[
         "encoder_loss"
     ]
+
+
+class Hull(EpisodicBonus):
+    default_encoder = None
+
+    def extend(self, memory, states):
+        low, high = memory or (states[0], states[0])
+        lows, highs = states.minimum(low).cummin(0).values, states.maximum(high).cummax(0).values
+        return (highs - lows).sum(1), (lows[-1], highs[-1])
+
+
+def test_a_memory_may_be_a_tuple_of_tensors_and_nothing_else_passes():
+    check(Hull)
+    for extend in (lambda self, memory, states: states[:, 0], lambda self, memory, states: (states[:, 0], set())):
+        with pytest.raises(TypeError, match=r"must return \(scores, memory\)"):
+            explorer(changed(Hull, extend=extend)).observe(STREAM)
+    with pytest.raises(ConformanceError, match="Add @property"):
+        check(changed(Hull, ready=lambda self: False))
+
+
+class Backwards(Bonus):
+    def __init__(self, context):
+        super().__init__(context)
+        self.inner = build_bonus("re3", context)
+
+    def score(self, batch):
+        return self.inner.score(batch.swapped())
+
+    def update(self, batch):
+        return self.inner.update(batch)
+
+
+@pytest.mark.parametrize("encoder", ["auto", "random"])
+def test_a_held_bonus_shares_its_holders_encoder_and_scores_a_swapped_batch(encoder):
+    held, plain = (explorer(bonus, encoder=encoder, **RAW) for bonus in (Backwards, "re3"))
+    for subject in (held, plain):
+        subject.observe(STREAM)
+    later = random_stream(seed=1)
+    np.testing.assert_allclose(held.score(later), plain.score(replace(later, next_obs=later.obs)), rtol=1e-4)
+
+
+@pytest.mark.parametrize("terms", [[Formula], {Formula: 1}, {Formula: {"weight": 1}}])
+def test_a_term_may_be_a_class(terms):
+    labelled = explorer("sum", terms={"Formula": {"bonus": Formula}})
+    assert same(explorer("sum", terms=terms).observe(STREAM), labelled.observe(STREAM))
 
 
 class Max(CombinedBonus):
@@ -276,8 +323,9 @@ def adapter(fault):
             if fault == "columns" and count % 2:
                 step = step[:, ::-1]
             if fault != "skips" or count % 4:
-                rewards.append(reward + subject.observe(step)[0] * (2 if fault == "twice" else 1))
-            obs = copied(new_obs)
+                bonuses = subject.observe(step)[0] * (2 if fault == "twice" else 1)
+                rewards.append(reward + (bonuses[::-1] if fault == "other env" else bonuses))
+            obs = copied(envs.reset()[0] if fault == "untold" and count == 7 else new_obs)
         return np.array(rewards)
 
     return run
@@ -293,6 +341,8 @@ def adapter(fault):
         ("columns", "its own"),
         ("skips", "skipped"),
         ("twice", "Add each bonus once"),
+        ("other env", "to its own step"),
+        ("untold", "Set episode_start"),
     ],
 )
 def test_the_check_of_an_adapter_names_each_fault(fault, advice):

@@ -97,6 +97,7 @@ def test_built_in_plugins_import_only_public_names():
     public = set(exported())
     base_modules = {getattr(explore_plugins, name).__module__ for name in explore_plugins.__all__ if name[0].isupper()}
     waiting = {resolve(kind, name).__module__ for kind in KINDS for name in available(kind)}
+    waiting.add("explore_plugins.integrations.torchrl.transform")  # which shows that the kit is enough for an adapter
     seen, private = set(), []
     while waiting:
         seen.add(name := waiting.pop())

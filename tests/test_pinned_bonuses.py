@@ -1,10 +1,11 @@
-"""Every built-in bonus gives what release 1 gave, on a fixed stream and at that release's default weight."""
+"""Every built-in bonus gives what release 1 gave, on a fixed stream and at that release's defaults."""
 
 import numpy as np
 import pytest
 from gymnasium import spaces
 
 from explore_plugins import Explorer
+from explore_plugins.plugins.recipe import former_defaults
 from explore_plugins.testing.harness import CONTROL, VECTOR, random_stream
 
 from .helpers import DATA
@@ -22,7 +23,8 @@ SPACES = {
 
 def bonuses(bonus, space):
     stream = random_stream(*SPACES[space], steps=40)
-    explorer = Explorer(bonus, *SPACES[space], weight=0.3, update_every=30, seed=0)
+    with former_defaults():
+        explorer = Explorer(bonus, *SPACES[space], weight=0.3, update_every=30, seed=0)
     return np.concatenate(
         [explorer.observe(stream[:33]), *(explorer.observe(stream[i : i + 1]) for i in range(33, 40))]
     )

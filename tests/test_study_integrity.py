@@ -26,11 +26,12 @@ from explore_plugins.integrations.studies import compare, json_values, report
 from explore_plugins.integrations.studies.settings import RunSettings
 from explore_plugins.integrations.studies.study import Study
 from explore_plugins.integrations.studies.training import checkpoints, folder
-from explore_plugins.integrations.studies.training.agent_run import make_run
+from explore_plugins.integrations.studies.training.agent_run import AgentRun, make_run
 from explore_plugins.integrations.studies.workers import cluster, worker
 from explore_plugins.integrations.studies.workers.jobs import Failure, Job
 from explore_plugins.integrations.studies.workers.worker import run_one
 
+from .faulty_envs import wait_for
 from .helpers import DATA, ROOT, Noise
 from .test_studies import FAULTY, PROGRAM, Shelf, results, stalled_pid, steps_taken
 
@@ -118,6 +119,8 @@ def test_repeated_flags_add_arms(command, tmp_path):
     [
         ("--env-option is_slippery=FALSE", "is_slippery takes true or false, not 'FALSE'"),
         ("--agent normalize_advantage=no", "normalize_advantage takes true or false"),
+        ("--agent gamma=0,99", "gamma takes a number, not (0, 99)"),
+        ("--agent policy_kwargs.activation_fn=ReLU", "activation_fn takes a class"),
         ("--n-envs 100000000", "at most 65,536 envs"),
         ("--map-features 0 16", "map_features must be below 16"),
     ],
@@ -198,6 +201,50 @@ def test_after_sigterm_the_same_train_command_goes_on(tmp_path, command):
     assert folder.read(tmp_path / "a").finished
     assert Explorer.load(tmp_path / "a" / "explorer.pt").steps == 100
     assert not (tmp_path / "a" / folder.CHECKPOINT).exists()
+
+
+def test_a_stop_during_the_last_save_loses_nothing(tmp_path, command, monkeypatch):
+    def interrupted(*_):
+        monkeypatch.setattr(AgentRun, "save", save)
+        raise KeyboardInterrupt
+
+    save = AgentRun.save
+    monkeypatch.setattr(AgentRun, "save", interrupted)
+    assert command("train CartPole-v1 --algo a2c --steps 10 --out a")[0] == 0
+    assert folder.read(tmp_path / "a").finished
+    assert A2C.load(tmp_path / "a" / "model.zip").num_timesteps == 10
+
+
+def test_train_goes_on_from_a_checkpoint_after_a_kill_unless_its_env_has_changed(tmp_path, command, monkeypatch):
+    line = "train Picky-v0 --algo a2c --steps 20 --checkpoint-every 0 --out a"
+    with monkeypatch.context() as patch:
+        patch.setattr(folder, "finish", lambda *_: None)
+        command(line)
+    with monkeypatch.context() as patch:
+        patch.setattr(gym.spec("Picky-v0"), "max_episode_steps", 7)
+        assert "the env had max_episode_steps = None, and now has 7" in command(line)[2]
+    steps = []
+    monkeypatch.setattr(Picky, "step", lambda *given: steps.append(1) or CartPoleEnv.step(*given))
+    assert command(line)[0] == 0
+    assert len(steps) == 5
+
+
+def test_settings_under_which_every_run_failed_may_be_corrected(tmp_path):
+    assert compare("CartPole-v1", tmp_path, strategies="none", agent={"max_grad_norm": None}, **TINY).failures
+    assert not compare("CartPole-v1", tmp_path, strategies="none", agent={"max_grad_norm": 1}, **TINY).failures
+    with pytest.raises(ValueError, match="no options to vary"):
+        compare("CartPole-v1", tmp_path, strategies="none", vary={"weight": [1, 2]}, **TINY)
+
+
+def test_a_study_whose_process_group_is_terminated_checkpoints_its_runs(tmp_path):
+    line = f"compare {FAULTY} --algo a2c --strategy none --seeds 1 --steps 10000000 --out {tmp_path}/s"
+    arguments = [*PROGRAM, *line.split(), "--env-option", f"folder={tmp_path}"]
+    with subprocess.Popen(arguments, cwd=ROOT, stderr=subprocess.DEVNULL, start_new_session=True) as child:
+        wait_for((tmp_path / "steps").exists)
+        os.killpg(child.pid, signal.SIGTERM)
+        assert child.wait(60) == 143
+    (checkpoint,) = tmp_path.glob("s/runs/*/seed-0.checkpoint.zip")
+    assert json.loads(zipfile.ZipFile(checkpoint).read("progress.json"))["log"]["steps"] == steps_taken(tmp_path)
 
 
 def test_a_worker_that_hangs_holding_the_gil_dies_with_its_command(tmp_path):

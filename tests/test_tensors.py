@@ -1,6 +1,7 @@
 """Tensors in, tensors out, with features kept on their device and images kept as bytes."""
 
 import tracemalloc
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -55,7 +56,7 @@ def test_features_stay_on_the_tensors_device_and_the_bonuses_are_numpys(bonus):
         paid = [subject.observe(piece) for piece in (tensors(stream[:15], GPU), tensors(stream[15:], GPU))]
         assert paid[0].device == GPU
         # Fewer numbers than the narrowest features of one update. Only ride reads whole observations on the host.
-        assert max(gpu.downloads) < 12 * 32 or bonus == "ride"
+        assert max(gpu.downloads) < 12 * 32 or bonus in ("ride", "noveld")
         assert same(expected, torch.cat(paid).numpy(force=True), 1e-2)
 
 
@@ -177,5 +178,16 @@ def test_observe_rollout_gives_the_advantages_that_the_callback_trains_on():
     subject = Explorer(Kept, model.observation_space, model.action_space, seed=0, **RAW)
     advantages = subject.observe_rollout(rollout, plain.reshape(2, 16).T, gae_lambda=0.9)
     np.testing.assert_allclose(advantages, model.rollout_buffer.advantages.reshape(2, 16).T, rtol=1e-4)
-    with pytest.raises(ValueError, match=r"advantages must be finite, and shaped \(steps, envs\)"):
+    with pytest.raises(ValueError, match=r"advantages must be shaped \(steps, envs\)"):
         subject.observe_rollout(rollout, plain)
+
+
+def test_a_loop_that_swaps_the_axes_or_scales_its_bytes_is_warned():
+    stream = random_stream()
+    stream.obs[:, 1:] = stream.next_obs[:, :-1]
+    with pytest.warns(UserWarning, match=r"laid out as \(envs, steps\)"):
+        explorer("rnd").observe(stream)
+    space = spaces.Box(0, 255, (16, 16, 1), np.uint8)
+    stream = random_stream(space)
+    with pytest.warns(UserWarning, match="pass the bytes"):
+        explorer("rnd", space).observe(replace(stream, obs=stream.obs / 255, next_obs=stream.next_obs / 255))

@@ -16,7 +16,7 @@ from tensordict import TensorDict
 from torchrl.collectors import Collector
 from torchrl.data import LazyTensorStorage, ReplayBuffer, TensorDictReplayBuffer
 from torchrl.data.postprocs import MultiStep
-from torchrl.envs import GymWrapper, ObservationNorm, SerialEnv, check_env_specs
+from torchrl.envs import Compose, GymWrapper, ObservationNorm, SerialEnv, check_env_specs
 from torchrl.envs.transforms import RNDTransform
 
 from explore_plugins.integrations.torchrl import BonusTransform
@@ -96,6 +96,32 @@ def test_steps_that_it_would_get_wrong_are_refused():
         bonus(MultiStep(0.9, 3)(bonus(batch)))
     with pytest.raises(ValueError, match=r"no key 'pixels'.*observation"):
         BonusTransform(env, in_keys=["pixels"])
+
+
+def test_a_buffer_refuses_to_score_what_its_explorer_did_not_learn_from():
+    env = envs()
+    bonus, (batch,) = BonusTransform(env, Formula, **RAW), batches(env, 20)
+    normalised = Compose(ObservationNorm(3.0, 2.0, in_keys=[("next", "observation")]), bonus)
+    buffer = ReplayBuffer(storage=LazyTensorStorage(20), transform=normalised)
+    buffer.extend(batch.reshape(-1))
+    with pytest.raises(ValueError, match="observations were changed"):
+        buffer.sample(4)
+    with pytest.raises(ValueError, match="from another explorer"):
+        BonusTransform(env, Formula, **RAW)(bonus(batch))
+
+
+def test_a_buffers_dump_holds_the_explorer(tmp_path):
+    env = envs()
+    first, second = (
+        ReplayBuffer(storage=LazyTensorStorage(40), transform=BonusTransform(env, "rnd", update_every=16, seed=seed))
+        for seed in range(2)
+    )
+    for batch in batches(env):
+        first.extend(batch.reshape(-1))
+    first.dumps(tmp_path)
+    second.loads(tmp_path)
+    assert first[:]["next", "intrinsic_reward"].any()
+    torch.testing.assert_close(second[:]["next", "reward"], first[:]["next", "reward"])
 
 
 def test_torchs_seed_repeats_auto_on_a_dict_with_an_image():

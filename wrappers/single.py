@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 
+from explore_plugins.adapter.chosen_state import ChosenStates
 from explore_plugins.adapter.explorers import BonusLike, checked_extrinsic_weight, wrapper_explorer
 from explore_plugins.adapter.hindsight import relabelled_rewards
 from explore_plugins.data.lone_steps import Step
@@ -57,6 +58,7 @@ class ExplorationBonus(gym.Wrapper, RecordConstructorArgs):
         gym.Wrapper.__init__(self, env)
         self.extrinsic_weight = checked_extrinsic_weight(extrinsic_weight)
         self.explorer = wrapper_explorer(bonus, env.observation_space, env.action_space, keywords)
+        self._states = ChosenStates.of(self.explorer)
         self._obs: Any = None
         self._episode_start = True
         self._autoresets = _autoresets(env)
@@ -65,7 +67,7 @@ class ExplorationBonus(gym.Wrapper, RecordConstructorArgs):
         obs, info = self.env.reset(seed=seed, options=options)
         self.explorer.adopt(seed)
         self._episode_start |= self._obs is not None  # a reset that no done announced
-        self._obs = _entry(obs, self.explorer.observation_space)
+        self._begin_episode(obs, info)
         return obs, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -77,9 +79,12 @@ class ExplorationBonus(gym.Wrapper, RecordConstructorArgs):
         obs, reward, terminated, truncated, info = self.env.step(action)
         extrinsic = float(reward)
         weighted = self.extrinsic_weight * extrinsic
-        next_obs = _entry(obs, self.explorer.observation_space)
-        step = Step(self._obs, taken, weighted, next_obs, bool(terminated), bool(truncated), self._episode_start)
-        self._obs = None if terminated or truncated else next_obs
+        if self._states:
+            before, after = self._states.step(0, obs, info)
+        else:
+            before, after = self._obs, _entry(obs, self.explorer.observation_space)
+        step = Step(before, taken, weighted, after, bool(terminated), bool(truncated), self._episode_start)
+        self._obs = None if terminated or truncated else after
         self._episode_start = False
         intrinsic = self.explorer.engine.observe_step(step)
         info = {**info, "extrinsic_reward": extrinsic, "intrinsic_reward": intrinsic}
@@ -95,10 +100,15 @@ class ExplorationBonus(gym.Wrapper, RecordConstructorArgs):
 
         return with_bonus
 
+    def _begin_episode(self, obs: Any, info: dict[str, Any]) -> None:
+        self._obs = _entry(obs, self.env.observation_space)
+        if self._states:
+            self._states.reset(0, obs, info)
+
     def _autoreset(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """Gymnasium's ``Autoreset`` resets in place of the step after an episode's end, which is no transition."""
         obs, reward, terminated, truncated, info = self.env.step(action)
-        self._obs = _entry(obs, self.explorer.observation_space)
+        self._begin_episode(obs, info)
         return obs, float(reward), terminated, truncated, {**info, "extrinsic_reward": 0.0, "intrinsic_reward": 0.0}
 
 

@@ -6,7 +6,9 @@ import gymnasium as gym
 import numpy as np
 import torch
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import iterate
 
+from explore_plugins.adapter.chosen_state import ChosenStates, stacked
 from explore_plugins.adapter.explorers import BonusLike, checked_extrinsic_weight, wrapper_explorer
 from explore_plugins.adapter.final_obs import NextObservations
 from explore_plugins.data.trees import copied, device_of, to_numpy
@@ -46,6 +48,7 @@ class VectorExplorationBonus(VectorWrapper):
         self.extrinsic_weight = checked_extrinsic_weight(extrinsic_weight)
         self.explorer = wrapper_explorer(bonus, env.single_observation_space, env.single_action_space, keywords)
         self._next_observations = NextObservations()
+        self._states = ChosenStates.of(self.explorer)
         self._obs: Any = None
         self._episode_start = np.ones(self.num_envs, bool)
         self._ended = np.zeros(self.num_envs, bool)
@@ -56,6 +59,10 @@ class VectorExplorationBonus(VectorWrapper):
         obs, info = self.env.reset(seed=seed, options=options)
         self.explorer.adopt(next((one for one in np.ravel(seed) if one is not None), None))
         self._obs = copied(self._watched(obs))
+        if self._states:
+            observations = list(iterate(self.observation_space, obs))
+            for env in np.arange(self.num_envs)[mask].tolist():
+                self._states.reset(env, observations[env], _info_of(env, info))
         self._episode_start[mask] |= ~self._ended[mask]  # the resets that no done announced
         self._awaiting_reset[mask] = False
         return obs, info
@@ -68,12 +75,16 @@ class VectorExplorationBonus(VectorWrapper):
         done = np.logical_or(*to_numpy((terminated, truncated)))
         ended = np.flatnonzero(done).tolist() if self._mode is AutoresetMode.SAME_STEP else []
         finals = {env: info["final_obs"][env] for env in ended}
+        if self._states:
+            before, after = self._step_states(self._states, obs, info, finals)
+        else:
+            before, after = self._obs, self._next_observations(self._obs, self._watched(obs), finals)
         weighted = self.extrinsic_weight * rewards
         step = Transitions(
-            obs=self._obs,
+            obs=before,
             action=taken,
             reward=weighted,
-            next_obs=self._next_observations(self._obs, self._watched(obs), finals),
+            next_obs=after,
             terminated=terminated,
             truncated=truncated,
             valid=~self._awaiting_reset,
@@ -95,7 +106,31 @@ class VectorExplorationBonus(VectorWrapper):
         }
         return obs, weighted + intrinsic, terminated, truncated, info
 
+    def _step_states(self, states: ChosenStates, obs: Any, info: Any, finals: dict[int, Any]) -> tuple[Any, Any]:
+        steps = []
+        for env, own_obs in enumerate(iterate(self.observation_space, obs)):
+            own_info = _info_of(env, info)
+            if env in finals:
+                steps.append(states.step(env, finals[env], own_info.get("final_info", {})))
+            elif self._awaiting_reset[env]:  # which is no transition
+                steps.append((states.blank, states.blank))
+            else:
+                steps.append(states.step(env, own_obs, own_info))
+            if env in finals or self._awaiting_reset[env]:
+                states.reset(env, own_obs, own_info)
+        return stacked(steps)
+
     def _watched(self, obs: Any) -> Any:
         """The parts that count. The others, such as MiniGrid's mission, need not even be arrays."""
-        keys = self.explorer.engine.settings.obs_keys
+        keys = () if self._states else self.explorer.engine.settings.obs_keys
         return obs if keys is None else {key: obs[key] for key in keys}
+
+
+def _info_of(env: int, info: dict[str, Any]) -> dict[str, Any]:
+    """A vector env's info holds an array for each key, and under ``_key`` which envs gave one."""
+    own = {}
+    for key, value in info.items():
+        is_mask = key.startswith("_") and key[1:] in info
+        if not is_mask and (f"_{key}" not in info or info[f"_{key}"][env]):
+            own[key] = _info_of(env, value) if isinstance(value, dict) else value[env] if np.ndim(value) else value
+    return own

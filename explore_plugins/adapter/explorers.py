@@ -26,17 +26,20 @@ def explorer_for(
     keywords: Mapping[str, Any] | None = None,
     *,
     has_advantages: bool = False,
+    has_info: bool = False,
 ) -> Explorer:
     """A new explorer for these spaces, or the user's own once it is known to fit them.
 
     :param bonus: what the user gave: a bonus's name or class, or a ready ``Explorer``
     :param keywords: the user's, for ``Explorer``
     :param has_advantages: whether the adapter will call ``observe_rollout``. If not, asking for a critic is an error
+    :param has_info: whether the adapter computes the user's ``state``. If not, giving one is an error
     """
     if isinstance(bonus, Explorer):
         refuse_keywords("Explorer", keywords)
         explorer = bonus
-        watched = picked(observation_space, explorer.engine.settings.obs_keys)
+        settings = explorer.engine.settings
+        watched = explorer.observation_space if settings.state else picked(observation_space, settings.obs_keys)
         require_same_spaces("Explorer", explorer, watched, action_space)
     else:
         explorer = Explorer(bonus, observation_space, action_space, **keywords or {})
@@ -44,6 +47,11 @@ def explorer_for(
         raise ValueError(
             "this adapter or algorithm has no advantages for the bonus's critic to correct: drop critic and "
             "critic_options, or use BonusCallback with an on-policy algorithm"
+        )
+    if explorer.engine.settings.state and not has_info:
+        raise ValueError(
+            "this adapter has no info to give to state: make the state a part of the observations, and name it "
+            "in obs_keys, or for TorchRL in in_keys"
         )
     return explorer
 
@@ -64,7 +72,7 @@ def wrapper_explorer(
     bonus: BonusLike, observation_space: gym.Space, action_space: gym.Space, keywords: dict[str, Any]
 ) -> Explorer:
     """Around an env that RL Zoo builds for evaluation, it gives no bonus."""
-    explorer = explorer_for(bonus, observation_space, action_space, keywords)
+    explorer = explorer_for(bonus, observation_space, action_space, keywords, has_info=True)
     if is_for_evaluation() and explorer is not bonus:
         explorer.frozen = True
         explorer.weight = 0

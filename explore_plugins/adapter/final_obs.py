@@ -29,6 +29,8 @@ class NextObservations:
         :param obs: those that the step returned, as arrays or tensors
         :param finals: the index of each env that was reset, to its final observation
         """
+        if not isinstance(finals, Mapping):
+            raise TypeError(f"finals must be a dict from each reset env's index to its observation, not {finals!r}")
         next_obs = _replaced(obs, finals)
         for env in finals:
             if not self._settled:

@@ -81,7 +81,7 @@ def _encoder(bonus: type[Bonus], encoder: Any, options: Options) -> Recipe | nn.
         encoder = bonus.default_encoder
     if encoder is None or isinstance(encoder, nn.Module):
         if options:
-            raise ValueError("encoder_options are for encoder='random' or 'inverse-dynamics': name one")
+            raise ValueError("encoder_options are for an encoder, such as encoder='inverse-dynamics': name one")
         return encoder
     if not isinstance(encoder, type) and encoder not in available("encoder"):
         names = ", ".join(available("encoder"))

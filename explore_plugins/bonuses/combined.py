@@ -19,9 +19,25 @@ from ..weights.fade import Fade
 from .assembly import Assembly
 from .base import Bonus, Staged, staged
 
+
+def _by_label(terms: Any) -> Any:
+    """A list gives each term the weight 1, and a class is labelled by its name."""
+    if isinstance(terms, list | tuple):
+        terms = dict.fromkeys(terms, 1)
+    if not isinstance(terms, dict):
+        return terms
+    labelled = {}
+    for key, given in terms.items():
+        if isinstance(key, type):
+            labelled[key.__name__] = {"bonus": key, **(given if isinstance(given, dict) else {"weight": given})}
+        else:
+            labelled[key] = given
+    return labelled
+
+
 Terms = Annotated[
     Annotated[dict[str, float | dict[str, Any]], Field(min_length=1, max_length=32)] | None,
-    BeforeValidator(lambda terms: dict.fromkeys(terms, 1) if isinstance(terms, list | tuple) else terms),
+    BeforeValidator(_by_label),
     Field(description="name -> its weight, or its keywords; by default the bonus's own choice"),
 ]
 

@@ -8,8 +8,9 @@ import torch
 from pydantic import Field
 
 from explore_plugins import Batch, Context, EpisodicBonus
+from explore_plugins.toolkit import Staged
 
-from .memories import Memory, Staged, require_small_memory
+from .memories import Memory, require_small_memory
 
 
 class E3B(EpisodicBonus):

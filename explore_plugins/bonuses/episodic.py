@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 
 from ..data.batch import Batch
+from ..data.trees import arrays_in, map_arrays
 from ..plugins.context import Context
 from .base import Bonus, Staged
 
-Memory = torch.Tensor | None
+Memory = Any  # a tensor, or a tuple or dict of them; None before an episode's first state
 _CHUNK = 64  # states at a time, since each is compared with every earlier one
 
 
@@ -23,17 +24,17 @@ class EpisodicBonus(Bonus):
     """
 
     default_normalizer = "log-median"
-    default_encoder = "inverse-dynamics"
+    default_encoder: ClassVar[str | None] = "inverse-dynamics"
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.memories: list[Memory] = []
 
-    def extend(self, memory: Memory, states: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    def extend(self, memory: Memory, states: torch.Tensor) -> tuple[torch.Tensor, Memory]:
         """Each state's score given those before it, and a new memory that holds them all. It changes nothing.
 
-        :param memory: what it last returned in this episode, or None
-        :param states: one env's next features, (n, obs_dim), in float64
+        :param memory: what it last returned in this episode, a tensor or a tuple or dict of them; at first None
+        :param states: one env's next features, (n, obs_dim), in float64; at first after the episode's first state
         """
         raise NotImplementedError(f"{type(self).__name__} must define extend(memory, states)")
 
@@ -54,16 +55,25 @@ class EpisodicBonus(Bonus):
                 if memory is None:
                     first_state = obs[start : start + 1, env]
                     states = torch.cat([first_state, states])
-                values, memory = self.extend(memory, states)
+                values, memory = self._checked(self.extend(memory, states), len(states))
                 results[start:stop, env] = values[-(stop - start) :]
                 memories[env] = None if done[stop - 1, env] else memory
         return results, partial(setattr, self, "memories", memories)
+
+    def _checked(self, result: Any, n: int) -> tuple[torch.Tensor, Memory]:
+        is_pair = isinstance(result, tuple) and len(result) == 2
+        if not (is_pair and all(isinstance(part, torch.Tensor) for part in arrays_in(result)) and len(result[0]) == n):
+            raise TypeError(
+                f"extend() of {type(self).__name__} must return (scores, memory): a tensor with a score for each "
+                "state, and a tensor or a tuple or dict of tensors"
+            )
+        return result
 
     def get_extra_state(self) -> list[Memory]:
         return list(self.memories)
 
     def set_extra_state(self, state: Any) -> None:
-        self.memories = [None if memory is None else memory.to(self.context.device) for memory in state]
+        self.memories = [map_arrays(lambda part: part.to(self.context.device), memory) for memory in state]
 
 
 def _runs(valid: np.ndarray, starts: np.ndarray, done: np.ndarray) -> Iterator[tuple[int, int]]:

@@ -1,6 +1,5 @@
 """What the built-in episodic bonuses share."""
 
-from collections.abc import Callable
 from typing import Annotated
 
 import torch
@@ -8,7 +7,6 @@ from pydantic import Field
 
 MemorySize = Annotated[int, Field(gt=0, le=100_000, description="an episode's latest states that are kept")]
 Memory = torch.Tensor | None
-Staged = tuple[torch.Tensor, Callable[[], None]]
 _MAX_BYTES = 64 * 2**20
 
 

@@ -6,9 +6,8 @@ import torch
 from pydantic import Field
 
 from explore_plugins import Batch, Context
-from explore_plugins.toolkit import RecentMean, about, build_bonus, plugin_options
+from explore_plugins.toolkit import RecentMean, Staged, about, build_bonus, plugin_options
 
-from .memories import Staged
 from .pseudo_counts import PseudoCounts
 
 

@@ -5,9 +5,9 @@ from typing import Annotated
 import torch
 
 from explore_plugins import Batch, Context, EpisodicBonus
-from explore_plugins.toolkit import NonNegative, Positive, RecentMean, SmallCount, about
+from explore_plugins.toolkit import NonNegative, Positive, RecentMean, SmallCount, Staged, about
 
-from .memories import Memory, MemorySize, Staged, require_small_memory, window
+from .memories import Memory, MemorySize, require_small_memory, window
 
 
 class PseudoCounts(EpisodicBonus):

@@ -1,6 +1,10 @@
 """Random network distillation."""
 
+import math
+from typing import Annotated, Any, ClassVar, Literal
+
 import torch
+from torch import nn
 from torch.nn.functional import mse_loss
 
 from explore_plugins import Batch, Bonus, Context
@@ -12,20 +16,27 @@ from explore_plugins.toolkit import (
     LearningRate,
     Standardizer,
     Widths,
+    about,
+    is_image,
+    leaves,
     mlp,
     random_mlp,
 )
 
-_CLIP = 5.0  # standard deviations
+from .frames import CLIP, Frames
+
+_IMAGE_SHARE = 0.25  # of the transitions with images, which it trains on
 
 
 class RND(Bonus):
     """A network's error in copying a fixed random one, which falls where states are seen (Burda et al. 2019).
 
-    Both see the successor alone, standardised and clipped to ±5. The score is the mean squared error.
+    Both see the next observation alone, standardised and clipped to ±5, and of a stack of frames only the last. The
+    score is the mean squared error.
     """
 
     default_normalizer = "log-median"
+    former_defaults: ClassVar[dict[str, Any]] = {"images": "random-features"}
 
     def __init__(
         self,
@@ -36,28 +47,49 @@ class RND(Bonus):
         learning_rate: LearningRate = 1e-3,
         batch_size: BatchSize = 128,
         epochs: Epochs = 1,
+        images: Annotated[
+            Literal["convolutions", "random-features"],
+            about("whether the predictor trains convolutions of its own, or sees an image's fixed random features"),
+        ] = "convolutions",
     ) -> None:
         super().__init__(context)
         sizes = [context.obs_dim, *hidden, dim]
-        self.units = Standardizer(context.obs_dim)
         self.target = random_mlp(sizes).requires_grad_(False)
         self.predictor = mlp(sizes)
-        self.training_loop = BlockTraining(context, self.predictor, learning_rate, batch_size, epochs)
+        self.frames = Frames(context) if images == "convolutions" and _sees_images(context) else None
+        self.units = Standardizer(0 if self.frames else context.obs_dim)
+        trained = nn.ModuleList([self.predictor, self.frames] if self.frames else [self.predictor])
+        self.training_loop = BlockTraining(context, trained, learning_rate, batch_size, epochs)
 
     @property
     def ready(self) -> bool:
-        return bool(self.units.count)
+        return self.frames.ready if self.frames else bool(self.units.count)
 
     def score(self, batch: Batch) -> torch.Tensor:
-        x = self.units(batch.next_obs, limit=_CLIP)
-        return (self.predictor(x) - self.target(x)).square().mean(-1)
+        if self.frames:
+            for_target, for_predictor = self.frames(batch.next_obs, batch.raw_next_obs)
+        else:
+            for_target = for_predictor = self.units(batch.next_obs, limit=CLIP)
+        return (self.predictor(for_predictor) - self.target(for_target)).square().mean(-1)
 
     def update(self, batch: Batch) -> dict[str, float]:
-        self.units.update(batch.next_obs[:, 0])
-        x = self.units(batch.next_obs[:, 0], limit=_CLIP)
+        loss = self._learn_images(batch, self.frames) if self.frames else self._learn_vectors(batch.next_obs[:, 0])
+        return {"predictor_loss": loss}
+
+    def _learn_vectors(self, next_obs: torch.Tensor) -> float:
+        self.units.update(next_obs)
+        x = self.units(next_obs, limit=CLIP)
         targets = self.target(x)
+        return self.training_loop(len(x), lambda rows: mse_loss(self.predictor(x[rows]), targets[rows]))
 
-        def loss(rows: torch.Tensor) -> torch.Tensor:
-            return mse_loss(self.predictor(x[rows]), targets[rows])
+    def _learn_images(self, batch: Batch, frames: Frames) -> float:
+        n = batch.shape[0]
+        order = torch.randperm(n, generator=self.context.generator)
+        sample = batch[order[: math.ceil(_IMAGE_SHARE * n)].numpy()]
+        frames.update(sample)
+        return self.training_loop(sample.shape[0], lambda rows: RND.score(self, sample[rows.numpy()]).mean())
 
-        return {"predictor_loss": self.training_loop(len(x), loss)}
+
+def _sees_images(context: Context) -> bool:
+    """Behind an encoder, it sees only the features."""
+    return context is context.unencoded and any(is_image(part) for part, _ in leaves(context.observation_space))

@@ -28,6 +28,8 @@ class Batch:
     frozen: bool = False
     """Whether the explorer is frozen, so that no update will follow from this batch."""
     source: "Batch | None" = None  # what an encoder made it from
+    env: torch.Tensor | None = None
+    """In ``update``, the env that each row came from. The rows of one env are in order."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -87,6 +89,14 @@ class Batch:
             next_obs=self.next_obs[index],
             given=self.given[index],
             source=self.source and self.source[index],
+            env=None if self.env is None else self.env[index],
+        )
+
+    def swapped(self) -> "Batch":
+        """With ``obs`` and ``next_obs`` exchanged in every form, to score the states that the steps began in."""
+        given = replace(self.given, obs=self.given.next_obs, next_obs=self.given.obs)
+        return replace(
+            self, obs=self.next_obs, next_obs=self.obs, given=given, source=self.source and self.source.swapped()
         )
 
     def column(self) -> "Batch":

@@ -1,6 +1,6 @@
 """Features that tell which action was taken."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import torch
@@ -8,13 +8,12 @@ from gymnasium import spaces
 from torch import nn
 from torch.nn.functional import cross_entropy, mse_loss
 
-from explore_plugins import Batch, Context, Encoder
+from explore_plugins import Batch, Context
 from explore_plugins.toolkit import (
     BatchSize,
     BlockTraining,
     Dim,
     Epochs,
-    ImageNetwork,
     LearningRate,
     NonNegative,
     Standardizer,
@@ -24,10 +23,10 @@ from explore_plugins.toolkit import (
     mlp,
 )
 
-_CLIP = 5.0  # standard deviations
+from .trained import TrainedEncoder
 
 
-class InverseDynamics(Encoder):
+class InverseDynamics(TrainedEncoder):
     """φ is trained so that φ(s) and φ(s′) predict the action, so it drops what the agent cannot affect.
 
     Pathak et al. (2017). With ``forward_weight``, φ(s) and the action must also predict φ(s′).
@@ -44,13 +43,9 @@ class InverseDynamics(Encoder):
         batch_size: BatchSize = 256,
         epochs: Epochs = 1,
     ) -> None:
-        super().__init__(context)
-        self.dim = dim
+        super().__init__(context, dim, hidden)
         self.forward_weight = forward_weight
-        self.units = Standardizer(self.vector_dim)
         self.action_units = Standardizer(context.action_dim)
-        self.eyes = nn.ModuleList(ImageNetwork(space) for space in self.image_spaces)
-        self.network = mlp([self.vector_dim + ImageNetwork.dim * len(self.eyes), *hidden, dim])
         self.inverse_model = mlp([2 * dim, *hidden, context.action_dim])
         self.forward_model = mlp([dim + context.action_dim, *hidden, dim]) if forward_weight else nn.Identity()
         self.widths, self.one_hot = zip(*_action_parts(context.action_space), strict=True)
@@ -60,9 +55,6 @@ class InverseDynamics(Encoder):
     def ready(self) -> bool:
         return bool(self.action_units.count)
 
-    def forward(self, obs: torch.Tensor, raw_obs: Any) -> torch.Tensor:
-        return self._phi(self._standardised(obs), self.images(raw_obs))
-
     def update(self, batch: Batch) -> dict[str, float]:
         obs = batch.obs[:, 0]
         action = batch.action[:, 0]
@@ -71,12 +63,12 @@ class InverseDynamics(Encoder):
         self.action_units.update(action)
         if self.vector_dim:
             self.units.update(self.vectors(next_obs))
-        vectors = self._standardised(torch.cat([obs, next_obs]))
+        vectors = self.standardised(self.vectors(torch.cat([obs, next_obs])))
         pictures = list(zip(self.images(batch.raw_obs), self.images(batch.raw_next_obs), strict=True))
 
         def loss(rows: torch.Tensor) -> torch.Tensor:
             images = [torch.cat([before[rows, 0], after[rows, 0]]) for before, after in pictures]
-            phi, next_phi = self._phi(vectors[torch.cat([rows, rows + n])], images).chunk(2)
+            phi, next_phi = self.phi(vectors[torch.cat([rows, rows + n])], images).chunk(2)
             value = self._action_loss(self.inverse_model(torch.cat([phi, next_phi], 1)), action[rows])
             if self.forward_weight:
                 predicted = phi + self.forward_model(torch.cat([phi, action[rows]], 1))
@@ -84,13 +76,6 @@ class InverseDynamics(Encoder):
             return value
 
         return {"encoder_loss": self.training_loop(n, loss)}
-
-    def _standardised(self, features: torch.Tensor) -> torch.Tensor:
-        return self.units(self.vectors(features), limit=_CLIP)
-
-    def _phi(self, vectors: torch.Tensor, images: list[torch.Tensor]) -> torch.Tensor:
-        seen = [eye(image) for eye, image in zip(self.eyes, images, strict=True)]
-        return self.network(torch.cat([vectors, *seen], 1) if seen else vectors)
 
     def _action_loss(self, output: torch.Tensor, action: torch.Tensor) -> torch.Tensor:
         """Cross-entropy for each discrete part, and the standardised squared error for the others."""

@@ -63,9 +63,10 @@ class ImageNetwork(nn.Module):
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         """(n, *space.shape), on any device -> (n, dim)"""
-        return torch.cat([self.layers(self._pixels(chunk)) for chunk in images.split(self.chunk)])
+        return torch.cat([self.layers(self.pixels(chunk)) for chunk in images.split(self.chunk)])
 
-    def _pixels(self, images: torch.Tensor) -> torch.Tensor:
+    def pixels(self, images: torch.Tensor) -> torch.Tensor:
+        """(n, *space.shape) -> floats for ``layers``, (n, channels, height, width)"""
         images = images.to(next(self.parameters()).device)
         channels_first = images.movedim(self.spatial, [-2, -1]).reshape(len(images), self.channels, *self.sides)
         return channels_first.to(torch.float32, copy=True).mul_(self.scale)

@@ -11,16 +11,16 @@ MAX_BYTES = 64 * 2**20
 
 
 class Pool(nn.Module):
-    """The latest float32 rows: at most ``capacity`` of them, and at most 64 MiB."""
+    """The latest rows: at most ``capacity`` of them, and at most 64 MiB."""
 
     storage: torch.Tensor
 
-    def __init__(self, capacity: int, width: int) -> None:
+    def __init__(self, capacity: int, width: int, dtype: torch.dtype = torch.float32) -> None:
         super().__init__()
-        self.capacity = min(capacity, MAX_BYTES // (4 * width))
+        self.capacity = min(capacity, MAX_BYTES // (dtype.itemsize * max(width, 1)))
         self.added = 0
         self._journals: list[list[tuple[torch.Tensor, torch.Tensor]]] = []  # of slots, and the rows that they held
-        self.register_buffer("storage", torch.zeros(self.capacity, width), persistent=False)
+        self.register_buffer("storage", torch.zeros(self.capacity, width, dtype=dtype), persistent=False)
 
     @property
     def rows(self) -> torch.Tensor:
@@ -31,11 +31,15 @@ class Pool(nn.Module):
         """Store rows, and return the slots that they took."""
         kept = rows[-self.capacity :]
         self.added += len(rows)
-        slots = torch.arange(self.added - len(kept), self.added, device=self.storage.device) % self.capacity
+        slots = self.latest_slots(len(kept))
         for journal in self._journals:
             journal.append((slots, self.storage[slots]))
         self.storage[slots] = kept
         return slots
+
+    def latest_slots(self, n: int) -> torch.Tensor:
+        """Where the latest n rows lie, oldest first."""
+        return torch.arange(self.added - n, self.added, device=self.storage.device) % self.capacity
 
     def clear(self) -> None:
         self.added = 0

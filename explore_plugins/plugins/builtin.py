@@ -4,11 +4,13 @@ from ..bonuses.auto import Auto
 from ..bonuses.complexity_gain import ComplexityGain
 from ..bonuses.disagreement import Disagreement
 from ..bonuses.e3b import E3B
+from ..bonuses.etd import ETD
 from ..bonuses.gp_gain import GPGain
 from ..bonuses.hash_counts import HashCounts
 from ..bonuses.icm import ICM
 from ..bonuses.l2 import L2
 from ..bonuses.ngu import NGU
+from ..bonuses.noveld import NovelD
 from ..bonuses.pseudo_counts import PseudoCounts
 from ..bonuses.re3 import RE3
 from ..bonuses.ride import Ride
@@ -22,6 +24,7 @@ from ..costs.saturating import SaturatingCost
 from ..encoders.identity import Identity as IdentityEncoder
 from ..encoders.inverse_dynamics import InverseDynamics
 from ..encoders.random_network import Random
+from ..encoders.temporal_distance import TemporalDistance
 from ..models.bnn import BNN
 from ..models.cvae import CVAE
 from ..models.ensemble import Ensemble
@@ -55,6 +58,8 @@ def explore_bonuses() -> dict[str, type]:
         "icm": ICM,
         "ride": Ride,
         "e3b": E3B,
+        "etd": ETD,
+        "noveld": NovelD,
         "re3": RE3,
         "ngu": NGU,
         "pseudo-counts": PseudoCounts,
@@ -105,7 +110,12 @@ def explore_rollouts() -> dict[str, type]:
 
 @hookimpl
 def explore_encoders() -> dict[str, type]:
-    return {"identity": IdentityEncoder, "random": Random, "inverse-dynamics": InverseDynamics}
+    return {
+        "identity": IdentityEncoder,
+        "random": Random,
+        "inverse-dynamics": InverseDynamics,
+        "temporal-distance": TemporalDistance,
+    }
 
 
 @hookimpl

@@ -30,7 +30,12 @@ def build_bonus(
     encoder_options: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Bonus:
-    """A bonus, with its encoder and without a normalizer, for another bonus to hold as an attribute."""
+    """A bonus, with its encoder and without a normalizer, for another bonus to hold as an attribute.
+
+    Where the holder has an encoder, the default is to share its features.
+    """
+    if encoder == "auto" and context is not context.unencoded:
+        encoder = None
     assembly = Assembly.of(bonus, encoder=encoder, encoder_options=encoder_options, options=options)
     return assembly.for_space(context.observation_space, off_policy=False).build_bonus(context)
 

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from . import registry
 from .signatures import options_of, take_options
 
 _CODE = "__code__"  # stands, in a file, for a value that is not plain data
+_KEEP_FORMER_DEFAULTS = ContextVar("keep_former_defaults", default=False)
 
 
 class UnknownOption(ValueError):
@@ -30,6 +32,19 @@ def other_keywords(hint: str | Callable[..., Any], last: bool = False) -> Iterat
             own = [p.name for p in inspect.signature(hint).parameters.values() if p.kind is p.KEYWORD_ONLY]
             hint = f"{hint.__name__}'s own keywords are {', '.join(own)}"
         raise (ValueError if last else UnknownOption)(f"{error}; {hint}") from None
+
+
+@contextmanager
+def former_defaults(keep: bool = True) -> Iterator[None]:
+    """For settings that were stored before an option existed: it takes its value in the plugin's ``former_defaults``.
+
+    Plugins hold one another to any depth, and this reaches them all.
+    """
+    token = _KEEP_FORMER_DEFAULTS.set(keep)
+    try:
+        yield
+    finally:
+        _KEEP_FORMER_DEFAULTS.reset(token)
 
 
 @dataclass(frozen=True)
@@ -52,6 +67,9 @@ class Recipe:
         label = f"{kind} {name!r}"
         given = _merged(label, options, loose)
         declared = options_of(target)
+        if _KEEP_FORMER_DEFAULTS.get():
+            former = getattr(target, "former_defaults", {})
+            given = {key: former[key] for key in former if key in declared} | given
         values = take_options(label, declared, given)
         has_model = {"model", "model_options"} <= values.keys()
         passed_on = list(options_of(registry.resolve("model", values["model"]))) if has_model else []
@@ -113,7 +131,8 @@ class Recipe:
         restored = _with_code(plain["options"], given)
         if given:
             raise ValueError(f"the file already holds every option but code: drop {', '.join(given)}")
-        return cls.of(kind, plugin or name, restored)
+        with former_defaults():
+            return cls.of(kind, plugin or name, restored)
 
 
 def _merged(label: str, options: Mapping[str, Any] | None, loose: dict[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ _ARRAY = "__numpy__"
 
 
 def write(path: PathLike, kind: str, version: int, content: dict[str, Any]) -> None:
-    packed = {**header(kind, version), "content": _pack(content, kind)}
+    packed = pack(kind, version, content)
     with replacing(path) as scratch, scratch.open("wb") as file:
         torch.save(packed, file)
 
@@ -28,7 +28,15 @@ def read(path: PathLike, kind: str, version: int) -> dict[str, Any]:
             packed = torch.load(file, map_location="cpu", weights_only=True)
         except Exception as error:  # torch has no one error for a file that it cannot parse
             raise ValueError(f"{path} is damaged, or is not an explore-plugins {kind} file") from error
-    check_header(path, packed, kind, version)
+    return unpack(path, packed, kind, version)
+
+
+def pack(kind: str, version: int, content: dict[str, Any]) -> dict[str, Any]:
+    return {**header(kind, version), "content": _pack(content, kind)}
+
+
+def unpack(source: PathLike, packed: Any, kind: str, version: int) -> dict[str, Any]:
+    check_header(source, packed, kind, version)
     return _unpack(packed["content"])
 
 

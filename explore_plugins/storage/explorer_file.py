@@ -18,7 +18,15 @@ Options = Mapping[str, Any] | None
 
 
 def write(path: PathLike, engine: Engine) -> None:
-    content = {
+    checkpoint.write(path, "explorer", FORMAT_VERSION, _content(engine))
+
+
+def packed(engine: Engine) -> dict[str, Any]:
+    return checkpoint.pack("explorer", FORMAT_VERSION, _content(engine))
+
+
+def _content(engine: Engine) -> dict[str, Any]:
+    return {
         **_plain_settings(engine),
         **engine.state_dict(),
         "observation_space": space_to_plain(engine.observation_space),
@@ -27,7 +35,6 @@ def write(path: PathLike, engine: Engine) -> None:
         "frozen": engine.frozen,
         "off_policy": engine.off_policy,
     }
-    checkpoint.write(path, "explorer", FORMAT_VERSION, content)
 
 
 def read(path: PathLike) -> dict[str, Any]:
@@ -40,6 +47,7 @@ def read(path: PathLike) -> dict[str, Any]:
         "map_features": None,
         "encoder_is_registered": True,
         "off_policy": False,
+        "has_state": False,
     }
     return new_in_version_2 | saved
 
@@ -51,7 +59,14 @@ def load_state(path: PathLike, saved: dict[str, Any], engine: Engine) -> None:
 
 def resume(path: PathLike, engine: Engine) -> None:
     """Give an engine the state of a saved one that has the same settings. The code that it needs is there already."""
-    saved = read(path)
+    _resume(path, read(path), engine)
+
+
+def resume_packed(state: dict[str, Any], engine: Engine) -> None:
+    _resume("the state_dict", checkpoint.unpack("the state_dict", state, "explorer", FORMAT_VERSION), engine)
+
+
+def _resume(path: PathLike, saved: dict[str, Any], engine: Engine) -> None:
     settings = _plain_settings(engine)
     if engine.weighting.plugin and isinstance(saved["weight"], dict):
         settings["weight"] = engine.weighting.to_plain()
@@ -72,6 +87,14 @@ def plain_keywords(saved: dict[str, Any]) -> dict[str, Any]:
         "critic": saved["critic_wanted"],
         "map_features": saved["map_features"],
     }
+
+
+def state_keywords(path: PathLike, saved: dict[str, Any], state: Any) -> dict[str, Any]:
+    if saved["has_state"] and state is None:
+        raise ValueError(f"{path} saw a state of your choice, whose function a file cannot hold: pass state= again")
+    if state is not None and not saved["has_state"]:
+        raise ValueError(f"{path} saw the observations themselves: drop state=")
+    return {"state": state, "state_space": space_from_plain(saved["observation_space"])} if state else {}
 
 
 def encoder_keywords(path: PathLike, saved: dict[str, Any], encoder: Any, options: Options) -> dict[str, Any]:
@@ -116,6 +139,7 @@ def _plain_settings(engine: Engine) -> dict[str, Any]:
         "features": None if isinstance(assembly.encoder, nn.Module) else features,
         "encoder_is_registered": encoder["registered"],
         "obs_keys": engine.settings.obs_keys,
+        "has_state": engine.settings.state is not None,
         "update_every": engine.settings.update_every,
         "critic_wanted": engine.settings.critic,
         "critic_options": engine.settings.critic_options,

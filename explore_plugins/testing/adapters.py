@@ -1,6 +1,7 @@
 """The check of an adapter."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import gymnasium as gym
@@ -39,6 +40,7 @@ class _Logged(gym.Env):
         self.log = log
         self.count = 0
         self.episodes = 0
+        self.age = 0
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
@@ -53,9 +55,9 @@ class _Logged(gym.Env):
         self.episodes += over
         terminated = over and self.episodes % 2 == 1
         truncated = over and not terminated
-        reward = float(self.age)
+        reward = float(self.age + 10 * self.index)
         values = obs, np.array(action), reward, next_obs.copy(), terminated, truncated
-        self.log.append(dict(zip(_FIELDS, values, strict=True)))
+        self.log.append(dict(zip(_FIELDS, values, strict=True), is_first=self.age == 1))
         return next_obs, reward, terminated, truncated, {}
 
     def _observe(self) -> np.ndarray:
@@ -77,7 +79,8 @@ class _Spy(Bonus):
 
     def remember(self, batch: Batch) -> None:
         for index in zip(*batch.raw.valid.nonzero(), strict=True):
-            self.seen.append({name: getattr(batch.raw, name)[index] for name in _FIELDS} | {"column": index[1]})
+            step = {name: getattr(batch.raw, name)[index] for name in (*_FIELDS, "episode_start")}
+            self.seen.append(step | {"column": index[1]})
 
 
 def check_adapter(run: Callable[[Callable[[], gym.Env], Explorer, int], Any]) -> None:
@@ -94,7 +97,9 @@ def check_adapter(run: Callable[[Callable[[], gym.Env], Explorer, int], Any]) ->
         return _Logged(len(logs) - 1, logs[-1])
 
     explorer = Explorer(_Spy, _Logged.observation_space, _Logged.action_space, weight=1, update_every=16, seed=0)
-    rewards = np.ravel(to_numpy(run(make_env, explorer, _STEPS)))
+    returned = run(make_env, explorer, _STEPS)
+    require(returned is not None, "run must return the rewards that a learner would get.")
+    rewards = np.ravel(to_numpy(returned))
     spy: Any = explorer.engine.bonus
     require(len(spy.seen) >= _STEPS / 2, f"The explorer observed {len(spy.seen)} of about {_STEPS} steps.")
     true_steps = {tuple(step["obs"]): step for log in logs for step in log}
@@ -136,6 +141,12 @@ def _require_order(seen: list[Step], logs: list[list[Step]]) -> None:
             counts == true_counts[first : first + len(counts)],
             "Steps were skipped, repeated or out of order. Observe each step once, as it comes.",
         )
+        for (before, step), true in zip(pairwise(own), log[first + 1 :], strict=False):
+            is_announced = before["terminated"] or before["truncated"] or step["episode_start"]
+            require(
+                is_announced or not true["is_first"],
+                "An env was reset before its episode ended, and the explorer was not told. Set episode_start.",
+            )
     columns = {(step["column"], step["obs"][0]) for step in seen}
     require(
         len(columns) == len(dict(columns)) == len({env for _, env in columns}),

@@ -55,6 +55,9 @@ class BonusChecks(Checks):
     def check_the_default_normalizer(self) -> None:
         resolve("normalizer", getattr(self.recipe.cls, "default_normalizer", "none"))
 
+    def check_that_ready_is_a_property(self) -> None:
+        require(not callable(self.explorer().engine.bonus.ready), "ready is a method, so always true. Add @property.")
+
     def check_shapes_and_finiteness(self) -> None:
         # The explorer itself refuses a score of the wrong shape, or one that is not finite.
         for pair in _SPACES:
@@ -107,7 +110,8 @@ class BonusChecks(Checks):
         require(
             same(self.trained().observe(stream), pieces, tolerance=1e-3),
             "Scores depend on how the stream is split. Use no statistics of the batch to score it, and let an "
-            "episodic score count the earlier steps of its own batch.",
+            "episodic score count the earlier steps of its own batch. If it holds an episodic bonus, pass remember() "
+            "on to that.",
         )
 
     def check_single_steps(self) -> None:

@@ -21,7 +21,7 @@ from .bonus_logger import log_bonus
 from .internals.learner_recorder import LearnerRecorder, RecordingCallback
 from .internals.replay import ShapedRewards, remove_proxies
 from .internals.rollout import CorrectedRollout
-from .internals.slots import SlotNotes
+from .internals.slots import SlotNotes, StateNotes
 
 _HELD_BYTES = 8 * 2**20  # of observations, beyond which a rollout is scored as it goes
 
@@ -73,15 +73,18 @@ class BonusCallback(RecordingCallback):
         keywords = self._keywords
         if isinstance(self.model, OffPolicyAlgorithm) and not isinstance(self._bonus, Explorer):
             keywords = {"off_policy": True, **keywords}
-            if isinstance(self.model.replay_buffer, HerReplayBuffer) and keywords.get("obs_keys") is None:
+            has_choice = keywords.get("obs_keys") is not None or keywords.get("state") is not None
+            if isinstance(self.model.replay_buffer, HerReplayBuffer) and not has_choice:
                 keywords["obs_keys"] = [key for key in space if key != "desired_goal"]
         on_policy = isinstance(self.model, OnPolicyAlgorithm)
-        self.explorer = explorer_for(self._bonus, space, self.model.action_space, keywords, has_advantages=on_policy)
+        self.explorer = explorer_for(
+            self._bonus, space, self.model.action_space, keywords, has_advantages=on_policy, has_info=True
+        )
         self.explorer.engine.off_policy |= not on_policy
         self.explorer.adopt(self.model.seed, self.model.device)
 
     def _on_training_start(self) -> None:
-        self._recorder.start(self.model, self.locals, self.explorer.engine.settings.obs_keys)
+        self._recorder.start(self.model, self.locals, self.explorer)
         self._shaped = None
 
     def _on_rollout_start(self) -> None:
@@ -153,7 +156,8 @@ class BonusCallback(RecordingCallback):
     def _note_slots(self, rollout: Scored, steps: int) -> SlotNotes:
         buffer = self.model.replay_buffer  # type: ignore[attr-defined]
         if self._notes is None or self._notes.buffer is not buffer:
-            self._notes = SlotNotes(buffer, self.explorer.observation_space)
+            notes = StateNotes if self.explorer.engine.settings.state else SlotNotes
+            self._notes = notes(buffer, self.explorer.observation_space)
         earned = np.stack([rollout.normalized, rollout.bonuses], -1)
         self._notes.add(rollout.batch.raw[:steps], earned[:steps])
         return self._notes

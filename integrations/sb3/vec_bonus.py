@@ -15,6 +15,7 @@ from stable_baselines3.common.vec_env import (
 )
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
+from explore_plugins.adapter.chosen_state import ChosenStates
 from explore_plugins.adapter.explorers import BonusLike, checked_extrinsic_weight, wrapper_explorer
 from explore_plugins.adapter.hindsight import relabelled_rewards
 from explore_plugins.data.trees import copied
@@ -78,6 +79,7 @@ class VecExplorationBonus(_Picklable, VecEnvWrapper):
         self.extrinsic_weight = checked_extrinsic_weight(extrinsic_weight)
         self.explorer = wrapper_explorer(bonus, venv.observation_space, venv.action_space, keywords)
         self._recorder = Recorder()
+        self._recorder.follow(ChosenStates.of(self.explorer), venv)
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         self.explorer.adopt(seed)

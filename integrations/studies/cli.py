@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from traceback import walk_tb
 from typing import Annotated, Any
 
 import typer
@@ -90,6 +91,7 @@ def train(
     progress: Progress = True,
     normalize_reward: NormalizeReward = False,
     map_features: MapFeatures = None,
+    checkpoint_every: CheckpointEvery = 300,
 ) -> None:
     """Train one agent, and store the run in a folder."""
     settings = RunSettings(
@@ -110,7 +112,7 @@ def train(
 
     sys.path.append("")  # as under `python -m`, so that module:Id finds a file in this folder
     with _resumable():
-        typer.echo(training.train(settings, out, progress))
+        typer.echo(training.train(settings, out, progress, checkpoint_every))
 
 
 @app.command()
@@ -217,7 +219,7 @@ def _resumable() -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt as stop:
-        typer.echo("Stopped. The same command goes on from here.", err=True)
+        typer.echo("Stopped. The same command goes on from what is saved.", err=True)
         raise typer.Exit(128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT)) from None
     finally:
         signal.signal(signal.SIGTERM, previous)
@@ -268,6 +270,16 @@ def parse_pairs(pairs: list[str] | None) -> dict[str, Any]:
     return parsed
 
 
+def _explained(error: Exception) -> str:
+    """Our own errors name their cause. Another library's may mean little without its traceback."""
+    if hasattr(error, "format_message"):
+        return str(error.format_message())
+    *_, (frame, _) = walk_tb(error.__traceback__)
+    if str(error) and frame.f_globals["__name__"].startswith("explore_plugins"):
+        return str(error)
+    return f"{type(error).__name__}: {error} (explore-plugins --traceback ... shows where)"
+
+
 def main() -> None:
     """Run the command, and turn a mistake into a message and a non-zero exit."""
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -277,6 +289,5 @@ def main() -> None:
     except Exception as error:
         if _show_traceback:
             raise
-        message = error.format_message() if hasattr(error, "format_message") else str(error)
-        typer.echo(f"error: {' '.join(message.split()) or type(error).__name__}", err=True)
+        typer.echo(f"error: {' '.join(_explained(error).split())}", err=True)
         sys.exit(getattr(error, "exit_code", 1))

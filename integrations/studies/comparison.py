@@ -22,6 +22,7 @@ from .results import Result
 from .settings import BASELINE, RunSettings
 from .study import Study
 from .training.agent_run import make_run
+from .training.definition import Definition
 from .workers.dispatch import run_all
 from .workers.jobs import Failure, Job, Probe
 
@@ -81,6 +82,8 @@ def compare(
     axes = checked_names("envs", envs), checked_names("algos", algos), checked_names("strategies", strategies)
     arms = arms_of(*axes, as_stored("vary", vary))
     asked = Study(Path(out), conditions, [(arm, seed_list) for arm in arms])
+    if vary and all(arm.strategy == BASELINE for arm in arms):
+        raise ValueError(f"the strategy {BASELINE!r} has no options to vary: name another strategy")
     if conditions.options and all(arm.strategy == BASELINE for arm in asked.extended().arms):
         raise ValueError(f"the strategy {BASELINE!r} takes no options: drop {', '.join(conditions.options)}")
     failures = run_studies([tried_out(asked)], pool)
@@ -108,15 +111,12 @@ def tried_out(asked: Study) -> Study:
     """Build each arm that has runs to do, so that a mistake shows before anything is stored. Note its definitions."""
     joined = asked.extended()
     asked = asked.in_the_terms_of(joined)
-    definitions = {}
+    definitions: dict[str, Definition] = {}
     with _callers_random_state():
         for arm, seeds in asked.plan:
             if joined.missing([arm], seeds):
                 with closing(make_run(joined.settings(arm, seeds[0]))) as run:
-                    env, algorithm, strategy = run.definitions()
-                definitions[f"the env {arm.env}"] = env
-                definitions[f"the algorithm {arm.algo}"] = algorithm
-                definitions[f"the strategy {arm.label}, for {arm.algo} on {arm.env},"] = strategy
+                    definitions |= dict(zip(arm.definition_names, run.definitions(), strict=True))
     asked = replace(asked, definitions=definitions)
     asked.extended()
     return asked

@@ -21,6 +21,12 @@ class Arm:
     def label(self) -> str:
         return " ".join([self.strategy, *(f"{key}={value!r}" for key, value in _flat(self.varied))])
 
+    @property
+    def definition_names(self) -> tuple[str, str, str]:
+        """Under which a study stores what its env, its algorithm and its strategy stand for."""
+        strategy = f"the strategy {self.label}, for {self.algo} on {self.env},"
+        return f"the env {self.env}", f"the algorithm {self.algo}", strategy
+
     def run_name(self, seed: int) -> str:
         return f"{self.env}, {self.algo}, {self.label}, seed {seed}"
 
@@ -60,7 +66,7 @@ def arms_of(envs: Sequence[str], algos: Sequence[str], strategies: Sequence[str]
 def _choices(vary: Mapping[str, Any]) -> list[dict[str, Any]]:
     for key, values in vary.items():
         if not isinstance(values, dict | list) or not values:
-            raise ValueError(f"to vary {key}, give a list of values, not {values!r}")
+            raise ValueError(f"to vary {key}, give a list of values, not {values!r}; words in a list need quotes")
     keys = sorted(vary)
     axes = (_choices(vary[key]) if isinstance(vary[key], dict) else vary[key] for key in keys)
     return [dict(zip(keys, values, strict=True)) for values in product(*axes)]

@@ -4,13 +4,13 @@ import inspect
 from dataclasses import dataclass, field
 from typing import Any
 
-from .training.definition import defaults, require_booleans
+from .training.definition import defaults, require_booleans, require_usable_values
 
 BASELINE = "none"
 _MOST_ENVS = 65_536
 SEARCH = "policy-search"
 WRAPPED = "wrapper:"  # before a bonus's name, attaches it as a wrapper in place of the callback
-VERSION_1: dict[str, Any] = {"default_weight": 0.3}  # what version 1 of a run or study folder does not say
+VERSION_1: dict[str, Any] = {"defaults_version": 1}  # what version 1 of a run or study folder does not say
 
 # name on the command line -> (package, class)
 ALGORITHMS = {
@@ -48,7 +48,7 @@ class RunSettings:
     env_options: dict[str, Any] = field(default_factory=dict)  # gym.make's keywords
     normalize_reward: bool = False  # the learner's rewards, by VecNormalize
     map_features: list[int] | None = None  # the two features of the map; by default see episodes.place
-    default_weight: float | str = "auto"  # of a bonus whose options name none
+    defaults_version: int = 2  # that of the folder in which the run's study began, whose defaults it keeps
 
     def __post_init__(self) -> None:
         if self.algo not in ALGORITHMS:
@@ -72,3 +72,4 @@ class RunSettings:
             if key not in known:
                 raise ValueError(f"{algorithm.__name__} has no option {key!r}; its options are {', '.join(known)}")
         require_booleans(algorithm.__name__, self.agent, defaults(algorithm))
+        require_usable_values(algorithm.__name__, self.agent, defaults(algorithm))

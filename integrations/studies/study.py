@@ -7,22 +7,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
-import filelock
+from explore_plugins.storage.files import replacing
 
-from explore_plugins.storage.files import check_header, header, replacing
-
-from .json_values import as_version_1, dumps, loads
+from .folders import holds_other_files, locked, read_json, write_json
+from .json_values import as_version_1
 from .plan import Arm, Conditions
 from .results import Result
 from .settings import VERSION_1, RunSettings
-from .training.definition import Definition, difference
+from .training.definition import Definition, first_change
 from .workers.jobs import Failure
 
 FORMAT_VERSION = 2
 MANIFEST = "study.json"
-LOCK = ".lock"
 
 
 @dataclass(frozen=True)
@@ -39,40 +36,37 @@ class Study:
 
     @classmethod
     def read(cls, folder: Path) -> "Study":
+        if (folder / "suite.json").exists():
+            raise ValueError(f"{folder} holds a suite: name a task's folder in it, or use `explore-plugins report`")
         if not (folder / MANIFEST).exists():
             raise FileNotFoundError(f"{folder} holds no study: `explore-plugins compare` makes one")
-        plain = read_json(folder / MANIFEST, "study")
+        plain = read_json(folder / MANIFEST, "study", FORMAT_VERSION)
         plan = [(Arm(**entry["arm"]), entry["seeds"]) for entry in plain["plan"]]
         return cls(
             folder, Conditions(**plain["conditions"]), plan, plain.get("begun_in", 1), plain.get("definitions", {})
         )
 
     def extended(self) -> "Study":
-        """This study joined to the one that its folder already holds, whose arms must keep their settings."""
+        """This study joined to the one that its folder already holds, whose begun arms must keep their settings."""
         if not (self.folder / MANIFEST).exists():
-            if self.folder.exists() and any(
-                not path.name.startswith((LOCK, ".study.")) for path in self.folder.iterdir()
-            ):
+            if holds_other_files(self.folder, MANIFEST):
                 raise FileExistsError(f"{self.folder} holds other files, and no study: choose another --out")
             return self
         old = Study.read(self.folder)
         asked = self.in_the_terms_of(old)
         plan = [(arm, sorted({*seeds, *asked._seeds_of(arm)})) for arm, seeds in old.plan]
         plan += [entry for entry in asked.plan if entry[0] not in old.arms]
-        study = Study(self.folder, asked.conditions, plan, old.begun_in, self.definitions | old.definitions)
-        for what, definition in self.definitions.items():
-            if changed := difference(old.definitions.get(what, {}), definition):
-                raise ValueError(
-                    f"in the study in {self.folder}, {what} had {changed}. Results are never mixed: restore that, or "
-                    "choose another --out"
-                )
-        for arm in old.arms:
-            for name, value in vars(old.settings(arm, 0)).items():
-                if (wanted := getattr(study.settings(arm, 0), name)) != value:
-                    raise ValueError(
-                        f"the study in {self.folder} has {name} = {value!r}, not {wanted!r}, for {arm.algo} with "
-                        f"{arm.label}, and results are never mixed: choose another --out"
-                    )
+        begun = [arm for arm, seeds in old.plan if any(old._has_work(arm, seed) for seed in seeds)]
+        in_use = {name for arm in begun for name in arm.definition_names}
+        kept = {name: definition for name, definition in old.definitions.items() if name in in_use}
+        study = Study(self.folder, asked.conditions, plan, old.begun_in, self.definitions | kept)
+        if changed := first_change(kept, self.definitions):
+            raise ValueError(
+                f"in the study in {self.folder}, {changed}. Results are never mixed: restore that, or choose "
+                "another --out"
+            )
+        for arm in begun:
+            study._require_settings(arm, old.settings(arm, 0))
         return study
 
     def in_the_terms_of(self, old: "Study") -> "Study":
@@ -101,7 +95,7 @@ class Study:
                 "begun_in": study.begun_in,
                 "definitions": study.definitions,
             }
-            write_json(self.folder / MANIFEST, "study", content, indent=2)
+            write_json(self.folder / MANIFEST, "study", FORMAT_VERSION, content, indent=2)
             yield study
 
     def path(self, arm: Arm, seed: int, suffix: str) -> Path:
@@ -119,43 +113,26 @@ class Study:
             with replacing(self.path(arm, seed, ".error.txt")) as scratch:
                 scratch.write_text(outcome.traceback, encoding="utf-8")
             return
-        write_json(self.path(arm, seed, ".json"), "study-result", {"result": outcome.to_plain()})
+        write_json(self.path(arm, seed, ".json"), "study-result", FORMAT_VERSION, {"result": outcome.to_plain()})
         for suffix in (".error.txt", ".checkpoint.zip"):
             self.path(arm, seed, suffix).unlink(missing_ok=True)
 
     def outcome(self, arm: Arm, seed: int) -> Result | Failure | None:
         if (path := self.path(arm, seed, ".json")).exists():
-            return Result.from_plain(read_json(path, "study-result")["result"])
+            return Result.from_plain(read_json(path, "study-result", FORMAT_VERSION)["result"])
         path = self.path(arm, seed, ".error.txt")
         return Failure(path.read_text(encoding="utf-8")) if path.exists() else None
 
+    def _has_work(self, arm: Arm, seed: int) -> bool:
+        return any(self.path(arm, seed, suffix).exists() for suffix in (".json", ".checkpoint.zip"))
+
+    def _require_settings(self, arm: Arm, stored: RunSettings) -> None:
+        for name, value in vars(stored).items():
+            if (wanted := getattr(self.settings(arm, 0), name)) != value:
+                raise ValueError(
+                    f"the study in {self.folder} has {name} = {value!r}, not {wanted!r}, for {arm.algo} with "
+                    f"{arm.label}, and results are never mixed: choose another --out"
+                )
+
     def _seeds_of(self, wanted: Arm) -> list[int]:
         return next((seeds for arm, seeds in self.plan if arm == wanted), [])
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(folder / LOCK).acquire(blocking=False)
-    except filelock.Timeout:
-        raise RuntimeError(f"another command is at work in {folder}") from None
-    with lock:
-        yield
-
-
-def write_json(
-    path: Path, kind: str, content: dict[str, Any], indent: int | None = None, version: int = FORMAT_VERSION
-) -> None:
-    with replacing(path) as scratch:
-        scratch.write_text(dumps(header(kind, version) | content, indent), encoding="utf-8")
-
-
-def read_json(path: Path, kind: str, version: int = FORMAT_VERSION) -> dict[str, Any]:
-    try:
-        plain = loads(path.read_text(encoding="utf-8"))
-    except ValueError as error:
-        advice = "delete it, and its run is done again" if kind == "study-result" else "restore it"
-        raise ValueError(f"{path} is damaged ({error}): {advice}") from None
-    check_header(path, plain, kind, version)
-    return plain

@@ -56,6 +56,11 @@ class Layout:
         differences = [(before[key] != after[key]).reshape(*before.shape, -1) for key in self.obs_keys]
         return torch.cat(differences, -1).any(-1)
 
+    def checksums(self, data: TensorDictBase) -> torch.Tensor:
+        """One number for each entry's observations, which any change of their scaling moves."""
+        parts = [data[key].reshape(*data.shape, -1) for key in self.obs_keys]
+        return torch.stack([(part.abs() if part.is_signed() else part).sum(-1).float() for part in parts]).sum(0)
+
     def _read(self, data: TensorDictBase, key: Any) -> torch.Tensor:
         spec = self._specs[key]
         return spec.to_categorical(data[key], safe=False) if isinstance(spec, OneHot) else data[key]

@@ -10,14 +10,15 @@ from torchrl.data import Composite, Unbounded
 from torchrl.envs import EnvBase, Transform
 
 from explore_plugins import Bonus, Explorer
-from explore_plugins.adapter import explorer_for
-from explore_plugins.adapter.explorers import checked_extrinsic_weight
-from explore_plugins.options import Count, checked
+from explore_plugins.adapter import checked, explorer_for
+from explore_plugins.toolkit import Count, NonNegative
 
 from .layout import Layout
 
 _EXTRINSIC = "extrinsic_reward"
 _INTRINSIC = "intrinsic_reward"
+_CHECKSUM = "bonus_checksum"  # of the next observation, as the bonus first saw it
+_KEYS = _EXTRINSIC, _INTRINSIC, _CHECKSUM
 
 
 class BonusTransform(Transform):
@@ -48,7 +49,7 @@ class BonusTransform(Transform):
         if not isinstance(env, EnvBase):
             raise TypeError(f"BonusTransform takes a TorchRL env first, and then the bonus; not {env!r}")
         super().__init__(in_keys=[], out_keys=[])
-        self.extrinsic_weight = checked_extrinsic_weight(extrinsic_weight)
+        self.extrinsic_weight = checked("extrinsic_weight", NonNegative, extrinsic_weight)
         self.total_frames = checked("total_frames", Count | None, total_frames)
         self._layout = Layout(env, [in_keys] if isinstance(in_keys, str) else in_keys)
         self.explorer = explorer_for(bonus, self._layout.observation_space, self._layout.action_space, keywords)
@@ -72,39 +73,59 @@ class BonusTransform(Transform):
         partial = chosen is not None and self._obs is not None
         self._obs = obs.where(chosen.reshape(obs.shape), self._obs) if partial else obs  # type: ignore[union-attr]
         zeros = torch.zeros_like(tensordict_reset["done"], dtype=torch.float32)
-        return tensordict_reset.update({_EXTRINSIC: zeros, _INTRINSIC: zeros.clone()})
+        return tensordict_reset.update({key: zeros.clone() for key in _KEYS})
 
     _reset_on_native_autoreset = _reset
 
     def _step(self, tensordict: TensorDictBase, next_tensordict: TensorDictBase) -> TensorDictBase:
         step = self._obs.update(tensordict.select(self._layout.action_key)).set("next", next_tensordict)
         self._obs = next_tensordict.select(*self._layout.obs_keys).clone()
-        return next_tensordict.update(self._rewards(next_tensordict["reward"], self._observe(step.reshape(-1, 1))))
+        bonuses = self._observe(step.reshape(-1, 1))
+        return next_tensordict.update(self._rewards(next_tensordict, next_tensordict["reward"], bonuses))
 
     def transform_observation_spec(self, observation_spec: Composite) -> Composite:
-        for key in (_EXTRINSIC, _INTRINSIC):
+        for key in _KEYS:
             observation_spec[key] = Unbounded((*observation_spec.shape, 1), device=observation_spec.device)
         return observation_spec
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return self.explorer.state_dict()
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.explorer.load_state_dict(state)
 
     def _collected(self, data: TensorDictBase) -> TensorDictBase:
         envs = math.prod(data.shape[:-1]) if data.ndim > 1 else self._layout.n_envs
         if data.numel() % envs:
             raise ValueError(f"{data.numel()} steps cannot be the same number from each of {envs} envs")
         bonuses = self._observe(data.reshape(envs, -1))
-        return _with(data, self._rewards(data["next", "reward"], bonuses))
+        return _with(data, self._rewards(data["next"], data["next", "reward"], bonuses))
 
     def _replayed(self, data: TensorDictBase) -> TensorDictBase:
         if self.explorer.episodic:
             return data
         extrinsic = data["next", _EXTRINSIC]
         weighted = self.extrinsic_weight * extrinsic
-        if not torch.allclose(data["next", "reward"], weighted + data["next", _INTRINSIC], atol=1e-6):
+        self._require_unchanged(data["next"], weighted)
+        transitions = self._layout.transitions(data.reshape(-1, 1), weighted)
+        return _with(data, self._rewards(data["next"], extrinsic, self.explorer.bonus(transitions)))
+
+    def _require_unchanged(self, after: TensorDictBase, weighted: torch.Tensor) -> None:
+        if not (self.explorer.steps or self.explorer.frozen) and after[_INTRINSIC].any():
+            raise ValueError(
+                "these steps got their bonus from another explorer, and this one has seen nothing: give the collector "
+                "and the replay buffer the same BonusTransform, or load its state"
+            )
+        if not torch.allclose(after["reward"], weighted + after[_INTRINSIC], atol=1e-6):
             raise ValueError(
                 "the reward was changed after the bonus was added, as by MultiStep, so it cannot be scored afresh: "
                 "take BonusTransform out of the replay buffer, and keep it in the env or the collector"
             )
-        transitions = self._layout.transitions(data.reshape(-1, 1), weighted)
-        return _with(data, self._rewards(extrinsic, self.explorer.bonus(transitions)))
+        if not torch.allclose(self._layout.checksums(after), after[_CHECKSUM].reshape(after.shape), rtol=1e-2):
+            raise ValueError(
+                "the observations were changed after the bonus learned from them, as by ObservationNorm: put "
+                "BonusTransform first among the replay buffer's transforms, or name unchanged ones in in_keys"
+            )
 
     def _observe(self, data: TensorDictBase) -> torch.Tensor:
         """The bonuses of each env's steps in a row, (envs, steps)."""
@@ -132,14 +153,18 @@ class BonusTransform(Transform):
             if resets[1:].float().mean() > 0.5:
                 raise ValueError(
                     "these are not each env's steps in a row: give BonusTransform the collector's batches before "
-                    "they are shuffled, split into trajectories, or turned into n-step returns"
+                    "they are shuffled, split into trajectories, or turned into n-step returns, and add it to a replay "
+                    "buffer before that is filled"
                 )
         return resets
 
-    def _rewards(self, extrinsic: torch.Tensor, bonuses: torch.Tensor) -> dict[str, torch.Tensor]:
+    def _rewards(
+        self, after: TensorDictBase, extrinsic: torch.Tensor, bonuses: torch.Tensor
+    ) -> dict[str, torch.Tensor]:
         intrinsic = bonuses.reshape(extrinsic.shape)
         reward = (self.extrinsic_weight * extrinsic + intrinsic).to(extrinsic.dtype)
-        return {"reward": reward, _EXTRINSIC: extrinsic.float().clone(), _INTRINSIC: intrinsic}
+        checksums = self._layout.checksums(after).reshape(extrinsic.shape)
+        return {"reward": reward, _EXTRINSIC: extrinsic.float().clone(), _INTRINSIC: intrinsic, _CHECKSUM: checksums}
 
 
 def _has_bonus(data: TensorDictBase) -> bool:

@@ -9,7 +9,9 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecNormalize
 
-from explore_plugins.data.trees import all_finite
+from explore_plugins.adapter.chosen_state import ChosenStates
+from explore_plugins.data.trees import all_finite, arrays_in
+from explore_plugins.explorer import Explorer
 
 from .recorder import Recorder
 from .tap import Tap
@@ -32,14 +34,15 @@ class LearnerRecorder(Recorder):
         normalizer = model.get_vec_normalize_env()
         return _raw_space(normalizer) if normalizer else model.observation_space
 
-    def start(self, model: BaseAlgorithm, arguments: dict[str, Any], keys: Sequence[str] | None = None) -> None:
-        """Call when training starts, with the callback's ``locals``, and the parts of a Dict that must be finite."""
-        self._keys = keys
+    def start(self, model: BaseAlgorithm, arguments: dict[str, Any], explorer: Explorer | None = None) -> None:
+        """Call when training starts, with the callback's ``locals``, and the explorer that will see the steps."""
+        self._keys = explorer.engine.settings.obs_keys if explorer else None
         self._normalizer = model.get_vec_normalize_env()
         if self._normalizer:
             Tap.install(self._normalizer)
         # If learn() goes on where it stopped, our observation is right even where SB3's is a step behind.
         if arguments["reset_num_timesteps"] or model._last_obs is not self._left_at:
+            self.follow(ChosenStates.of(explorer) if explorer else None, model.env)  # type: ignore[arg-type]
             self.reset(self._normalizer.get_original_obs() if self._normalizer else model._last_obs)
 
     def stop(self, model: BaseAlgorithm) -> None:
@@ -58,9 +61,8 @@ class LearnerRecorder(Recorder):
         # An on-policy learner reads no reward until the whole rollout has been checked.
         if "replay_buffer" in step and not all_finite(self._rows[-1][2]):
             return False
-        if isinstance(successors, dict):
-            return all(all_finite(successors[key]) for key in self._keys or successors)
-        return all_finite(successors)
+        watched = {key: successors[key] for key in self._keys} if self._keys else successors
+        return all(map(all_finite, arrays_in(watched)))
 
 
 def _raw_space(normalizer: VecNormalize) -> Any:

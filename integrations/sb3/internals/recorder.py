@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
+from stable_baselines3.common.vec_env import VecEnv
 
+from explore_plugins.adapter.chosen_state import ChosenStates, of_env, stacked
 from explore_plugins.adapter.final_obs import NextObservations
 from explore_plugins.data.trees import arrays_in, copied, join_arrays
 from explore_plugins.transitions import Transitions
@@ -16,14 +18,24 @@ class Recorder:
 
     def __init__(self) -> None:
         self.obs: Any = None
+        self._states: ChosenStates | None = None
+        self._envs: Any = None
         self._next_observations = NextObservations()
         self._resets: list[int] = []  # steps that follow a reset()
         self._rows: list[tuple[Any, ...]] = []
         self._time_limits: list[tuple[int, int]] = []  # (step, env)
 
+    def follow(self, states: ChosenStates | None, envs: VecEnv) -> None:
+        """Record the user's states, if any, in place of the observations."""
+        self._states = states
+        self._envs = envs.unwrapped if states else None  # only the innermost knows its resets' infos
+
     def reset(self, obs: Any) -> None:
         self.obs = copied(obs)
         self._resets.append(len(self))
+        if self._states:
+            for env, info in enumerate(self._envs.reset_infos):
+                self._states.reset(env, of_env(obs, env), info)
 
     def clear(self) -> None:
         self._resets = [0] if len(self) in self._resets else []
@@ -50,6 +62,11 @@ class Recorder:
                 previous, new_obs, {env: infos[env]["terminal_observation"] for env in ended}
             )
             self._time_limits += [(len(self), env) for env in ended if infos[env].get("TimeLimit.truncated")]
+        if self._states:
+            steps = [self._states.step(env, of_env(successors, env), info) for env, info in enumerate(infos)]
+            previous, successors = stacked(steps)
+            for env in np.flatnonzero(dones).tolist():
+                self._states.reset(env, of_env(new_obs, env), self._envs.reset_infos[env])
         self._rows.append((previous, copied(action), rewards.copy(), successors, dones.copy()))
         return successors
 

@@ -3,11 +3,13 @@
 from typing import Any
 
 import numpy as np
+from gymnasium.vector.utils import create_empty_array
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
 
 from explore_plugins.data.replay_buffers import stored_transitions
 from explore_plugins.data.spaces import leaves
+from explore_plugins.data.trees import arrays_in, map_arrays
 from explore_plugins.transitions import Transitions
 
 _STOCK = (ReplayBuffer, DictReplayBuffer, NStepReplayBuffer, HerReplayBuffer)
@@ -38,9 +40,7 @@ class SlotNotes:
         steps = np.arange(buffer.pos - len(earned), buffer.pos)[-buffer.buffer_size :]
         latest = latest[len(earned) - len(steps) :]
         slots, envs = np.broadcast_arrays(steps[:, None] % buffer.buffer_size, np.arange(buffer.n_envs))
-        if self._trials and self.readable:
-            self._trials -= 1
-            self.readable = self._gives_back(latest, slots, envs)
+        self._note_transitions(latest, slots, envs)
         self._earned[slots, envs] = earned[len(earned) - len(steps) :]
         self._time_limits[slots, envs] = latest.truncated
         self._fingerprints[slots, envs] = self._fingerprint(slots.ravel(), envs.ravel()).reshape(slots.shape)
@@ -64,14 +64,21 @@ class SlotNotes:
         stored.truncated = done & ~stored.terminated
         return stored
 
+    def _note_transitions(self, latest: Transitions, slots: np.ndarray, envs: np.ndarray) -> None:
+        if self._trials and self.readable:
+            self._trials -= 1
+            self.readable = self._gives_back(latest, slots, envs)
+
+    def _observations(self) -> list[np.ndarray]:
+        """The buffer's arrays of them, where they can be read."""
+        return [array for _, array in leaves(self._space, self.buffer.observations)] if self.readable else []
+
     def _current(self, slots: np.ndarray, envs: np.ndarray) -> np.ndarray:
         return np.isclose(self._fingerprints[slots, envs], self._fingerprint(slots, envs), rtol=1e-12, atol=0)
 
     def _fingerprint(self, slots: np.ndarray, envs: np.ndarray) -> np.ndarray:
         """A sum over a few of each slot's numbers. It starts from 1, since 0 stands for a slot never noted."""
-        arrays = [self.buffer.actions, np.asarray(self.buffer.rewards)]
-        if self.readable:
-            arrays += [array for _, array in leaves(self._space, self.buffer.observations)]
+        arrays = [self.buffer.actions, np.asarray(self.buffer.rewards), *self._observations()]
         total = np.ones(len(slots))
         for array in arrays:
             rows = array.reshape(*array.shape[:2], -1)
@@ -90,3 +97,31 @@ class SlotNotes:
             )
         except (AttributeError, IndexError, KeyError, TypeError, ValueError):  # it keeps them in a form of its own
             return False
+
+
+class StateNotes(SlotNotes):
+    """Each slot's states too, where the user chose them: a buffer keeps no ``info`` to compute them from."""
+
+    def __init__(self, buffer: Any, state_space: Any) -> None:
+        super().__init__(buffer, state_space)
+        shape = buffer.dones.shape
+        blank = create_empty_array(state_space)
+        self._states = map_arrays(lambda one: np.zeros(shape + one.shape[1:], one.dtype), (blank, blank))
+
+    def transitions(self, slots: np.ndarray, envs: np.ndarray) -> Transitions:
+        """A slot that was filled without the callback has no state, and earns nothing."""
+        buffer = self.buffer
+        entries = slots[:, None], envs[:, None]
+        state, next_state = map_arrays(lambda array: array[entries], self._states)
+        stored = stored_transitions(buffer, *entries)
+        terminated = self.terminated(slots, envs)[:, None]
+        truncated = (stored.terminated | stored.truncated) & ~terminated
+        valid = self._current(slots, envs)[:, None]
+        return Transitions(state, stored.action, stored.reward, next_state, terminated, truncated, valid)
+
+    def _note_transitions(self, latest: Transitions, slots: np.ndarray, envs: np.ndarray) -> None:
+        for kept, new in zip(arrays_in(self._states), arrays_in((latest.obs, latest.next_obs)), strict=True):
+            kept[slots, envs] = new
+
+    def _observations(self) -> list[np.ndarray]:
+        return arrays_in(self.buffer.observations) if type(self.buffer) in _STOCK else []

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import gymnasium as gym
 
-from ..study import read_json, write_json
+from ..folders import holds_other_files, read_json, write_json
 from .tasks import SuiteTask
 
 FORMAT_VERSION = 1
@@ -17,7 +17,7 @@ def read_tasks(folder: Path) -> list[SuiteTask]:
     """None, if no suite has been started there."""
     if (folder / MANIFEST).exists():
         return [SuiteTask(**plain) for plain in read_json(folder / MANIFEST, "suite", FORMAT_VERSION)["tasks"]]
-    if folder.exists() and any(not path.name.startswith((".lock", ".suite.")) for path in folder.iterdir()):
+    if holds_other_files(folder, MANIFEST):
         raise FileExistsError(f"{folder} holds other files, and no suite: choose another --out")
     return []
 
@@ -27,7 +27,7 @@ def add_tasks(folder: Path, tasks: list[SuiteTask]) -> None:
     stored = read_tasks(folder)
     names = {task.name for task in stored}
     new = [with_random_return(task) for task in tasks if task.name not in names]
-    write_json(folder / MANIFEST, "suite", {"tasks": [asdict(task) for task in stored + new]}, version=FORMAT_VERSION)
+    write_json(folder / MANIFEST, "suite", FORMAT_VERSION, {"tasks": [asdict(task) for task in stored + new]})
 
 
 def with_random_return(task: SuiteTask) -> SuiteTask:

@@ -17,6 +17,7 @@ from .tasks import TASKS, SuiteTask
 
 OVERALL_COLUMNS = "strategy", "exploration tasks solved", "P(beats none)", "95% interval", "harmed"
 TASK_COLUMNS = "task", "agent", "strategy", "seeds", "final return", "solved", "gain kept", "P(beats none)", "harmed"
+_ENOUGH_SEEDS = 5
 _CSV_COLUMNS = "task", "strategy", "seed", "final_return", "cpu_seconds", "warnings"
 
 
@@ -50,7 +51,7 @@ def suite_report(folder: Path) -> SuiteReport:
     returns = {name: _final_returns(arms) for name, arms in runs.items()}
     rows = task_scores(tasks, returns)
     failures = {f"{name}: {run}": text for name, found in reports.items() for run, text in found.failures.items()}
-    found = SuiteReport(tasks, rows, suite_scores(rows, returns), _notes(tasks, reports), failures)
+    found = SuiteReport(tasks, rows, suite_scores(rows, returns), _notes(tasks, rows, reports), failures)
 
     csv_rows = [
         [name, label, run.settings.seed, run.final_mean(), round(run.cpu_seconds, 2), len(run.log.advice)]
@@ -102,8 +103,10 @@ def _overall_cells(score: SuiteScore) -> list[str]:
     ]
 
 
-def _notes(tasks: list[SuiteTask], reports: dict[str, Report]) -> list[str]:
+def _notes(tasks: list[SuiteTask], rows: list[TaskScore], reports: dict[str, Report]) -> list[str]:
     notes = ["* No default was tuned on this task."] if any(task.held_out for task in tasks) else []
     if left_out := [task.name for task in TASKS if task.name not in reports]:
         notes.append(f"This is a part of the suite. It leaves out {', '.join(left_out)}.")
+    if rows and (fewest := min(row.seeds for row in rows)) < _ENOUGH_SEEDS:
+        notes.append(f"Some rows rest on {fewest} seed(s). Under {_ENOUGH_SEEDS}, solved and harmed are often luck.")
     return notes + [f"{name}: {note}" for name, found in reports.items() for note in found.cautions]

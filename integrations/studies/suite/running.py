@@ -7,10 +7,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ..comparison import Keywords, Workers, checked_names, checked_seeds, run_studies, tried_out
+from ..folders import locked
 from ..json_values import as_stored
 from ..plan import Arm
 from ..settings import BASELINE
-from ..study import Study, locked
+from ..study import Study
 from .folder import add_tasks, read_tasks
 from .reporting import SuiteReport, suite_report
 from .tasks import TASKS, SuiteTask

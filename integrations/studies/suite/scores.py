@@ -62,7 +62,7 @@ def suite_scores(rows: Sequence[TaskScore], returns: Returns) -> list[SuiteScore
         score = SuiteScore(
             strategy=strategy,
             exploration_tasks=len(exploration),
-            solved=sum(row.solved >= SOLVED_SHARE * row.seeds for row in exploration),
+            solved=sum(_is_solved(row, returns) for row in exploration),
             tasks=len(own),
             harmed=[row.task for row in own if row.harmed],
             beats_baseline=float(np.mean([row.beats_baseline for row in own])),
@@ -71,6 +71,11 @@ def suite_scores(rows: Sequence[TaskScore], returns: Returns) -> list[SuiteScore
         )
         scores.append(score)
     return scores
+
+
+def _is_solved(row: TaskScore, returns: Returns) -> bool:
+    """A seed that the baseline has finished, and the strategy has not, counts as unsolved."""
+    return row.solved >= SOLVED_SHARE * max(row.seeds, len(returns[row.task][BASELINE]))
 
 
 def _task_score(task: SuiteTask, strategy: str, ours: np.ndarray, theirs: np.ndarray) -> TaskScore:

@@ -16,6 +16,7 @@ from stable_baselines3.common.save_util import save_to_pkl
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_wrapper
 
 from explore_plugins.explorer import Explorer
+from explore_plugins.plugins.recipe import former_defaults
 from explore_plugins.plugins.registry import locate
 from explore_plugins.plugins.seeding import hashed_seeds
 from explore_plugins.storage.files import replacing
@@ -157,7 +158,8 @@ Run = AgentRun | SearchRun
 
 
 def make_run(settings: RunSettings) -> Run:
-    return SearchRun(settings) if settings.algo == SEARCH else AgentRun(settings)
+    with former_defaults(settings.defaults_version == 1):
+        return SearchRun(settings) if settings.algo == SEARCH else AgentRun(settings)
 
 
 def _strategy(settings: RunSettings) -> tuple[str | None, str]:
@@ -175,8 +177,7 @@ def _strategy(settings: RunSettings) -> tuple[str | None, str]:
 
 
 def _bonus_keywords(settings: RunSettings) -> dict[str, Any]:
-    stored = {} if settings.default_weight == RunSettings.default_weight else {"weight": settings.default_weight}
-    return stored | settings.options
+    return {"weight": 0.3} | settings.options if settings.defaults_version == 1 else settings.options
 
 
 def _with_thompson(settings: RunSettings, name: str, agent: dict[str, Any]) -> dict[str, Any]:

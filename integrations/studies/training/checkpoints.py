@@ -4,11 +4,14 @@ import copy
 import io
 import json
 import tempfile
+import time
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
 
 from explore_plugins.data.trees import map_arrays
 from explore_plugins.storage.files import check_header, header
@@ -33,6 +36,31 @@ def packed(run: "Run", cpu_seconds: float) -> bytes:
         for path in Path(folder).iterdir():
             archive.write(path, path.name)
     return content.getvalue()
+
+
+class Checkpointer(BaseCallback):
+    """Hands a checkpoint to ``save`` every so many seconds."""
+
+    def __init__(self, run: "Run", save: Callable[[bytes], None], every: float) -> None:
+        super().__init__()
+        self.run = run
+        self.save = save
+        self.every = every
+        self.saved_at = time.monotonic()
+        self.saved_steps = run.log.steps
+        self.cpu_at_start = time.process_time()
+
+    def _on_step(self) -> bool:
+        return True
+
+    def _on_rollout_start(self) -> None:
+        """Here the agent has learned from all that the log holds."""
+        if time.monotonic() > self.saved_at + self.every and self.run.log.steps > self.saved_steps:
+            start = time.process_time()
+            self.save(packed(self.run, self.run.cpu_seconds + start - self.cpu_at_start))
+            self.run.cpu_seconds -= time.process_time() - start  # which is no cost of the strategy's
+            self.saved_at = time.monotonic()
+            self.saved_steps = self.run.log.steps
 
 
 def resume(run: "Run", content: bytes, path: Path | None) -> None:

@@ -39,10 +39,24 @@ def require_booleans(what: str, given: Mapping[str, Any], known: Mapping[str, An
             raise ValueError(f"{what}'s option {key} takes true or false, not {value!r}")
 
 
-def difference(old: Definition, new: Definition) -> str | None:
-    """A setting that only one of them has is a new option, and no change."""
-    key = next((key for key in old if new.get(key, old[key]) != old[key]), None)
-    return key and f"{key} = {old[key]}, and now has {new[key]}"
+def require_usable_values(what: str, given: Mapping[str, Any], known: Mapping[str, Any]) -> None:
+    """An algorithm checks no types, and would fail far from the keyword, often only at its first update."""
+    for key, value in given.items():
+        if isinstance(known.get(key), float) and isinstance(value, str | tuple | list):
+            raise ValueError(f"{what}'s option {key} takes a number, not {value!r}")
+        if key.endswith(("_class", "_fn")) and isinstance(value, str):
+            raise ValueError(f"{what}'s option {key} takes a class, which the command line cannot give: use Python")
+        if key == "policy_kwargs" and isinstance(value, dict):
+            require_usable_values(what, value, {})
+
+
+def first_change(old: Mapping[str, Definition], new: Mapping[str, Definition]) -> str | None:
+    """In words, among named definitions. A setting that only one side has is a new option, and no change."""
+    for name, settings in new.items():
+        for key, value in old.get(name, {}).items():
+            if settings.get(key, value) != value:
+                return f"{name} had {key} = {value}, and now has {settings[key]}"
+    return None
 
 
 def _flat(keywords: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, str]]:

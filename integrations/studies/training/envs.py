@@ -12,6 +12,8 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize, VecTransposeImage
 
+from explore_plugins.envs.minigrid_view import OneHotView, has_minigrid_view
+
 from ...sb3.thompson_policy import MIN_CONV_SIDE
 from ..settings import OFF_POLICY, RunSettings
 from .definition import defaults_of_env, require_booleans
@@ -44,6 +46,9 @@ def _registered(env: Any) -> EnvSpec:
 
 def _fit_for_sb3(settings: RunSettings) -> gym.Env:
     env = make_env(settings)
+    if has_minigrid_view(env) and _reads_codes(settings):
+        warnings.warn("the run observes MiniGrid's view, one-hot, without the direction and the mission", stacklevel=2)
+        env = OneHotView(env)
     if isinstance(env.observation_space, spaces.Tuple):  # which no SB3 policy takes
         env = gym.wrappers.FlattenObservation(env)
     if isinstance(space := env.observation_space, spaces.Dict):
@@ -54,6 +59,12 @@ def _fit_for_sb3(settings: RunSettings) -> gym.Env:
             env = gym.wrappers.FilterObservation(env, [key for key in space if key not in texts])
         return Monitor(_small_images_as_numbers(env))
     return Monitor(env)
+
+
+def _reads_codes(settings: RunSettings) -> bool:
+    """Not in a run that began under version 1, nor where a setting speaks of the Dict's parts."""
+    wants_dict = "obs_keys" in settings.options or str(settings.agent.get("policy")).startswith("MultiInput")
+    return settings.defaults_version > 1 and not wants_dict
 
 
 def _small_images_as_numbers(env: Any) -> gym.Env:

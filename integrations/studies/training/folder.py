@@ -7,12 +7,13 @@ from typing import Any
 
 from explore_plugins.storage.files import replacing
 
+from ..folders import LOCK, read_json, write_json
 from ..reporting.plots import plot_diagnostics, plot_learning_curve
 from ..results import versions
 from ..settings import VERSION_1, RunSettings
-from ..study import LOCK, read_json, write_json
 from .agent_run import Run
 from .checkpoints import packed, resume
+from .definition import Definition, first_change
 from .episodes import Episode
 
 FORMAT_VERSION = 2
@@ -47,28 +48,35 @@ def require_usable(folder: Path, settings: RunSettings) -> None:
 def start(folder: Path, run: Run) -> None:
     """Begin a run in a folder whose lock is held, or take up the one that was stopped there."""
     require_usable(folder, run.settings)
-    if (checkpoint := folder / CHECKPOINT).exists():
-        resume(run, checkpoint.read_bytes(), checkpoint)
-    else:
-        _write_manifest(folder, run, finished=False)
+    definitions = dict(zip(("the env", "the algorithm", "the strategy"), run.definitions(), strict=True))
+    if not (checkpoint := folder / CHECKPOINT).exists():
+        _write_manifest(folder, run, False, definitions)
+        return
+    if changed := first_change(_definitions(folder), definitions):
+        raise ValueError(f"in the run in {folder}, {changed}. To go on, restore that; or choose another --out")
+    resume(run, checkpoint.read_bytes(), checkpoint)
+
+
+def save_checkpoint(folder: Path, content: bytes) -> None:
+    with replacing(folder / CHECKPOINT) as path:
+        path.write_bytes(content)
 
 
 def finish(folder: Path, run: Run, finished: bool) -> None:
-    """Store all that the run has reached. The checkpoint goes first, since whatever stopped the run may not wait."""
+    """Store all that the run has reached, with what matters most first, since whatever stopped it may not wait."""
     if not finished:
-        with replacing(folder / CHECKPOINT) as path:
-            path.write_bytes(packed(run, run.cpu_seconds))
+        save_checkpoint(folder, packed(run, run.cpu_seconds))
     with replacing(folder / "episodes.csv") as path, path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([Episode._fields, *run.log.episodes])
     run.save(folder)
+    _write_manifest(folder, run, finished, _definitions(folder))
+    if finished:
+        (folder / CHECKPOINT).unlink(missing_ok=True)
     with replacing(folder / "curve.png") as path:
         plot_learning_curve(run.settings, run.log.episodes, path)
     if run.log.bonus:
         with replacing(folder / "diagnostics.png") as path:
             plot_diagnostics(run.log, path)
-    _write_manifest(folder, run, finished)
-    if finished:
-        (folder / CHECKPOINT).unlink(missing_ok=True)
 
 
 def read(folder: Path) -> StoredRun:
@@ -86,7 +94,11 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
     return read_json(folder / "run.json", "run", FORMAT_VERSION)
 
 
-def _write_manifest(folder: Path, run: Run, finished: bool) -> None:
+def _definitions(folder: Path) -> dict[str, Definition]:
+    return _read_manifest(folder).get("definitions", {})
+
+
+def _write_manifest(folder: Path, run: Run, finished: bool, definitions: dict[str, Definition]) -> None:
     manifest = {
         "settings": asdict(run.settings),
         "versions": versions(),
@@ -97,5 +109,6 @@ def _write_manifest(folder: Path, run: Run, finished: bool) -> None:
         "bonus": run.log.bonus,
         "advice": run.log.advice,
         "diagnostics": run.log.diagnostics,
+        "definitions": definitions,
     }
-    write_json(folder / "run.json", "run", manifest, indent=2, version=FORMAT_VERSION)
+    write_json(folder / "run.json", "run", FORMAT_VERSION, manifest, indent=2)

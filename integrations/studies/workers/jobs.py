@@ -38,10 +38,15 @@ class Failure:
     traceback: str
 
 
+class Stopped(Exception):
+    """The command is stopping, and waits a moment for the run's checkpoint."""
+
+
 class Link(Protocol):
     """A worker's way to the command."""
 
-    def report(self, steps: int) -> None: ...
+    def report(self, steps: int) -> None:
+        """It may raise ``Stopped``."""
 
     def load_checkpoint(self) -> bytes | None: ...
 

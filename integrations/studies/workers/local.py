@@ -17,12 +17,14 @@ from tqdm import tqdm
 from explore_plugins.storage.files import replacing
 
 from ..results import Result
-from .jobs import Failure, Job
+from .jobs import Failure, Job, Stopped
 from .worker import work
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+_GRACE = 5.0  # seconds in which a stopped run may write its checkpoint
 _PR_SET_PDEATHSIG = 1
 _reports: Any = None  # a worker's queue to the command
+_stop_requests: Any = None  # its pipe from the command
 
 
 class _Slot:
@@ -30,9 +32,10 @@ class _Slot:
 
     def __init__(self) -> None:
         self.reports = loky.backend.get_context().SimpleQueue()
+        requests, self.stop_requests = loky.backend.get_context().Pipe(duplex=False)
         self.steps = 0
         self.pool = loky.ProcessPoolExecutor(
-            1, initializer=_start, initargs=(self.reports, os.getpid()), env=_ONE_THREAD
+            1, initializer=_start, initargs=(self.reports, requests, os.getpid()), env=_ONE_THREAD
         )
 
     def latest_steps(self) -> int:
@@ -49,6 +52,8 @@ class _Link:
         self.path: Any = job.checkpoint
 
     def report(self, steps: int) -> None:
+        if _stop_requests.poll():
+            raise Stopped
         _reports.put(steps)
 
     def load_checkpoint(self) -> bytes | None:
@@ -83,15 +88,22 @@ def run_locally(
                 else:
                     yield job, future.result()
             show(sum(slot.latest_steps() for _, slot in running.values()))
+    except KeyboardInterrupt:
+        for slot in slots:
+            slot.stop_requests.send(True)
+        wait([future for future, (job, _) in running.items() if job.checkpoint], _GRACE)
+        raise
     finally:
         for slot in slots:
             slot.stop()
 
 
-def _start(reports: Any, parent: int) -> None:
-    global _reports
+def _start(reports: Any, stop_requests: Any, parent: int) -> None:
+    global _reports, _stop_requests
     _reports = reports
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command stops us
+    _stop_requests = stop_requests
+    for stop in (signal.SIGINT, signal.SIGTERM):  # which reach the whole process group; the command stops us
+        signal.signal(stop, lambda *_: None)
     tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker would leak
     if sys.platform == "linux":  # the kernel can end a worker whose env hangs while it holds the GIL
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

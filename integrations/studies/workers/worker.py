@@ -6,12 +6,13 @@ from collections.abc import Callable
 
 import gymnasium as gym
 import torch
+from stable_baselines3.common.callbacks import BaseCallback
 
 from ..results import Result, versions
 from ..settings import RunSettings
 from ..training.agent_run import Run, make_run
-from ..training.checkpoints import packed, resume
-from .jobs import Failure, Job, Link, Probe
+from ..training.checkpoints import Checkpointer, packed, resume
+from .jobs import Failure, Job, Link, Probe, Stopped
 
 _REPORT_EVERY = 1.0  # seconds
 
@@ -37,31 +38,28 @@ def _run(job: Job, link: Link | None) -> Result:
     if saved:
         resume(run, saved, job.checkpoint)
     probe = job.probe(run)
-    run.learn([probe, _Keeper(run, job, link)] if link else [probe])
+    watchers: list[BaseCallback] = [probe]
+    if link:
+        watchers.append(_Reporter(run, link))
+    if link and job.checkpoint:
+        watchers.append(Checkpointer(run, link.save_checkpoint, job.checkpoint_every))
+    try:
+        run.learn(watchers)
+    except Stopped:
+        if link and job.checkpoint:
+            link.save_checkpoint(packed(run, run.cpu_seconds))
+        raise
     return Result(job.settings, run.log, run.cpu_seconds, probe.findings, versions(), bool(saved))
 
 
-class _Keeper(Probe):
-    def __init__(self, run: Run, job: Job, link: Link) -> None:
+class _Reporter(Probe):
+    def __init__(self, run: Run, link: Link) -> None:
         super().__init__(run)
-        self.job = job
         self.link = link
-        self.saved_at = self.reported_at = time.monotonic()
-        self.cpu_at_start = time.process_time()
-        self.saved_steps = run.log.steps
+        self.reported_at = time.monotonic()
 
     def _on_step(self) -> bool:
         if time.monotonic() > self.reported_at + _REPORT_EVERY:
             self.link.report(self.run.log.steps)
             self.reported_at = time.monotonic()
         return True
-
-    def _on_rollout_start(self) -> None:
-        """Here the agent has learned from all that the log holds."""
-        due = time.monotonic() > self.saved_at + self.job.checkpoint_every and self.run.log.steps > self.saved_steps
-        if due and self.job.checkpoint:
-            start = time.process_time()
-            self.link.save_checkpoint(packed(self.run, self.run.cpu_seconds + start - self.cpu_at_start))
-            self.run.cpu_seconds -= time.process_time() - start  # which is no cost of the strategy's
-            self.saved_at = time.monotonic()
-            self.saved_steps = self.run.log.steps
