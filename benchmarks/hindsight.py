@@ -20,7 +20,7 @@ def far_goal() -> None:
     # The episode goes on at the goal, since hindsight replay does not relabel terminations.
     task = {"env": MAZE.env, "env_options": MAZE.env_options | {"continuing_task": True, "reset_target": False}}
     for strategy in ("none", "auto"):
-        results = sweep(3, algo="sac", strategy=strategy, agent=AGENT, steps=200_000, n_envs=8, **task)
+        results = sweep(2, algo="sac", strategy=strategy, agent=AGENT, steps=200_000, n_envs=8, **task)
         success = [np.mean([episode.reward > 0 for episode in result.episodes[-32:]]) for result in results]
         row(strategy, f"{np.mean(success):.2f}", listed(success, ".2f"), [run.log.first_reward for run in results])
 

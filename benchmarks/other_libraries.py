@@ -17,12 +17,12 @@ def final_return(source: str, seed: int) -> float:
 
 
 def mountain_car() -> None:
-    """example | mean return of the last 50 episodes, by seed | the same at weight 0"""
+    """example | mean return of the last 50 episodes, by seed | the same at weight 0, on the first seed"""
     for name in ("ppo_on_tensors", "with_sbx", "with_torchrl"):
         source = (EXAMPLES / f"{name}.py").read_text(encoding="utf-8")
         without = re.sub(r'("auto".*?)\)', r"\1, weight=0)", source)
-        seeds = range(FIRST_SEED, FIRST_SEED + 2)
-        row(name, *(listed([final_return(arm, seed) for seed in seeds]) for arm in (source, without)))
+        returns = [final_return(source, seed) for seed in range(FIRST_SEED, FIRST_SEED + 2)]
+        row(name, listed(returns), f"{final_return(without, FIRST_SEED):.0f}")
 
 
 if __name__ == "__main__":

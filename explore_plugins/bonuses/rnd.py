@@ -80,7 +80,12 @@ class RND(Bonus):
         self.units.update(next_obs)
         x = self.units(next_obs, limit=CLIP)
         targets = self.target(x)
-        return self.training_loop(len(x), lambda rows: mse_loss(self.predictor(x[rows]), targets[rows]))
+
+        def loss(rows: torch.Tensor) -> torch.Tensor:
+            rows = rows.to(x.device)  # for index_select, which is several times quicker than indexing
+            return mse_loss(self.predictor(x.index_select(0, rows)), targets.index_select(0, rows))
+
+        return self.training_loop(len(x), loss)
 
     def _learn_images(self, batch: Batch, frames: Frames) -> float:
         n = batch.shape[0]

@@ -9,6 +9,8 @@ import torch
 
 from ..nn.pool import Pool
 
+_IMMUTABLE = frozenset({bool, int, float, str, type(None)})
+
 
 @contextmanager
 def all_or_nothing(module: torch.nn.Module, state: Any, restore: Callable[[Any], None]) -> Iterator[None]:
@@ -30,10 +32,12 @@ def all_or_nothing(module: torch.nn.Module, state: Any, restore: Callable[[Any],
 
 def snapshot(state: Any, uncopied: Collection[int] = ()) -> Any:
     """A deep copy, apart from the tensors that start at these addresses."""
+    if type(state) in _IMMUTABLE:
+        return state
     if isinstance(state, torch.Tensor):
         return state if state.data_ptr() in uncopied else state.detach().clone()
     if type(state) is dict:
         return {key: snapshot(value, uncopied) for key, value in state.items()}
-    if type(state) is list:
-        return [snapshot(value, uncopied) for value in state]
+    if type(state) is list:  # which may hold a number for each of thousands of envs
+        return [value if type(value) in _IMMUTABLE else snapshot(value, uncopied) for value in state]
     return copy.deepcopy(state)
