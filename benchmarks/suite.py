@@ -39,10 +39,10 @@ def record(task: str, label: str, result: Result) -> None:
         csv.writer(file, lineterminator="\n").writerow([task, label, result.settings.seed, *figures, warned])
 
 
-def run(tasks: Sequence[SuiteTask], strategies: Sequence[str], **options: object) -> None:
+def run(tasks: Sequence[SuiteTask], strategies: Sequence[str], seeds: int = SEEDS, **options: object) -> None:
     done = {(each["task"], each["strategy"], int(each["seed"])) for each in recorded()}
     jobs = {}
-    for seed in range(FIRST_SEED, FIRST_SEED + SEEDS):
+    for seed in range(FIRST_SEED, FIRST_SEED + seeds):
         for task in tasks:
             for arm in (Arm(task.env, task.algo, strategy, options) for strategy in strategies):
                 if (task.name, arm.label, seed) not in done:
@@ -64,6 +64,12 @@ def auto() -> None:
 def no_harm() -> None:
     """three other bonuses, on the tasks that need no help"""
     run(NO_HELP, ["vime", "rnd", "e3b"])
+
+
+def more_seeds() -> None:
+    """twice the seeds, on the two tasks where the plain agent's own spread hides a loss of 10%"""
+    tasks = [task for task in NO_HELP if task.name in ("lunar-lander", "inverted-pendulum")]
+    run(tasks, ["none", "auto", "vime", "rnd", "e3b"], 2 * SEEDS)
 
 
 def wrapper_no_harm() -> None:
@@ -95,4 +101,4 @@ def tables() -> None:
 
 
 if __name__ == "__main__":
-    main(auto, no_harm, wrapper_no_harm, wrapper, release_1, tables)
+    main(auto, no_harm, more_seeds, wrapper_no_harm, wrapper, release_1, tables)

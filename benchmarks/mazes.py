@@ -1,0 +1,96 @@
+"""Which bonus solves MiniGrid's hard mazes, at its defaults? It needs the suite extra.
+
+Each run adds a row to mazes.csv, and a run that has a row is not done again. MAZES and STRATEGIES in the environment,
+with commas between names, and SEEDS choose the runs.
+"""
+
+import csv
+import os
+import sys
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from common import FIRST_SEED, WORKERS, listed, main, row
+from grid_learning import AGENT, UntilSolved
+
+from explore_plugins.integrations.studies.results import Result
+from explore_plugins.integrations.studies.settings import RunSettings
+from explore_plugins.integrations.studies.workers.dispatch import run_all
+from explore_plugins.integrations.studies.workers.jobs import Failure, Job
+
+RECORD = Path(__file__).with_suffix(".csv")
+TILE = 6  # pixels
+
+
+class NoisyPatch(gym.ObservationWrapper):
+    """A corner of the screen shows noise that is new at each step."""
+
+    def observation(self, observation: np.ndarray) -> np.ndarray:
+        observation[: 2 * TILE, : 2 * TILE] = self.np_random.integers(0, 256, (2 * TILE, 2 * TILE, 3))
+        return observation
+
+
+def from_pixels(noisy: bool) -> gym.Env:
+    from minigrid.wrappers import ImgObsWrapper, RGBImgPartialObsWrapper
+
+    env = ImgObsWrapper(RGBImgPartialObsWrapper(gym.make("MiniGrid-MultiRoom-N4-S5-v0"), TILE))
+    return NoisyPatch(env) if noisy else env
+
+
+gym.register("PixelRooms-v0", from_pixels)
+
+TWELVE_ROOMS = {"minNumRooms": 12, "maxNumRooms": 12, "maxRoomSize": 10}
+MAZES: dict[str, tuple[str, dict[str, Any], int]] = {  # name -> env, its options, and the budget
+    "DoorKey-8x8": ("minigrid:MiniGrid-DoorKey-8x8-v0", {}, 200_000),
+    "MultiRoom-N6": ("minigrid:MiniGrid-MultiRoom-N6-v0", {}, 1_000_000),
+    "KeyCorridorS3R3": ("minigrid:MiniGrid-KeyCorridorS3R3-v0", {}, 1_000_000),
+    "MultiRoom-N12-S10": ("minigrid:MiniGrid-MultiRoom-N6-v0", TWELVE_ROOMS, 2_000_000),
+    "KeyCorridorS4R3": ("minigrid:MiniGrid-KeyCorridorS4R3-v0", {}, 3_000_000),
+    "DoorKey-16x16": ("minigrid:MiniGrid-DoorKey-16x16-v0", {}, 3_000_000),
+    "pixels": ("mazes:PixelRooms-v0", {"noisy": False}, 500_000),
+    "noisy-pixels": ("mazes:PixelRooms-v0", {"noisy": True}, 1_000_000),
+}
+
+
+def recorded() -> list[dict[str, str]]:
+    with RECORD.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def solve() -> None:
+    """each run stops once 90 of its last 100 episodes reach the goal"""
+    done = {(each["maze"], each["strategy"], int(each["seed"])) for each in recorded()}
+    jobs = {}
+    for seed in range(FIRST_SEED, FIRST_SEED + int(os.environ.get("SEEDS", 3))):
+        for maze in os.environ.get("MAZES", ",".join(MAZES)).split(","):
+            env, options, steps = MAZES[maze]
+            for strategy in os.environ.get("STRATEGIES", "auto").split(","):
+                if (maze, strategy, seed) not in done:
+                    settings = RunSettings(env, "ppo", strategy, steps, seed, 16, agent=AGENT, env_options=options)
+                    jobs[Job(settings, UntilSolved)] = maze, strategy, seed
+
+    def keep(job: Job, outcome: Result | Failure) -> None:
+        if isinstance(outcome, Failure):
+            sys.exit(outcome.traceback)
+        goals = sum(episode.reward > 0 for episode in outcome.episodes)
+        figures = outcome.findings["steps"], goals, round(outcome.cpu_seconds)
+        with RECORD.open("a", newline="", encoding="utf-8") as file:
+            csv.writer(file, lineterminator="\n").writerow([*jobs[job], *figures])
+
+    run_all(list(jobs), keep, WORKERS)
+
+
+def table() -> None:
+    """maze | strategy | median steps to solve | by seed"""
+    steps = defaultdict(list)
+    for each in recorded():
+        steps[each["maze"], each["strategy"]].append(float(each["steps_to_solve"]))
+    for arm, needed in steps.items():
+        row(*arm, f"{np.median(needed):,.0f}", listed(needed))
+
+
+if __name__ == "__main__":
+    main(solve, table)
