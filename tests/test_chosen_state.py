@@ -116,6 +116,12 @@ def test_every_bonus_pays_what_it_would_if_the_state_were_the_observation(bonus)
     assert hidden.explorer.metrics["bonus_std"] > 0
 
 
+def test_a_callback_that_joins_in_the_middle_of_an_episode_invents_no_jump():
+    model = tiny(PPO, make_vec_env(lambda: Hidden(Clock(length=7)), 2)).learn(32)
+    model.learn(32, adapter := BonusCallback(Spy, **STATE, **RAW), reset_num_timesteps=False)
+    assert (seen_by(adapter).obs[0, 0, 0], seen_by(adapter).next_obs[0, 0, 0]) == (3, 3)
+
+
 def test_replay_scores_the_states_afresh():
     bonus = BonusCallback(Formula, **STATE, **RAW)
     ours = tiny(DQN, make_vec_env(lambda: Hidden(Clock()), 2), buffer_size=40).learn(100, bonus)

@@ -37,9 +37,9 @@ class Frames(Encoder):
 
     def update(self, batch: Batch) -> dict[str, float]:
         self.units.update(self.vectors(batch.next_obs[:, 0]))
-        for eyes, before, after in zip(
-            self.eyes, self.images(batch.raw_obs), self.images(batch.raw_next_obs), strict=True
-        ):
+        images = self.images(batch.raw_obs)
+        next_images = self.images(batch.raw_next_obs)
+        for eyes, before, after in zip(self.eyes, images, next_images, strict=True):
             eyes.update(before[:, 0], after[:, 0])
         return {}
 

@@ -43,7 +43,8 @@ class LearnerRecorder(Recorder):
         # If learn() goes on where it stopped, our observation is right even where SB3's is a step behind.
         if arguments["reset_num_timesteps"] or model._last_obs is not self._left_at:
             self.follow(ChosenStates.of(explorer) if explorer else None, model.env)  # type: ignore[arg-type]
-            self.reset(self._normalizer.get_original_obs() if self._normalizer else model._last_obs)
+            obs = self._normalizer.get_original_obs() if self._normalizer else model._last_obs
+            self.reset(obs, envs_were_reset=not model.num_timesteps)
 
     def stop(self, model: BaseAlgorithm) -> None:
         """Call when training ends."""

@@ -30,10 +30,11 @@ class Recorder:
         self._states = states
         self._envs = envs.unwrapped if states else None  # only the innermost knows its resets' infos
 
-    def reset(self, obs: Any) -> None:
+    def reset(self, obs: Any, envs_were_reset: bool = True) -> None:
+        """If they were not, their resets' infos say nothing of where they are now."""
         self.obs = copied(obs)
         self._resets.append(len(self))
-        if self._states:
+        if self._states and envs_were_reset:
             for env, info in enumerate(self._envs.reset_infos):
                 self._states.reset(env, of_env(obs, env), info)
 

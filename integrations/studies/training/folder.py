@@ -50,7 +50,7 @@ def start(folder: Path, run: Run) -> None:
     require_usable(folder, run.settings)
     definitions = dict(zip(("the env", "the algorithm", "the strategy"), run.definitions(), strict=True))
     if not (checkpoint := folder / CHECKPOINT).exists():
-        _write_manifest(folder, run, False, definitions)
+        _write_manifest(folder, run, finished=False, definitions=definitions)
         return
     if changed := first_change(_definitions(folder), definitions):
         raise ValueError(f"in the run in {folder}, {changed}. To go on, restore that; or choose another --out")
