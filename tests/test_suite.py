@@ -67,8 +67,7 @@ def test_scores_equal_plain_arithmetic():
     _, overall = suite_scores(rows, returns)
     assert (overall.solved, overall.harmed, overall.beats_baseline) == (1, ["easy"], pytest.approx(np.mean(chances)))
     assert overall.low < overall.beats_baseline < overall.high
-    returns["hard"]["x"] = [-120.0]  # and four crashes
-    assert suite_scores(task_scores(tasks, returns), returns)[1].solved == 0
+    assert suite_scores(rows, returns, failures=[("hard", "x")])[1].solved == 0
 
 
 def test_a_suite_runs_reports_and_extends_with_the_settings_it_began_with(small, command, tmp_path, monkeypatch):

@@ -51,7 +51,8 @@ def suite_report(folder: Path) -> SuiteReport:
     returns = {name: _final_returns(arms) for name, arms in runs.items()}
     rows = task_scores(tasks, returns)
     failures = {f"{name}: {run}": text for name, found in reports.items() for run, text in found.failures.items()}
-    found = SuiteReport(tasks, rows, suite_scores(rows, returns), _notes(tasks, rows, reports), failures)
+    failed = [(name, row.strategy) for name, found in reports.items() for row in found.rows for _ in range(row.failed)]
+    found = SuiteReport(tasks, rows, suite_scores(rows, returns, failed), _notes(tasks, rows, reports), failures)
 
     csv_rows = [
         [name, label, run.settings.seed, run.final_mean(), round(run.cpu_seconds, 2), len(run.log.advice)]

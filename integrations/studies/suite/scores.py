@@ -1,5 +1,6 @@
 """How a strategy is judged on the suite."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -50,7 +51,11 @@ def task_scores(tasks: Sequence[SuiteTask], returns: Returns) -> list[TaskScore]
     ]
 
 
-def suite_scores(rows: Sequence[TaskScore], returns: Returns) -> list[SuiteScore]:
+def suite_scores(
+    rows: Sequence[TaskScore], returns: Returns, failures: Sequence[tuple[str, str]] = ()
+) -> list[SuiteScore]:
+    """``failures`` has the task and the strategy of each run that failed, which counts as unsolved."""
+    failed = Counter(failures)
     scores = []
     for strategy in dict.fromkeys(row.strategy for row in rows):
         own = [row for row in rows if row.strategy == strategy and returns[row.task].get(BASELINE)]
@@ -62,7 +67,7 @@ def suite_scores(rows: Sequence[TaskScore], returns: Returns) -> list[SuiteScore
         score = SuiteScore(
             strategy=strategy,
             exploration_tasks=len(exploration),
-            solved=sum(_is_solved(row, returns) for row in exploration),
+            solved=sum(row.solved >= SOLVED_SHARE * (row.seeds + failed[row.task, strategy]) for row in exploration),
             tasks=len(own),
             harmed=[row.task for row in own if row.harmed],
             beats_baseline=float(np.mean([row.beats_baseline for row in own])),
@@ -71,11 +76,6 @@ def suite_scores(rows: Sequence[TaskScore], returns: Returns) -> list[SuiteScore
         )
         scores.append(score)
     return scores
-
-
-def _is_solved(row: TaskScore, returns: Returns) -> bool:
-    """A seed that the baseline has finished, and the strategy has not, counts as unsolved."""
-    return row.solved >= SOLVED_SHARE * max(row.seeds, len(returns[row.task][BASELINE]))
 
 
 def _task_score(task: SuiteTask, strategy: str, ours: np.ndarray, theirs: np.ndarray) -> TaskScore:
