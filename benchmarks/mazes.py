@@ -13,8 +13,11 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import torch
 from common import FIRST_SEED, WORKERS, listed, main, row
 from grid_learning import AGENT, UntilSolved
+from minigrid.wrappers import ImgObsWrapper, RGBImgPartialObsWrapper
+from quick_minigrid import quick_maze
 
 from explore_plugins.integrations.studies.results import Result
 from explore_plugins.integrations.studies.settings import RunSettings
@@ -23,6 +26,7 @@ from explore_plugins.integrations.studies.workers.jobs import Failure, Job
 
 RECORD = Path(__file__).with_suffix(".csv")
 TILE = 6  # pixels
+POINTS = 20  # of a curve
 
 
 class NoisyPatch(gym.ObservationWrapper):
@@ -34,25 +38,39 @@ class NoisyPatch(gym.ObservationWrapper):
 
 
 def from_pixels(noisy: bool) -> gym.Env:
-    from minigrid.wrappers import ImgObsWrapper, RGBImgPartialObsWrapper
-
-    env = ImgObsWrapper(RGBImgPartialObsWrapper(gym.make("MiniGrid-MultiRoom-N4-S5-v0"), TILE))
+    env = ImgObsWrapper(RGBImgPartialObsWrapper(quick_maze("MultiRoom-N4-S5-v0"), TILE))
     return NoisyPatch(env) if noisy else env
 
 
+class UntilSolvedQuickly(UntilSolved):
+    def _on_training_start(self) -> None:
+        torch.set_flush_denormal(True)  # Adam's moments for rare codes decay to denormals, which Intel CPUs crawl on
+
+
+gym.register("QuickMaze-v0", quick_maze)
 gym.register("PixelRooms-v0", from_pixels)
 
+QUICK = "mazes:QuickMaze-v0"
 TWELVE_ROOMS = {"minNumRooms": 12, "maxNumRooms": 12, "maxRoomSize": 10}
 MAZES: dict[str, tuple[str, dict[str, Any], int]] = {  # name -> env, its options, and the budget
     "DoorKey-8x8": ("minigrid:MiniGrid-DoorKey-8x8-v0", {}, 200_000),
-    "MultiRoom-N6": ("minigrid:MiniGrid-MultiRoom-N6-v0", {}, 1_000_000),
-    "KeyCorridorS3R3": ("minigrid:MiniGrid-KeyCorridorS3R3-v0", {}, 1_000_000),
-    "MultiRoom-N12-S10": ("minigrid:MiniGrid-MultiRoom-N6-v0", TWELVE_ROOMS, 2_000_000),
-    "KeyCorridorS4R3": ("minigrid:MiniGrid-KeyCorridorS4R3-v0", {}, 3_000_000),
-    "DoorKey-16x16": ("minigrid:MiniGrid-DoorKey-16x16-v0", {}, 3_000_000),
+    "MultiRoom-N6": (QUICK, {"task": "MultiRoom-N6-v0"}, 1_000_000),
+    "KeyCorridorS3R3": (QUICK, {"task": "KeyCorridorS3R3-v0"}, 1_000_000),
+    "MultiRoom-N12-S10": (QUICK, {"task": "MultiRoom-N6-v0", **TWELVE_ROOMS}, 2_000_000),
+    "KeyCorridorS4R3": (QUICK, {"task": "KeyCorridorS4R3-v0"}, 3_000_000),
+    "DoorKey-16x16": (QUICK, {"task": "DoorKey-16x16-v0"}, 3_000_000),
     "pixels": ("mazes:PixelRooms-v0", {"noisy": False}, 500_000),
     "noisy-pixels": ("mazes:PixelRooms-v0", {"noisy": True}, 1_000_000),
 }
+
+
+def success_curve(result: Result) -> list[int]:
+    """The goals in the last 100 episodes, at the end of each twentieth of the budget that the run began."""
+    ends = [episode.step for episode in result.episodes]
+    goals = [episode.reward > 0 for episode in result.episodes]
+    spacing = result.settings.steps // POINTS
+    counts = np.searchsorted(ends, np.arange(spacing, result.log.steps + spacing, spacing)[:POINTS], "right")
+    return [sum(goals[:count][-100:]) for count in counts]
 
 
 def recorded() -> list[dict[str, str]]:
@@ -70,15 +88,16 @@ def solve() -> None:
             for strategy in os.environ.get("STRATEGIES", "auto").split(","):
                 if (maze, strategy, seed) not in done:
                     settings = RunSettings(env, "ppo", strategy, steps, seed, 16, agent=AGENT, env_options=options)
-                    jobs[Job(settings, UntilSolved)] = maze, strategy, seed
+                    jobs[Job(settings, UntilSolvedQuickly)] = maze, strategy, seed
 
     def keep(job: Job, outcome: Result | Failure) -> None:
         if isinstance(outcome, Failure):
             sys.exit(outcome.traceback)
         goals = sum(episode.reward > 0 for episode in outcome.episodes)
         figures = outcome.findings["steps"], goals, round(outcome.cpu_seconds)
+        curve = " ".join(map(str, success_curve(outcome)))
         with RECORD.open("a", newline="", encoding="utf-8") as file:
-            csv.writer(file, lineterminator="\n").writerow([*jobs[job], *figures])
+            csv.writer(file, lineterminator="\n").writerow([*jobs[job], *figures, curve])
 
     run_all(list(jobs), keep, WORKERS)
 

@@ -1,0 +1,26 @@
+"""The benchmarks' shortcuts change no task."""
+
+import importlib
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from minigrid.wrappers import RGBImgPartialObsWrapper
+
+
+@pytest.mark.parametrize("task", ["DoorKey-5x5-v0", "KeyCorridorS3R3-v0", "MultiRoom-N4-S5-v0"])
+@pytest.mark.parametrize("pixels", [False, True])
+def test_the_quick_maze_shows_what_minigrid_shows(task, pixels, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parent.parent / "benchmarks")
+    envs = [gym.make(f"minigrid:MiniGrid-{task}"), importlib.import_module("quick_minigrid").quick_maze(task)]
+    if pixels:
+        envs = [RGBImgPartialObsWrapper(env, 6) for env in envs]
+    for env in envs:
+        env.reset(seed=0)
+    for action in np.random.default_rng(0).choice([0, 1, 2, 2, 3, 4, 5], 600):
+        stock, quick = (env.step(action) for env in envs)
+        np.testing.assert_array_equal(quick[0]["image"], stock[0]["image"])
+        assert quick[1:4] == stock[1:4]
+        if any(stock[2:4]):
+            np.testing.assert_array_equal(*(env.reset()[0]["image"] for env in envs))
