@@ -2,7 +2,7 @@ site_name: explore-plugins
 theme: readthedocs
 nav:
   - index.md
-  - Attaching a strategy: [adapters.md, bonuses.md, weights.md, diagnostics.md, encoders.md, mazes.md, thompson.md, rollouts.md, search.md]
+  - Attaching a strategy: [adapters.md, bonuses.md, weights.md, diagnostics.md, encoders.md, mazes.md, thompson.md, noise.md, rollouts.md, search.md]
   - Building on it: [explorer.md, models.md, other-tools.md, plugins.md, own-adapter.md]
   - Running experiments: [cli.md, studies.md, suite.md, tasks.md]
   - Reference: [api.md, compatibility.md, benchmarks.md, architecture.md]

@@ -14,8 +14,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
-from common import FIRST_SEED, WORKERS, listed, main, row
+from common import FIRST_SEED, WORKERS, listed, main, row, sweep
 from grid_learning import AGENT, UntilSolved
+from matplotlib.figure import Figure
 from minigrid.wrappers import ImgObsWrapper, RGBImgPartialObsWrapper
 from quick_minigrid import quick_maze
 
@@ -111,5 +112,35 @@ def table() -> None:
         row(*arm, f"{np.median(needed):,.0f}", listed(needed))
 
 
+def plot() -> None:
+    """draws docs/mazes.png"""
+    runs = recorded()
+    mazes = [maze for maze in MAZES if any(each["maze"] == maze for each in runs)]
+    strategies = list(dict.fromkeys(each["strategy"] for each in runs))
+    figure = Figure(figsize=(10, 4.8), layout="constrained")
+    panels = figure.subplots(2, (len(mazes) + 1) // 2, sharey=True).ravel()
+    lines = {}
+    for each in runs:
+        goals = [0, *map(int, each["goals_in_last_100"].split())]
+        steps = np.arange(len(goals)) * MAZES[each["maze"]][2] / POINTS
+        thousands = np.minimum(steps, float(each["steps_to_solve"])) / 1_000
+        colour = f"C{strategies.index(each['strategy'])}"
+        (lines[each["strategy"]],) = panels[mazes.index(each["maze"])].plot(thousands, goals, color=colour)
+    for maze, axes in zip(mazes, panels, strict=False):
+        axes.set_title(maze)
+    figure.supxlabel("thousands of steps; a line for each seed, which stops once the maze is solved")
+    figure.supylabel("goals in the last 100 episodes")
+    figure.legend(lines.values(), lines.keys(), loc="outside right center")
+    figure.savefig(Path(__file__).parent.parent / "docs" / "mazes.png", dpi=100)
+
+
+def bonus_share() -> None:
+    """maze | the share of the CPU time that auto adds, on MiniGrid's own env"""
+    for maze in ("DoorKey-8x8", "KeyCorridorS3R3", "MultiRoom-N6"):
+        task = {"env": f"minigrid:MiniGrid-{maze}-v0", "n_envs": 16, "steps": 20_000, "agent": AGENT}
+        plain, auto = (sweep(1, strategy=strategy, **task)[0].cpu_seconds for strategy in ("none", "auto"))
+        row(maze, f"{1 - plain / auto:.0%}")
+
+
 if __name__ == "__main__":
-    main(solve, table)
+    main(solve, table, plot, bonus_share)

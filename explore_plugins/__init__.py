@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .encoders.base import Encoder as Encoder
     from .explorer import Explorer as Explorer
     from .models.base import DynamicsModel as DynamicsModel
+    from .noises.base import Noise as Noise
     from .normalizers.base import Normalizer as Normalizer
     from .plugins.context import Context as Context
     from .plugins.hookspecs import hookimpl as hookimpl
@@ -49,6 +50,7 @@ _HOMES = {
     "EpisodicBonus": "bonuses.episodic",
     "Explorer": "explorer",
     "LinearWeight": "schedules",
+    "Noise": "noises.base",
     "Normalizer": "normalizers.base",
     "PolicySearch": "search.policy_search",
     "Posterior": "posteriors.base",

@@ -12,6 +12,7 @@ from .nn.pool import Pool
 from .nn.quasimetric import quasimetric
 from .nn.stats import RecentMean, Standardizer, SteadyUnits
 from .nn.training import BatchSize, BlockTraining, Epochs, LearningRate, minimize
+from .noises.base import NoiseContext
 from .options import Count, Dim, Fraction, NonNegative, Positive, Share, SmallCount, Widths, about
 from .plugins.nested import build_bonus, build_model, plugin_class, plugin_options
 from .plugins.seeding import same_luck
@@ -37,6 +38,7 @@ __all__ = [
     "Gaussian",
     "ImageNetwork",
     "LearningRate",
+    "NoiseContext",
     "NonNegative",
     "Pool",
     "Positive",

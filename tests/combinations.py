@@ -46,6 +46,7 @@ ADAPTERS = {  # the kind of strategy, and who can be handed it
     "ExplorationBonus": ("bonus", [*SB3, OWN_LOOP]),
     "VectorExplorationBonus": ("bonus", [OWN_LOOP]),
     "thompson": ("posterior", SB3),
+    "NoiseCallback": ("noise", SB3),
     "RolloutCallback": ("model", SB3),
     "ModelVecEnv": ("model", SB3),
     "PolicySearch": ("model", [OWN_LOOP]),
@@ -67,6 +68,10 @@ class Cell(NamedTuple):
             return "ARS shows callbacks no transitions"
         if adapter == "thompson" and algorithm != "DQN":
             return f"serves DQN, not {algorithm}|unexpected keyword argument '(replay_buffer_class|exploration_)"
+        if adapter == "NoiseCallback" and algorithm in ("DQN", "QRDQN", "TD3", "DDPG", "ARS"):
+            return f"{algorithm} does not sample its actions"
+        if adapter == "NoiseCallback" and self.actions not in ("Box", "Discrete"):
+            return "Box or Discrete actions"
         if adapter == "RolloutCallback" and algorithm not in OFF_POLICY:
             return f"needs a replay buffer, which {algorithm} lacks"
         if adapter == "ModelVecEnv" and algorithm == "MaskablePPO":

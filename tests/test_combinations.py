@@ -10,7 +10,14 @@ import stable_baselines3
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from explore_plugins import PolicySearch, make_model
-from explore_plugins.integrations.sb3 import BonusCallback, ModelVecEnv, RolloutCallback, VecExplorationBonus, thompson
+from explore_plugins.integrations.sb3 import (
+    BonusCallback,
+    ModelVecEnv,
+    NoiseCallback,
+    RolloutCallback,
+    VecExplorationBonus,
+    thompson,
+)
 from explore_plugins.testing.harness import random_stream
 from explore_plugins.wrappers import ExplorationBonus, VectorExplorationBonus
 
@@ -93,6 +100,11 @@ def run_posterior(cell, task):
     assert agent.policy.disagreement(agent.observation_space.sample()) > 0
 
 
+def run_noise(cell, task):
+    noisy, plain = (train(cell, task(), callback).policy for callback in (NoiseCallback(cell.strategy), None))
+    assert (noisy.parameters_to_vector() != plain.parameters_to_vector()).any()
+
+
 def run_model(cell, task):
     options, own_spaces = {"fit_steps": 1}, (SPACES[cell.observations], SPACES[cell.actions])
     known = {"reward": lambda obs, action, next_obs: next_obs[:, 0], "termination": lambda obs, *_: obs[:, 0] > 0.9}
@@ -112,7 +124,7 @@ def run_model(cell, task):
 
 
 ON_A_MODEL = ("vime", "l2", "disagreement", "gp-gain", "complexity-gain")
-RUNNERS = {"bonus": run_bonus, "posterior": run_posterior, "model": run_model}
+RUNNERS = {"bonus": run_bonus, "posterior": run_posterior, "noise": run_noise, "model": run_model}
 
 
 @pytest.mark.parametrize("cell", CELLS, ids="-".join)

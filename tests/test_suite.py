@@ -100,3 +100,13 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(small, command, tmp_path, fl
     assert (code, err.count("\n")) == (1, 1)
     assert message in err
     assert not (tmp_path / "s").exists()
+
+
+def test_a_strategy_runs_on_the_tasks_that_can_take_it_and_names_the_others(small, tmp_path, monkeypatch):
+    greedy = SuiteTask("greedy", "CartPole-v1", "dqn", 100, {}, n_envs=1)
+    monkeypatch.setattr(running, "TASKS", (SMALL[1], greedy))
+    with pytest.warns(UserWarning, match="colored-noise is not run on greedy, whose algorithms cannot take it"):
+        report = run_suite("colored-noise", tmp_path, seeds=1, progress=False)
+    assert {(row.task, row.strategy) for row in report.rows} == {("easy", "none"), ("easy", "colored-noise")}
+    with pytest.raises(ValueError, match=r"on greedy: .* needs an algorithm that samples its actions"):
+        run_suite("colored-noise", tmp_path, tasks="greedy", seeds=1, progress=False)

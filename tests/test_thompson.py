@@ -14,11 +14,12 @@ from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
 from stable_baselines3.common.vec_env import VecNormalize
 from torch.nn.functional import smooth_l1_loss
 
-from explore_plugins import Posterior
+from explore_plugins import Posterior, available
 from explore_plugins.integrations.sb3 import BonusCallback, ThompsonPolicy, thompson
 
 from .helpers import QUICK, RAW, Clock, Formula, Noise, PaysFormula, clocks, same_policy
 
+POSTERIORS = available("posterior")
 IMAGE = spaces.Box(0, 255, (36, 36, 3), np.uint8)
 
 
@@ -58,6 +59,7 @@ def plain_head(heads, k, obs, trunk_share=1.0):
     "options",
     [
         {},
+        {"prior_scale": 3},
         {"mask_prob": 0.5, "prior_scale": 0},
         {"shared_layers": 1, "mask_prob": 0.5},
         {"shared_layers": 2, "normalize_gradient": False},
@@ -75,7 +77,8 @@ def test_gradients_equal_a_plain_per_head_loop(options):
     share = 1 / 4 if options.get("normalize_gradient", True) else 1
 
     def q(network, k, x):
-        prior = online.prior_scale * plain_head(online.prior, k, x) if online.prior_scale else 0
+        factor = online.scale.factor if online.scale else online.prior_scale
+        prior = factor * plain_head(online.prior, k, x) if online.prior else 0
         return plain_head(network.learned, k, x, share) + prior
 
     for k in range(4):
@@ -118,7 +121,7 @@ def test_every_head_is_trained_and_the_priors_never_are():
 
 
 def test_the_kl_term_of_bayes_reaches_the_gradient():
-    model = agent("bayes", noise_sd=2.0).learn(60)
+    model = agent("bayes", noise_sd=2.0, prior_sd=1.0).learn(60)
     posterior = model.q_net.posterior
     state = posterior.context.generator.get_state()
     with_kl, _ = gradients_of_one_step(model)
@@ -220,7 +223,7 @@ def test_outside_training_a_head_lasts_until_episode_start():
     assert (second[10:] != first[10:]).any()
 
 
-@pytest.mark.parametrize("posterior", ["bootstrap", "bayes"])
+@pytest.mark.parametrize("posterior", POSTERIORS)
 def test_vote_disagreement_and_plain_q_values(posterior):
     model = agent(posterior).learn(64, log_interval=None)
     obs = np.random.default_rng(0).normal(size=(50, 3)).astype(np.float32)
@@ -234,7 +237,7 @@ def test_vote_disagreement_and_plain_q_values(posterior):
     assert model.logger.name_to_value["explore/disagreement"] > 0
 
 
-@pytest.mark.parametrize("posterior", ["bootstrap", "bayes"])
+@pytest.mark.parametrize("posterior", POSTERIORS)
 @pytest.mark.parametrize(
     "space",
     [
@@ -295,7 +298,7 @@ def test_learns_from_a_bonus_as_if_the_env_paid(n_steps):
     )
 
 
-@pytest.mark.parametrize("posterior", ["bootstrap", "bayes"])
+@pytest.mark.parametrize("posterior", POSTERIORS)
 def test_the_seed_repeats_a_run_and_one_set_of_keywords_serves_many(posterior):
     keywords = thompson(posterior, policy_kwargs={"net_arch": [8]})
     assert list(keywords) == [
@@ -307,7 +310,7 @@ def test_the_seed_repeats_a_run_and_one_set_of_keywords_serves_many(posterior):
     assert not same_policy(a, other)
 
 
-@pytest.mark.parametrize("posterior", ["bootstrap", "bayes"])
+@pytest.mark.parametrize("posterior", POSTERIORS)
 def test_model_and_policy_load_as_they_were_saved(posterior, tmp_path):
     model, obs = agent(posterior).learn(60), np.ones((4, 3), np.float32)
     model.save(tmp_path / "model.zip")

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from ..options import checked
 from .corridor import Corridor
 
 
@@ -13,11 +14,17 @@ class DeepSea(Corridor):
 
     Going right costs 0.01 / size, and doing so in the far corner pays 1. In the stochastic form, the two
     ends of the last row also pay N(0, 1). ``is_success`` says that the agent never left the diagonal.
+
+    :param index: observe the cell's number, row by row, in place of a one-hot grid; ``size²`` is past the last row
     """
 
-    def __init__(self, size: int = 10, shuffle: bool = True, stochastic: bool = False, mapping_seed: int = 0) -> None:
+    def __init__(
+        self, size: int = 10, shuffle: bool = True, stochastic: bool = False, mapping_seed: int = 0, index: bool = False
+    ) -> None:
         super().__init__(size, 2, shuffle, stochastic, mapping_seed)
-        self.observation_space = spaces.Box(0, 1, (self.size, self.size))
+        self.index = checked("index", bool, index)
+        cells = self.size**2
+        self.observation_space = spaces.Discrete(cells + 1) if index else spaces.Box(0, 1, (self.size, self.size))
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
@@ -37,7 +44,9 @@ class DeepSea(Corridor):
         over = self.row > last
         return self._observe(), reward, over, False, {"is_success": found} if over else {}
 
-    def _observe(self) -> np.ndarray:
+    def _observe(self) -> Any:
+        if self.index:
+            return min(self.row * self.size + self.column, self.size**2)
         obs = np.zeros((self.size, self.size), np.float32)
         obs[self.row : self.row + 1, self.column] = 1  # nothing, once the agent is past the last row
         return obs

@@ -53,16 +53,17 @@ class EnsembleMLP(nn.Module):
         self.width = width
 
     def forward(self, x: torch.Tensor, outputs: int | None = None) -> torch.Tensor:
-        """A shared (n, inputs), or each member's own (members, n, inputs) -> (members, n, the first outputs)"""
+        """A shared (n, inputs), or each member's own (members, n, inputs) -> (members, n, the first outputs)
+
+        Integers shaped (n, 1) stand for one-hot rows.
+        """
         weight: torch.Tensor = self.first_weight
         bias: torch.Tensor = self.first_bias
         if x.ndim == 3:
             weight = weight.view(-1, self.members, self.width).transpose(0, 1)
             x = torch.baddbmm(bias.view(self.members, 1, self.width), x, weight)
         else:
-            if x.shape[1] >= _WIDE and x.is_cpu and not x.requires_grad:
-                x, weight = _used_columns(x, weight)
-            x = torch.addmm(bias, x, weight).view(len(x), self.members, self.width).transpose(0, 1)
+            x = _shared_linear(x, weight, bias).view(len(x), self.members, self.width).transpose(0, 1)
         for layer in self.later:
             bias, weight = layer.bias, layer.weight  # type: ignore[assignment]
             if outputs and layer is self.later[-1]:
@@ -77,6 +78,14 @@ class _EnsembleLinear(nn.Module):
         super().__init__()
         self.weight = nn.Parameter(torch.randn(members, inputs, outputs) / math.sqrt(inputs))
         self.bias = nn.Parameter(torch.zeros(members, 1, outputs))
+
+
+def _shared_linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+    if not x.is_floating_point():
+        return weight.index_select(0, x[:, 0]) + bias
+    if x.shape[1] >= _WIDE and x.is_cpu and not x.requires_grad:
+        x, weight = _used_columns(x, weight)
+    return torch.addmm(bias, x, weight)
 
 
 def _used_columns(x: torch.Tensor, weight: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -32,6 +32,7 @@ from ..models.gaussian import Gaussian
 from ..models.gp import GP
 from ..models.latent_bnn import LatentBNN
 from ..models.mlp import MLP
+from ..noises.colored import ColoredNoise
 from ..normalizers.identity import Identity
 from ..normalizers.log_median import LogMedian
 from ..normalizers.max_decay import MaxDecay
@@ -39,6 +40,7 @@ from ..normalizers.median import Median
 from ..normalizers.std import Std
 from ..posteriors.bayes import Bayes
 from ..posteriors.bootstrap import Bootstrap
+from ..posteriors.hypermodel import Hypermodel
 from ..rollouts.moments import Moments
 from ..rollouts.particles import Particles
 from ..weights.auto import AutoWeight
@@ -100,7 +102,12 @@ def explore_models() -> dict[str, type]:
 
 @hookimpl
 def explore_posteriors() -> dict[str, type]:
-    return {"bootstrap": Bootstrap, "bayes": Bayes}
+    return {"bootstrap": Bootstrap, "bayes": Bayes, "hypermodel": Hypermodel}
+
+
+@hookimpl
+def explore_noises() -> dict[str, type]:
+    return {"colored-noise": ColoredNoise}
 
 
 @hookimpl

@@ -38,6 +38,12 @@ def explore_posteriors() -> dict[str, type]:
 
 
 @hookspec
+def explore_noises() -> dict[str, type]:
+    """Subclasses of ``Noise``, by name."""
+    return {}
+
+
+@hookspec
 def explore_rollouts() -> dict[str, type]:
     """Subclasses of ``Rollout``, by name."""
     return {}

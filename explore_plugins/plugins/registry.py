@@ -19,6 +19,7 @@ KINDS = {
     "normalizer": ("explore_normalizers", "Normalizer"),
     "weight": ("explore_weights", "Weight"),
     "posterior": ("explore_posteriors", "Posterior"),
+    "noise": ("explore_noises", "Noise"),
     "model": ("explore_models", "DynamicsModel"),
     "rollout": ("explore_rollouts", "Rollout"),
     "encoder": ("explore_encoders", "Encoder"),

@@ -43,6 +43,8 @@ class Posterior(nn.Module):
     ``mask_prob`` of the transitions, and an episode follows one member. Override the rest to change that.
     """
 
+    reads_indices = False  # whether a Discrete observation may come as (n, 1) integers, as EnsembleMLP takes them
+
     def __init__(self, context: QContext, *, n_members: int = 1, mask_prob: float = 1.0) -> None:
         super().__init__()
         self.context = context
@@ -61,13 +63,13 @@ class Posterior(nn.Module):
         """Row i's Q-values under ``draws[i]``, shaped (n, actions)."""
         return self(obs)[draws, torch.arange(len(draws), device=draws.device)]
 
-    def next_values(self, target: Any, obs: Any) -> torch.Tensor:
+    def next_values(self, target: Any, obs: Any, legal: torch.Tensor | None = None) -> torch.Tensor:
         """Each member's value of the successors, (n_members, n), given ``target``, a lagging copy of self.
 
         Only the copy's parameters and batch statistics follow ours. It is called first in each gradient step, so
-        this is the place to redraw training noise.
+        this is the place to redraw training noise. ``legal``, (n, actions), is passed only with action masks.
         """
-        return double_q(self(obs), target(obs))
+        return double_q(self(obs), target(obs), legal)
 
     def penalty(self, n_transitions: int) -> torch.Tensor | None:
         """A term to add to the mean TD loss, given the size of the data."""

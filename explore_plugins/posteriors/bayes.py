@@ -1,15 +1,18 @@
 """A Bayesian Q-network."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, Literal
 
 import torch
 
 from explore_plugins import Posterior
 from explore_plugins.toolkit import BayesianMLP, Positive, QContext, Share, SmallCount, about
 
-from .common import SharedLayers, double_q
+from .common import PriorScale, SharedLayers, double_q
 
 MixtureShare = Annotated[Share, about("the share of the prior's narrow part; 0 for a plain Gaussian")]
+WideSd = Annotated[
+    Positive | Literal["auto"], about("spread of the prior's wide part; auto is 1, on features scaled to unit length")
+]
 NarrowSd = Annotated[Positive, about("with narrow_share: spread of the prior's narrow part")]
 
 
@@ -20,6 +23,7 @@ class Bayes(Posterior):
     redrawn at each gradient step, and a member's target uses the same ε in the lagging network.
     """
 
+    former_defaults: ClassVar = {"prior_sd": 1.0}
     noise: torch.Tensor
 
     def __init__(
@@ -27,7 +31,7 @@ class Bayes(Posterior):
         context: QContext,
         *,
         samples: Annotated[SmallCount, about("weight samples in a gradient step and in the vote")] = 4,
-        prior_sd: Annotated[Positive, about("spread of the prior's wide part")] = 1.0,
+        prior_sd: WideSd = "auto",
         narrow_sd: NarrowSd = 0.1,
         narrow_share: MixtureShare = 0.25,
         initial_sd: Annotated[Positive, about("spread of the weights' posterior at the start")] = 0.1,
@@ -35,28 +39,37 @@ class Bayes(Posterior):
         shared_layers: SharedLayers = 0,
     ) -> None:
         super().__init__(context, n_members=samples)
-        self.prior = prior_sd, narrow_sd, narrow_share
+        self.prior = 1.0 if prior_sd == "auto" else prior_sd, narrow_sd, narrow_share
         self.noise_sd = noise_sd
         self.trunk, sizes = context.split_network(shared_layers)
+        self.scale = PriorScale(sizes[0] ** -0.5) if prior_sd == "auto" else None
         self.network = BayesianMLP(sizes, initial_sd, context.activation)
         self.register_buffer("noise", self.draw(samples, context.generator))
 
     def forward(self, obs: Any) -> torch.Tensor:
-        return self._values(obs, self.noise)
+        return self._values(self._scaled(self.trunk(obs)), self.noise)
 
     def draw(self, n: int, generator: torch.Generator) -> torch.Tensor:
         return torch.randn(n, len(self.network.mu), generator=generator)
 
     def drawn_values(self, obs: Any, draws: torch.Tensor) -> torch.Tensor:
-        return self.network.forward_rows(draws, self.trunk(obs))
+        return self.network.forward_rows(draws, self._scaled(self.trunk(obs)))
 
-    def next_values(self, target: "Bayes", obs: Any) -> torch.Tensor:
+    def next_values(self, target: "Bayes", obs: Any, legal: torch.Tensor | None = None) -> torch.Tensor:
         self.noise.copy_(self.draw(self.n_members, self.context.generator))
-        return double_q(self(obs), target._values(obs, self.noise))
+        features = self.trunk(obs)
+        if self.scale is not None:
+            self.scale.update(features)
+        online = self._values(self._scaled(features), self.noise)
+        lagging = target._values(self._scaled(target.trunk(obs)), self.noise)
+        return double_q(online, lagging, legal)
 
     def penalty(self, n_transitions: int) -> torch.Tensor:
         """The TD loss is noise_sd² times a Gaussian's negative log-likelihood, so this completes the ELBO."""
         return self.noise_sd**2 * self.network.mixture_kl(self.noise, *self.prior) / n_transitions
 
-    def _values(self, obs: Any, noise: torch.Tensor) -> torch.Tensor:
-        return self.network.forward_with(self.network.weights(noise), self.trunk(obs))
+    def _scaled(self, features: torch.Tensor) -> torch.Tensor:
+        return features if self.scale is None else self.scale(features)
+
+    def _values(self, features: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
+        return self.network.forward_with(self.network.weights(noise), features)

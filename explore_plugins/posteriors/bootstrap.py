@@ -1,7 +1,7 @@
 """Bootstrapped heads with randomised priors."""
 
 import warnings
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, Literal
 
 import torch
 from torch import nn
@@ -9,7 +9,12 @@ from torch import nn
 from explore_plugins import Posterior
 from explore_plugins.toolkit import EnsembleMLP, NonNegative, QContext, SmallCount, about
 
-from .common import MaskProb, SharedLayers, double_q
+from .common import MaskProb, PriorScale, PriorSpread, SharedLayers, double_q
+
+PriorFactor = Annotated[
+    NonNegative | Literal["auto"], about("the factor on the frozen random networks; 0 for none, auto for prior_spread")
+]
+SPREAD = 1.0
 
 
 class Bootstrap(Posterior):
@@ -18,13 +23,16 @@ class Bootstrap(Posterior):
     Head k is Q_k + prior_scale × P_k, where P_k is a network of the same form that is never trained.
     """
 
+    former_defaults: ClassVar = {"prior_scale": 3.0}
+
     def __init__(
         self,
         context: QContext,
         *,
         n_heads: Annotated[SmallCount, about("K, the number of Q-functions")] = 10,
         mask_prob: MaskProb = 1.0,
-        prior_scale: Annotated[NonNegative, about("the factor on the frozen random networks; 0 for none")] = 3.0,
+        prior_scale: PriorFactor = "auto",
+        prior_spread: PriorSpread = SPREAD,
         shared_layers: SharedLayers = 0,
         separate: Annotated[bool, about("give each head a whole network, features extractor included")] = False,
         normalize_gradient: Annotated[bool, about("divide the gradient into the shared trunk by K")] = True,
@@ -33,7 +41,11 @@ class Bootstrap(Posterior):
         super().__init__(context, n_members=n_heads, mask_prob=mask_prob)
         if separate and shared_layers:
             raise ValueError("separate networks share no layers: drop separate or shared_layers")
+        if prior_scale != "auto" and prior_spread != SPREAD:
+            raise ValueError("prior_scale and prior_spread both size the prior: drop one")
         self.prior_scale = prior_scale
+        self.scale = PriorScale(prior_spread) if prior_scale == "auto" else None
+        self.reads_indices = not (shared_layers or separate)
         self.double_targets = double
         self.learned = _Heads(context, n_heads, shared_layers, separate, normalize_gradient)
         if not normalize_gradient and (separate or not list(self.learned.trunks.parameters())):
@@ -44,12 +56,20 @@ class Bootstrap(Posterior):
 
     def forward(self, obs: Any) -> torch.Tensor:
         values = self.learned(obs)
-        return values if self.prior is None else values.add(self.prior(obs), alpha=self.prior_scale)
+        return values if self.prior is None else values + self._scaled(self.prior(obs))
 
-    def next_values(self, target: "Bootstrap", obs: Any) -> torch.Tensor:
-        prior = 0 if self.prior is None else self.prior_scale * self.prior(obs)  # the same in both networks
+    def next_values(self, target: "Bootstrap", obs: Any, legal: torch.Tensor | None = None) -> torch.Tensor:
+        prior: torch.Tensor | float = 0.0  # the same in both networks
+        if self.prior is not None:
+            outputs = self.prior(obs)
+            if self.scale is not None:
+                self.scale.update(outputs)
+            prior = self._scaled(outputs)
         lagging = target.learned(obs) + prior
-        return double_q(self.learned(obs) + prior, lagging) if self.double_targets else lagging.amax(-1)
+        return double_q(self.learned(obs) + prior if self.double_targets else lagging, lagging, legal)
+
+    def _scaled(self, outputs: torch.Tensor) -> torch.Tensor:
+        return outputs * self.prior_scale if self.scale is None else self.scale(outputs)
 
     def train(self, mode: bool = True) -> "Bootstrap":
         self.training = mode

@@ -5,6 +5,8 @@ import torch
 
 from explore_plugins import Posterior
 
+from .common import only_legal
+
 
 class EpisodeDraws:
     """The Q-function that each env follows until its episode ends."""
@@ -23,8 +25,9 @@ class EpisodeDraws:
         return self.draws
 
 
-def vote(values: torch.Tensor) -> torch.Tensor:
+def vote(values: torch.Tensor, legal: torch.Tensor | None = None) -> torch.Tensor:
     """(members, n, actions) -> the action that most members prefer. The mean value breaks a tie."""
+    values = only_legal(values, legal)
     votes = torch.nn.functional.one_hot(values.argmax(-1), values.shape[-1]).sum(0)
     return values.mean(0).masked_fill(votes < votes.amax(-1, keepdim=True), -torch.inf).argmax(-1)
 

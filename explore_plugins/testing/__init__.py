@@ -14,6 +14,7 @@ from .costs import CostChecks
 from .encoders import EncoderChecks
 from .harness import Checks, ConformanceError
 from .models import ModelChecks
+from .noises import NoiseChecks
 from .normalizers import NormalizerChecks
 from .posteriors import PosteriorChecks
 from .rollouts import RolloutChecks
@@ -26,6 +27,7 @@ _SUITES: dict[str, type[Checks]] = {
     "normalizer": NormalizerChecks,
     "weight": WeightChecks,
     "posterior": PosteriorChecks,
+    "noise": NoiseChecks,
     "model": ModelChecks,
     "rollout": RolloutChecks,
     "encoder": EncoderChecks,

@@ -6,6 +6,7 @@ from .explorer_checkpoints import ExplorerCheckpointCallback
 from .model_env import ModelVecEnv
 from .model_loop import learn_in_model
 from .model_saver import SaveBonusWithModel
+from .noise_callback import NoiseCallback
 from .rollout_callback import RolloutCallback
 from .thompson_buffer import ThompsonBuffer
 from .thompson_factory import thompson
@@ -17,6 +18,7 @@ __all__ = [
     "BonusLogger",
     "ExplorerCheckpointCallback",
     "ModelVecEnv",
+    "NoiseCallback",
     "RolloutCallback",
     "SaveBonusWithModel",
     "ThompsonBuffer",

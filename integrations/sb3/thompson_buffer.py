@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from explore_plugins.data.trees import all_finite, join_arrays, map_arrays
 from explore_plugins.storage.files import check_header, header
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Shared(NamedTuple):
@@ -21,6 +21,7 @@ class Shared(NamedTuple):
     obs: Any
     mask: torch.Tensor | None  # (members, n, 1); None if every member keeps every transition
     n_transitions: int
+    legal: torch.Tensor | None = None  # (n, actions), for successors under action masks
 
 
 class ThompsonBuffer(ReplayBuffer):
@@ -30,6 +31,7 @@ class ThompsonBuffer(ReplayBuffer):
     """
 
     lets_nan_pass = False  # in observations, on their way to a user's extractor that may drop them
+    next_legal: np.ndarray | None = None  # each successor's action mask; all False where it was never seen
 
     def __new__(cls, buffer_size: int = 0, observation_space: Any = None, *args: Any, **keywords: Any) -> Any:
         return super().__new__(DictThompsonBuffer if isinstance(observation_space, spaces.Dict) else cls)
@@ -43,13 +45,20 @@ class ThompsonBuffer(ReplayBuffer):
         self.episodes = np.zeros(self.n_envs, int)  # that each env has finished
         self.prepare(1, 1.0, 0.99, 0)
 
-    def prepare(self, members: int, mask_prob: float, gamma: float, seed: int) -> None:
+    def prepare(self, members: int, mask_prob: float, gamma: float, seed: int, action_masks: bool = False) -> None:
         """The policy calls this when it is built."""
         self.members = members
         self.mask_prob = mask_prob
         self.gamma = gamma
         self.masks = np.zeros((self.buffer_size, self.n_envs, members), bool)
         self.rng = np.random.default_rng(seed)
+        if action_masks:
+            self.next_legal = np.zeros((self.buffer_size, self.n_envs, self.action_space.n), bool)  # type: ignore[attr-defined]
+
+    def note_legal_actions(self, legal: np.ndarray, going_on: np.ndarray) -> None:
+        """The masks of the envs whose episodes are ``going_on`` from the last transition."""
+        assert self.next_legal is not None
+        self.next_legal[self.pos - 1, going_on] = legal[going_on]
 
     def add(
         self, obs: Any, next_obs: Any, action: np.ndarray, reward: np.ndarray, done: np.ndarray, infos: Any
@@ -62,6 +71,8 @@ class ThompsonBuffer(ReplayBuffer):
                     raise ValueError(f"{name} of env {env} at step {self.added} is NaN or infinite")
         slot = self.pos
         self.masks[slot] = self.rng.random(self.masks.shape[1:]) < self.mask_prob
+        if self.next_legal is not None:
+            self.next_legal[slot] = False
         self.added += 1
         self.episodes = self.episodes + (done != 0)
         super().add(obs, next_obs, action, reward, done, infos)
@@ -85,6 +96,11 @@ class ThompsonBuffer(ReplayBuffer):
         last, returns, discounts = self._returns(first, envs, env)
         dones = self.dones[last, envs] * (1 - self.timeouts[last, envs])
         keep = self.masks[first, envs].T  # (members, n)
+        legal = None
+        if self.next_legal is not None:
+            # At a time limit the env resets before anyone can ask for its mask, so that transition has no target.
+            keep = keep & (self.next_legal[last, envs].any(1) | (dones != 0))
+            legal = self.to_torch(self.next_legal[last, envs], copy=False)
 
         def rows(values: np.ndarray) -> torch.Tensor:
             return self.to_torch(values.reshape(-1, 1), copy=False)
@@ -95,9 +111,9 @@ class ThompsonBuffer(ReplayBuffer):
                 map_arrays(lambda array: self.to_torch(array, copy=False), obs), mask, self.size() * self.n_envs
             )
 
-        mask = self.to_torch(keep[..., None], copy=False) if self.mask_prob < 1 else None
+        mask = self.to_torch(keep[..., None], copy=False) if self.mask_prob < 1 or legal is not None else None
         observations: Any = shared(self.observations, first)
-        next_observations: Any = shared(self.next_observations, last)
+        next_observations: Any = shared(self.next_observations, last)._replace(legal=legal)
         actions = rows(self.actions[first, envs, 0] * keep)
         return ReplayBufferSamples(
             observations,

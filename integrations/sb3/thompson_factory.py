@@ -16,6 +16,7 @@ def thompson(
     *,
     policy_kwargs: Mapping[str, Any] | None = None,
     n_steps: int = 1,
+    action_masks: bool = False,
     options: Mapping[str, Any] | None = None,
     **loose_options: Any,
 ) -> dict[str, Any]:
@@ -29,12 +30,13 @@ def thompson(
     :param posterior: a posterior's name or class
     :param policy_kwargs: what DQN's own policies take, such as ``net_arch``
     :param n_steps: the length of the returns; their discount is DQN's ``gamma``
+    :param action_masks: obey the env's ``action_masks()``; this also sets ``learning_starts`` to 0
     :param options: the posterior's options, for which loose keywords are shorthand
     """
     with other_keywords("net_arch goes inside policy_kwargs, and DQN's own keywords go to DQN"):
         recipe = Recipe.of("posterior", posterior, options, **loose_options)
     network = checked("policy_kwargs", dict[str, Any], policy_kwargs or {})
-    return {
+    keywords: dict[str, Any] = {
         "policy": ThompsonPolicy,
         "policy_kwargs": {**network, "posterior": recipe.plugin, "posterior_options": recipe.options},
         "replay_buffer_class": ThompsonBuffer,
@@ -42,3 +44,7 @@ def thompson(
         "exploration_initial_eps": 0.0,
         "exploration_final_eps": 0.0,
     }
+    if checked("action_masks", bool, action_masks):
+        keywords["policy_kwargs"]["action_masks"] = True
+        keywords["learning_starts"] = 0  # before which DQN acts at random, masks or not
+    return keywords

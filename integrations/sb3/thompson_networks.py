@@ -58,7 +58,8 @@ class TargetNetwork(_Network):
         learning = [norm for norm in self._norms if norm.training]
         for norm in learning:  # successors must not move the online network's batch statistics
             norm.eval()
-        values = self._online[0].posterior.next_values(self.posterior, self.preprocess(sample.obs))
+        masks = {} if sample.legal is None else {"legal": sample.legal}
+        values = self._online[0].posterior.next_values(self.posterior, self.preprocess(sample.obs), **masks)
         for norm in learning:
             norm.train()
         return self._online[0].checked(values).reshape(-1, 1)
@@ -74,6 +75,11 @@ class _AddToLoss(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         return gradients[0], gradients[0].new_ones(())
+
+
+def as_indices(obs: torch.Tensor) -> torch.Tensor:
+    """In place of SB3's one-hot rows, which take longer to build than a gradient step when states are many."""
+    return obs.long().reshape(-1, 1)
 
 
 class ConvTrunk(NatureCNN):

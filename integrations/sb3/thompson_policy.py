@@ -3,6 +3,7 @@
 import copy
 import pickle
 import warnings
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -20,14 +21,16 @@ from explore_plugins.options import Widths, checked
 from explore_plugins.plugins.recipe import Recipe
 from explore_plugins.plugins.seeding import private_randomness
 from explore_plugins.posteriors.base import Posterior, QContext
+from explore_plugins.posteriors.common import only_legal
 from explore_plugins.posteriors.episodes import EpisodeDraws, disagreement, vote
 from explore_plugins.storage.files import check_header, header
 
+from .internals import action_masks as masking
 from .internals.owner import Owner
 from .thompson_buffer import ThompsonBuffer
-from .thompson_networks import ConvTrunk, OnlineNetwork, TargetNetwork
+from .thompson_networks import ConvTrunk, OnlineNetwork, TargetNetwork, as_indices
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MIN_CONV_SIDE = 36  # pixels that the Atari network needs
 _LOG_EVERY = 32  # steps between two measurements of the disagreement
 _EPSILON = (
@@ -39,7 +42,7 @@ _EPSILON = (
 class ThompsonPolicy(BasePolicy):
     """Acts on one sampled Q-function an episode; with ``deterministic=True``, on the members' vote.
 
-    Beyond ``posterior`` and its options, the keywords are those of SB3's ``DQNPolicy``.
+    Beyond ``posterior``, its options and ``action_masks``, the keywords are those of SB3's ``DQNPolicy``.
     """
 
     def __init__(
@@ -50,6 +53,7 @@ class ThompsonPolicy(BasePolicy):
         *,
         posterior: str | type[Posterior] = "bootstrap",
         posterior_options: dict[str, Any] | None = None,
+        action_masks: bool = False,
         net_arch: list[int] | None = None,
         activation_fn: type[nn.Module] = nn.ReLU,
         features_extractor_class: type[BaseFeaturesExtractor] | None = None,
@@ -82,6 +86,7 @@ class ThompsonPolicy(BasePolicy):
         self.activation_fn = activation_fn
         self._recipe = Recipe.of("posterior", posterior, posterior_options)
         self._owner = owner
+        self.action_masks = checked("action_masks", bool, action_masks)
         self._may_drop_features = extractor not in (FlattenExtractor, CombinedExtractor, NatureCNN, ConvTrunk)
         self._build(lr_schedule)
 
@@ -107,6 +112,7 @@ class ThompsonPolicy(BasePolicy):
         self._training_draws = EpisodeDraws(seeds[0])
         self._other_draws = EpisodeDraws(seeds[1])
         self._episodes, self._step = np.zeros(1, int), 0  # as of the last training action
+        self._added = -1  # the buffer's count then
         self._acted = False  # since the last gradient step
         self._trained_at = 0  # the algorithm's step then
         if algorithm:
@@ -117,13 +123,13 @@ class ThompsonPolicy(BasePolicy):
             algorithm.policy_kwargs = algorithm.policy_kwargs | complete
             if algorithm.n_steps > 1:
                 raise ValueError("DQN ignores its n_steps here: write thompson(..., n_steps=n) instead")
-            _thompson_buffer(algorithm).prepare(posterior.n_members, posterior.mask_prob, algorithm.gamma, seeds[2])
-            algorithm.replay_buffer.lets_nan_pass = self._may_drop_features
+            if self.action_masks:
+                masking.require_support(algorithm, posterior)
+            buffer = _thompson_buffer(algorithm)
+            buffer.prepare(posterior.n_members, posterior.mask_prob, algorithm.gamma, seeds[2], self.action_masks)
+            buffer.lets_nan_pass = self._may_drop_features
 
-        preprocess = partial(
-            preprocess_obs, observation_space=self.observation_space, normalize_images=self.normalize_images
-        )
-        self.q_net = OnlineNetwork(posterior, preprocess)
+        self.q_net = OnlineNetwork(posterior, self._preprocessing(posterior))
         self.q_net.checks_values = self._may_drop_features
         self.q_net_target = TargetNetwork(copy.deepcopy(posterior), self.q_net).eval()
         trainable = [parameter for parameter in posterior.parameters() if parameter.requires_grad]
@@ -133,6 +139,13 @@ class ThompsonPolicy(BasePolicy):
             else {}
         )
         self.optimizer = self.optimizer_class(trainable, **{"lr": lr_schedule(1), **fused, **self.optimizer_kwargs})
+
+    def _preprocessing(self, posterior: Posterior) -> Callable[[Any], Any]:
+        space = self.observation_space
+        is_one_hot = isinstance(space, spaces.Discrete) and self.features_extractor_class is FlattenExtractor
+        if is_one_hot and posterior.reads_indices:
+            return as_indices
+        return partial(preprocess_obs, observation_space=space, normalize_images=self.normalize_images)
 
     def q_values(self, observation: Any) -> np.ndarray:
         """Every member's Q-values: (members, actions) for one observation, (members, n, actions) for n."""
@@ -147,35 +160,61 @@ class ThompsonPolicy(BasePolicy):
         return disagreement(torch.from_numpy(self.q_values(observation))).numpy()
 
     def predict(
-        self, observation: Any, state: Any = None, episode_start: np.ndarray | None = None, deterministic: bool = False
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = False,
+        action_masks: np.ndarray | None = None,
     ) -> tuple[np.ndarray, Any]:
         """Outside training, a sampled Q-function is kept until ``episode_start`` says otherwise."""
-        if deterministic:
-            return super().predict(observation, state, episode_start, deterministic)
         draws = self._other_draws
-        if self._owner.is_collecting(observation):
+        if not deterministic and self._owner.is_collecting(observation):
             draws = self._training_draws
             episode_start = self._training_step()
+            action_masks = self._training_masks(episode_start) if self.action_masks else action_masks
         self.set_training_mode(False)
         obs, vectorized = self.obs_to_tensor(observation)
         with torch.no_grad():
-            actions = self._sampled(obs, draws, episode_start).numpy(force=True)
+            actions = self._actions(obs, None if deterministic else draws, episode_start, action_masks).numpy(
+                force=True
+            )
         return actions if vectorized else actions.squeeze(0), state
 
     def forward(self, obs: Any, deterministic: bool = True) -> torch.Tensor:
         return self._predict(obs, deterministic)
 
     def _predict(self, observation: Any, deterministic: bool = True) -> torch.Tensor:
-        if deterministic:
-            return vote(self.q_net.posterior(self.q_net.preprocess(observation)))
-        return self._sampled(observation, self._other_draws, None)
+        return self._actions(observation, None if deterministic else self._other_draws, None, None)
 
-    def _sampled(self, obs: Any, draws: EpisodeDraws, starting: np.ndarray | None) -> torch.Tensor:
+    def _actions(self, obs: Any, draws: EpisodeDraws | None, starting: np.ndarray | None, masks: Any) -> torch.Tensor:
+        """The best actions under the draws, or without them the vote."""
         posterior = self.q_net.posterior
         rows = next(iter(obs.values())) if isinstance(obs, dict) else obs
+        legal = None
+        if masks is not None:
+            legal = torch.tensor(
+                masking.checked_masks(masks, len(rows), posterior.context.action_dim), device=rows.device
+            )
+        elif self.action_masks:
+            raise ValueError(
+                "this agent was trained with action masks, which DQN.predict cannot pass on: "
+                "call model.policy.predict(obs, action_masks=env.action_masks())"
+            )
+        if draws is None:
+            return vote(posterior(self.q_net.preprocess(obs)), legal)
         current = draws.current(posterior, len(rows), starting).to(rows.device)
         values = posterior.drawn_values(self.q_net.preprocess(obs), current)
-        return self.q_net.checked(values).argmax(-1)
+        return only_legal(self.q_net.checked(values), legal).argmax(-1)
+
+    def _training_masks(self, starting: np.ndarray) -> np.ndarray:
+        """The envs' masks, which are also those of the last transition's successors."""
+        buffer = self._buffer()
+        legal = masking.of_envs(self._owner.algorithm)
+        if self._added >= 0 and buffer.added == self._added + 1:  # and not after loading, which resets the envs
+            buffer.note_legal_actions(legal, ~starting)
+        self._added = buffer.added
+        return legal
 
     def _training_step(self) -> np.ndarray:
         """Log, and return which envs have begun an episode since the last training action."""
@@ -199,6 +238,8 @@ class ThompsonPolicy(BasePolicy):
         ours = posterior.n_members, posterior.mask_prob, algorithm.replay_buffer_kwargs.get("n_steps", 1)
         if theirs != ours:
             raise ValueError(f"the replay buffer has (members, mask_prob, n_steps) = {theirs}, and the model {ours}")
+        if (buffer.next_legal is not None) != self.action_masks:
+            raise ValueError("of the replay buffer and the model, only one was made with action_masks=True")
         buffer.gamma = algorithm.gamma
         return buffer
 
@@ -247,6 +288,7 @@ class ThompsonPolicy(BasePolicy):
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         names = (
+            "action_masks",
             "activation_fn",
             "features_extractor_class",
             "features_extractor_kwargs",

@@ -44,7 +44,13 @@ class Owner:
 
 def _caller(method: str) -> Any:
     """The object whose method of this name is running, if there is one."""
-    frame = inspect.currentframe()
-    while frame is not None and frame.f_code.co_name != method:
-        frame = frame.f_back
+    frame = running_frame(method)
     return frame and frame.f_locals.get("self")
+
+
+def running_frame(*functions: str) -> Any:
+    """The innermost frame of a function with one of these names, or None."""
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_code.co_name not in functions:
+        frame = frame.f_back
+    return frame

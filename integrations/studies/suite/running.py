@@ -1,6 +1,7 @@
 """Running the suite."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.util import find_spec
@@ -12,6 +13,7 @@ from ..json_values import as_stored
 from ..plan import Arm
 from ..settings import BASELINE
 from ..study import Study
+from ..training.strategies import refusal
 from .folder import add_tasks, read_tasks
 from .reporting import SuiteReport, suite_report
 from .tasks import TASKS, SuiteTask
@@ -52,11 +54,14 @@ def run_suite(
     if keywords and names == [BASELINE]:
         raise ValueError(f"the strategy {BASELINE!r} takes no options: drop {', '.join(keywords)}")
     chosen = _chosen(tasks, quick, stored=read_tasks(folder))
+    homes = {name: chosen if tasks else _able_to_take(name, chosen) for name in names}
+    chosen = [task for task in chosen if any(task in homes[name] for name in names[1:] or names)]
     _require_extra(chosen)
 
     studies = []
     for task in chosen:
-        arms = [Arm(task.env, task.algo, name, {} if name == BASELINE else keywords) for name in names]
+        served = [name for name in names if task in homes[name]]
+        arms = [Arm(task.env, task.algo, name, {} if name == BASELINE else keywords) for name in served]
         try:
             studies.append(tried_out(Study(folder / task.name, task.conditions, [(arm, seed_list) for arm in arms])))
         except ValueError as error:
@@ -77,6 +82,15 @@ def _chosen(names: str | Sequence[str] | None, quick: bool, stored: list[SuiteTa
         if name not in known:
             raise ValueError(f"the suite has no task {name!r}; choose from {', '.join(known)}")
     return [known[name] for name in wanted]
+
+
+def _able_to_take(strategy: str, tasks: list[SuiteTask]) -> list[SuiteTask]:
+    refusals = {task.name: reason for task in tasks if (reason := refusal(strategy, task.algo))}
+    if len(refusals) == len(tasks):
+        raise ValueError(f"on {tasks[0].name}: {refusals[tasks[0].name]}")
+    if refusals:
+        warnings.warn(f"{strategy} is not run on {', '.join(refusals)}, whose algorithms cannot take it", stacklevel=2)
+    return [task for task in tasks if task.name not in refusals]
 
 
 def _require_extra(tasks: list[SuiteTask]) -> None:

@@ -17,21 +17,20 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_wr
 
 from explore_plugins.explorer import Explorer
 from explore_plugins.plugins.recipe import former_defaults
-from explore_plugins.plugins.registry import locate
 from explore_plugins.plugins.seeding import hashed_seeds
 from explore_plugins.storage.files import replacing
 from explore_plugins.world_model import WorldModel
 
-from ...sb3 import BonusCallback, RolloutCallback, VecExplorationBonus, thompson
-from ..settings import ALGORITHMS, BASELINE, OFF_POLICY, SEARCH, WRAPPED, RunSettings
+from ...sb3 import BonusCallback, NoiseCallback, RolloutCallback, VecExplorationBonus, thompson
+from ..settings import ALGORITHMS, SEARCH, RunSettings
 from . import definition
 from .checkpoints import trimmed, untrim
 from .definition import Definition
 from .envs import env_spec, fits_convolutions, make_envs
 from .episodes import Log
 from .search_run import SearchRun
+from .strategies import parts_of, refusal, shared_out
 
-STRATEGY_KINDS = ("bonus", "posterior", "model")
 TRACED = ("bonus_share", "weight", "cells_seen")  # of an explorer's metrics
 
 
@@ -45,22 +44,31 @@ class AgentRun:
         agent = copy.deepcopy(settings.agent)  # SB3 edits nested dicts
         if isinstance(agent.get("train_freq"), list):  # as JSON gives it back
             agent["train_freq"] = tuple(agent["train_freq"])
-        kind, name = _strategy(settings)
+        self.noise: NoiseCallback | None = None
+        if reason := refusal(settings.strategy, settings.algo):
+            raise ValueError(reason)
+        parts = parts_of(settings.strategy)
         wrap = None
-        if kind == "posterior":
-            agent = _with_thompson(settings, name, agent)
-        elif kind == "model":
-            self.strategy = RolloutCallback(name, **settings.options)
-        elif kind == "bonus":
-            self.strategy = BonusCallback(name, **_bonus_keywords(settings))
-        elif kind == "wrapper":
-            wrap = partial(VecExplorationBonus, bonus=name, **_bonus_keywords(settings))
+        for part, options in zip(parts, shared_out(parts, settings.options), strict=True):
+            if part.kind == "posterior":
+                agent = _with_thompson(part.name, options, agent)
+            elif part.kind == "noise":
+                self.noise = NoiseCallback(part.name, **options)
+            elif part.kind == "model":
+                self.strategy = RolloutCallback(part.name, **options)
+            elif part.kind == "bonus":
+                self.strategy = BonusCallback(part.name, **_bonus_keywords(settings, options))
+            else:
+                wrap = partial(VecExplorationBonus, bonus=part.name, **_bonus_keywords(settings, options))
         self.log = Log()
         self.envs = make_envs(settings, self.log, wrap)
         self.wrapper: Any = unwrap_vec_wrapper(self.envs, VecExplorationBonus)
         self.model = _make_model(settings, agent, self.envs)
-        if self.strategy:
-            self.strategy.init_callback(self.model)  # so that a pairing that cannot work fails now
+        for callback in self._callbacks():
+            callback.init_callback(self.model)  # so that a pairing that cannot work fails now
+
+    def _callbacks(self) -> list[BaseCallback]:
+        return [callback for callback in (self.noise, self.strategy) if callback]
 
     @property
     def explorer(self) -> Explorer | None:
@@ -68,7 +76,7 @@ class AgentRun:
         return adapter.explorer if adapter else None
 
     def learn(self, watchers: Sequence[BaseCallback] = ()) -> None:
-        callbacks: list[BaseCallback] = [self.strategy, *watchers] if self.strategy else list(watchers)
+        callbacks = [*self._callbacks(), *watchers]
         if self.explorer:
             callbacks.append(_BonusTrace(self.log, self.explorer, self.settings.steps))
         start = time.process_time()
@@ -80,9 +88,9 @@ class AgentRun:
 
     def definitions(self) -> tuple[Definition, Definition, Definition]:
         """Of the env, the algorithm and the strategy."""
-        strategy = self.model.policy_kwargs.get("posterior_options", {})
+        strategy = self.noise.recipe.options if self.noise else self.model.policy_kwargs.get("posterior_options", {})
         if self.explorer:
-            strategy = self.explorer.engine.definition()
+            strategy = self.explorer.engine.definition() | ({"beside": strategy} if strategy else {})
         elif isinstance(self.strategy, RolloutCallback):
             parts = {"model": self.strategy.world_model.recipe.options, "rollout": self.strategy.rollout_recipe.options}
             strategy = definition.defaults(RolloutCallback) | parts
@@ -162,31 +170,15 @@ def make_run(settings: RunSettings) -> Run:
         return SearchRun(settings) if settings.algo == SEARCH else AgentRun(settings)
 
 
-def _strategy(settings: RunSettings) -> tuple[str | None, str]:
-    """The strategy's kind, which is "wrapper" for a bonus attached as one, and its name."""
-    if settings.strategy == BASELINE:
-        return None, BASELINE
-    if settings.algo == "ars":
-        raise ValueError("ARS learns from whole returns, which no strategy can reach: use --strategy none")
-    if settings.strategy.startswith(WRAPPED):
-        return "wrapper", locate(settings.strategy.removeprefix(WRAPPED), ["bonus"])[1]
-    kind, name = locate(settings.strategy, STRATEGY_KINDS)
-    if kind == "model" and settings.algo not in OFF_POLICY:
-        raise ValueError(f"the strategy {name!r} needs an off-policy algorithm, such as sac, or --algo {SEARCH}")
-    return kind, name
+def _bonus_keywords(settings: RunSettings, options: dict[str, Any]) -> dict[str, Any]:
+    return {"weight": 0.3} | options if settings.defaults_version == 1 else options
 
 
-def _bonus_keywords(settings: RunSettings) -> dict[str, Any]:
-    return {"weight": 0.3} | settings.options if settings.defaults_version == 1 else settings.options
-
-
-def _with_thompson(settings: RunSettings, name: str, agent: dict[str, Any]) -> dict[str, Any]:
-    if settings.algo != "dqn":
-        raise ValueError(f"the strategy {name!r} serves DQN only: use --algo dqn")
+def _with_thompson(name: str, options: dict[str, Any], agent: dict[str, Any]) -> dict[str, Any]:
     taken = {key: agent.pop(key) for key in ("policy_kwargs", "n_steps") if key in agent}
-    if twice := taken.keys() & settings.options.keys():
+    if twice := taken.keys() & options.keys():
         raise ValueError(f"{min(twice)} was given to both the agent and the strategy: drop one")
-    keywords = thompson(name, **taken, **settings.options)
+    keywords = thompson(name, **taken, **options)
     if clash := agent.keys() & keywords.keys():
         raise ValueError(f"the strategy {name!r} sets the agent's {min(clash)} itself")
     return agent | keywords

@@ -1,0 +1,111 @@
+"""Does a bonus find the vest in ViZDoom's MyWayHome, from pixels? It needs ``pip install vizdoom``.
+
+Each arm gets MINUTES of CPU time, 90 by default, and adds a row to doom.csv. STRATEGIES chooses the arms.
+"""
+
+import csv
+import os
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import psutil
+import vizdoom
+from common import main, sweep
+from grid_learning import AGENT
+
+from explore_plugins.integrations.studies.training.agent_run import Run
+from explore_plugins.integrations.studies.workers.jobs import Probe
+
+RECORD = Path(__file__).with_suffix(".csv")
+SKIP = 4  # tics that an action lasts
+SIDE = 40  # pixels
+ROOM_SIDE = 160
+ROOMS = np.array([(160, -256), (384, -256), (384, -32), (608, -256), (608, -32), (384, -544), (960, -32), (960, -256)])
+
+
+class MyWayHome(gym.Env):
+    """The stock scenario, in grey, with one button at a time. Each ``info`` says which room the player is in."""
+
+    observation_space = gym.spaces.Box(0, 255, (SIDE, SIDE), np.uint8)
+    action_space = gym.spaces.Discrete(5)
+
+    def __init__(self) -> None:
+        self.folder = tempfile.TemporaryDirectory()
+        self.game = game = vizdoom.DoomGame()
+        game.load_config(str(Path(vizdoom.scenarios_path, "my_way_home.cfg")))
+        game.set_doom_config_path(str(Path(self.folder.name, "doom.ini")))
+        game.set_window_visible(False)
+        game.set_screen_resolution(vizdoom.ScreenResolution.RES_160X120)
+        game.set_screen_format(vizdoom.ScreenFormat.GRAY8)
+        game.init()
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
+        super().reset(seed=seed)
+        self.game.set_seed(int(self.np_random.integers(2**31)))
+        self.game.new_episode()
+        return self.look(), {}
+
+    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
+        reward = self.game.make_action(np.eye(5)[action], SKIP)
+        over = self.game.is_episode_finished()
+        found = reward > 0
+        return self.look(), reward, found, over and not found, {"room": self.room()}
+
+    def look(self) -> np.ndarray:
+        """The game shows nothing once an episode is over, so the last frame stands."""
+        if state := self.game.get_state():
+            self.frame = state.screen_buffer.reshape(SIDE, 3, SIDE, 4).mean((1, 3)).astype(np.uint8)
+        return self.frame
+
+    def room(self) -> int | None:
+        axes = vizdoom.GameVariable.POSITION_X, vizdoom.GameVariable.POSITION_Y
+        offsets = [self.game.get_game_variable(axis) for axis in axes] - ROOMS
+        inside = np.flatnonzero(((offsets >= 0) & (offsets <= ROOM_SIDE)).all(1))
+        return int(inside[0]) if len(inside) else None
+
+    def close(self) -> None:
+        self.game.close()
+        self.folder.cleanup()
+
+
+gym.register("MyWayHome-v0", lambda: gym.wrappers.FrameStackObservation(MyWayHome(), 4))
+
+
+class ForMinutes(Probe):
+    """Counts each episode's rooms, until this process and its games have used their CPU time."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.rooms: list[set] = [set() for _ in range(run.settings.n_envs)]
+        self.findings = {"rooms": []}
+        self.deadline = time.process_time() + 60 * float(os.environ.get("MINUTES", 90))
+
+    def _on_step(self) -> bool:
+        for env, info in enumerate(self.locals["infos"]):
+            self.rooms[env].add(info["room"])
+            if self.locals["dones"][env]:
+                self.findings["rooms"].append(len(self.rooms[env] - {None}))
+                self.rooms[env].clear()
+        if self.n_calls % 128:
+            return True
+        games = sum(sum(game.cpu_times()[:2]) for game in psutil.Process().children())
+        return time.process_time() + games < self.deadline
+
+
+def my_way_home() -> None:
+    """one run an arm"""
+    for strategy in os.environ.get("STRATEGIES", "auto,none").split(","):
+        task = {"env": "doom:MyWayHome-v0", "n_envs": 16, "steps": 20_000_000}
+        (result,) = sweep(1, ForMinutes, strategy=strategy, agent=AGENT, **task)
+        goals = [episode.terminated for episode in result.episodes]
+        figures = result.log.steps, len(goals), sum(goals), sum(goals[-100:]), np.mean(result.findings["rooms"][-100:])
+        with RECORD.open("a", newline="", encoding="utf-8") as file:
+            csv.writer(file, lineterminator="\n").writerow([strategy, result.settings.seed, *figures])
+
+
+if __name__ == "__main__":
+    main(my_way_home)

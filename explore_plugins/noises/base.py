@@ -1,0 +1,30 @@
+"""The base class of action noises."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+from ..plugins.context import Context
+
+
+@dataclass(frozen=True)
+class NoiseContext(Context):
+    """``action_dim`` counts a Box's values, or the choices among discrete actions."""
+
+    off_policy: bool
+
+
+class Noise(nn.Module):
+    """The ε in a policy's action μ + σε, over time.
+
+    Each value must be a standard normal one, so that a single action is distributed as the policy says.
+    """
+
+    def __init__(self, context: NoiseContext) -> None:
+        super().__init__()
+        self.context = context
+
+    def sequence(self) -> torch.Tensor:
+        """(steps, action_dim), on the CPU. An env gets a new one with each episode, and when it runs out."""
+        raise NotImplementedError(f"{type(self).__name__} must define sequence()")

@@ -1,0 +1,82 @@
+"""Action noise that is correlated in time, as an SB3 callback."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+
+from explore_plugins.noises.base import Noise, NoiseContext
+from explore_plugins.plugins.recipe import Recipe
+from explore_plugins.plugins.seeding import private_randomness
+
+from .internals.sampling import SamplingHook, require_sampled_actions
+
+
+class NoiseCallback(BaseCallback):
+    """Makes a stochastic policy sample its training actions with noise that holds a direction.
+
+    Each action is still distributed as the policy says. Evaluation and the saved model are a plain agent's.
+
+    >>> from stable_baselines3 import A2C
+    >>> callback = NoiseCallback("colored-noise")
+    >>> A2C("MlpPolicy", "MountainCarContinuous-v0", seed=0).learn(100, callback=callback).num_timesteps
+    100
+
+    :param noise: a noise's name or class
+    :param options: the noise's options, for which loose keywords are shorthand
+    """
+
+    def __init__(
+        self, noise: str | type[Noise] = "colored-noise", *, options: Mapping[str, Any] | None = None, **loose: Any
+    ) -> None:
+        super().__init__()
+        self.recipe = Recipe.of("noise", noise, options, **loose)
+
+    def _init_callback(self) -> None:
+        model = self.model
+        require_sampled_actions(model)
+        # The count of steps is in the seed, so that training that goes on does not repeat its noise.
+        seed = None if model.seed is None else model.seed + (model.num_timesteps << 32)
+        with private_randomness(seed) as generator:
+            context = NoiseContext(
+                model.observation_space,
+                model.action_space,
+                obs_dim=spaces.flatdim(model.observation_space),
+                action_dim=spaces.flatdim(model.action_space),
+                device=torch.device("cpu"),
+                generator=generator,
+                off_policy=isinstance(model, OffPolicyAlgorithm),
+            )
+            self._noise: Noise = self.recipe.build(context)
+        self._streams = [self._stream() for _ in range(model.n_envs)]
+        self._hook = SamplingHook(model, self._next_noise)
+
+    def _on_training_start(self) -> None:
+        self._hook.attach()
+
+    def _on_step(self) -> bool:
+        for env in np.flatnonzero(self.locals["dones"]):
+            self._streams[env] = self._stream()
+        return True
+
+    def _on_training_end(self) -> None:
+        self._hook.detach()
+
+    def _stream(self) -> Iterator[np.ndarray]:
+        while True:
+            yield from self._noise.sequence().numpy()
+
+    def _next_noise(self) -> np.ndarray:
+        return np.stack([next(stream) for stream in self._streams])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is attached to no model."""
+        return _unattached, (type(self), self.recipe)
+
+
+def _unattached(cls: type[NoiseCallback], recipe: Recipe) -> NoiseCallback:
+    return cls(recipe.plugin, options=recipe.options)

@@ -1,0 +1,67 @@
+"""Reading a strategy's name: one plugin, or a noise or a posterior with a bonus, as in ``colored-noise+auto``."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from explore_plugins.plugins.registry import available, locate, resolve
+from explore_plugins.plugins.signatures import options_of
+
+from ..settings import BASELINE, OFF_POLICY, SEARCH, WRAPPED
+
+_KINDS = ("bonus", "posterior", "noise", "model")
+_WITHOUT_SAMPLING = ("ddpg", "dqn", "qrdqn", "td3")
+
+
+@dataclass(frozen=True)
+class Part:
+    kind: str  # which is "wrapper" for a bonus attached as one
+    name: str
+
+
+def parts_of(strategy: str) -> list[Part]:
+    """A bonus comes last."""
+    if strategy == BASELINE:
+        return []
+    names = [name for kind in _KINDS for name in available(kind)]
+    if "+" not in strategy or strategy.partition(":")[2] in names or strategy in names:
+        return [_part(strategy)]
+    parts = sorted(map(_part, strategy.split("+")), key=lambda part: part.kind in ("bonus", "wrapper"))
+    if len(parts) > 2 or parts[0].kind not in ("noise", "posterior") or parts[1].kind not in ("bonus", "wrapper"):
+        raise ValueError(f"in {strategy!r}, + must join a noise or a posterior to one bonus; for two bonuses, use sum")
+    return parts
+
+
+def refusal(strategy: str, algo: str) -> str | None:
+    """Why the algorithm cannot take the strategy, if it cannot."""
+    for part in parts_of(strategy):
+        if algo == "ars":
+            return "ARS learns from whole returns, which no strategy can reach: use --strategy none"
+        if part.kind == "model" and algo not in OFF_POLICY:
+            return f"the strategy {part.name!r} needs an off-policy algorithm, such as sac, or --algo {SEARCH}"
+        if part.kind == "posterior" and algo != "dqn":
+            return f"the strategy {part.name!r} serves DQN only: use --algo dqn"
+        if part.kind == "noise" and algo in _WITHOUT_SAMPLING:
+            return f"the strategy {part.name!r} needs an algorithm that samples its actions, such as ppo or sac"
+    return None
+
+
+def shared_out(parts: list[Part], options: dict[str, Any]) -> list[dict[str, Any]]:
+    """Each part's options. Of two parts, the first takes those that it has, and the bonus takes the rest."""
+    if len(parts) < 2:
+        return [options for _ in parts]
+    first, bonus = parts
+    own = set(options_of(resolve(first.kind, first.name)))
+    if first.kind == "posterior":
+        own |= {"action_masks", "n_steps", "policy_kwargs"}
+    if both := own & options.keys() & options_of(resolve("bonus", bonus.name)).keys():
+        raise ValueError(f"both {first.name} and {bonus.name} have the option {min(both)}: combine them in Python")
+    return [
+        {key: value for key, value in options.items() if key in own},
+        {key: value for key, value in options.items() if key not in own},
+    ]
+
+
+def _part(text: str) -> Part:
+    if text.startswith(WRAPPED):
+        return Part("wrapper", locate(text.removeprefix(WRAPPED), ["bonus"])[1])
+    return Part(*locate(text, _KINDS))
