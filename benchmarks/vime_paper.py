@@ -8,13 +8,29 @@ import time
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
-from common import FIRST_SEED, FIXED_WEIGHT, ON_POLICY, RESULTS, WORKERS, at_fixed_weight, listed, main, row, sweep
+from common import (
+    FIRST_SEED,
+    FIXED_WEIGHT,
+    ON_POLICY,
+    RESULTS,
+    WORKERS,
+    at_fixed_weight,
+    cpu_seconds,
+    listed,
+    main,
+    row,
+    sweep,
+)
 from matplotlib.figure import Figure
 
 from explore_plugins.integrations.studies import compare
 from explore_plugins.integrations.studies.results import Result
+from explore_plugins.integrations.studies.settings import RunSettings
 from explore_plugins.integrations.studies.study import Study
+from explore_plugins.integrations.studies.training.envs import make_envs
+from explore_plugins.integrations.studies.training.episodes import Log
 from explore_plugins.integrations.studies.workers.jobs import Probe
 
 ARMS = ["none", "l2", "vime"]
@@ -97,6 +113,21 @@ def weights() -> None:
     figure.savefig(Path(__file__).parent.parent / "docs" / "weights.png", dpi=100)
 
 
+def steps_a_second(env: str, n_envs: int) -> float:
+    envs = make_envs(RunSettings(env, n_envs=n_envs, normalize=False), Log())
+    envs.reset()
+    actions = np.random.default_rng(0).uniform(-1, 1, (100, n_envs, *envs.action_space.shape))
+    return 100 * n_envs / cpu_seconds(lambda: [envs.step(action) for action in actions])
+
+
+def speed() -> None:
+    """task | steps a second of 100 envs in a run: -v0 | -v1, an env at a time | -v1's vector form"""
+    for task in ("SparseCartPoleSwingUp", "SparseHalfCheetah", "SwimmerGather"):
+        gym.register(f"Separate{task}-v1", gym.spec(f"Explore/{task}-v1").entry_point, max_episode_steps=500)
+        forms = f"Explore/{task}-v0", f"Separate{task}-v1", f"Explore/{task}-v1"
+        row(task, *(f"{steps_a_second(env, 100):,.0f}" for env in forms))
+
+
 def timed_study(workers: int) -> tuple[float, list[Result]]:
     """Seconds by the wall clock, and the runs."""
     with tempfile.TemporaryDirectory() as folder:
@@ -118,4 +149,4 @@ def scaling() -> None:
 
 
 if __name__ == "__main__":
-    main(swing_up, long_swing_up, cheetah, swimmer, weights, scaling)
+    main(swing_up, long_swing_up, cheetah, swimmer, weights, speed, scaling)

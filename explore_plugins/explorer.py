@@ -89,6 +89,8 @@ class Explorer:
             assembly = Assembly.of(
                 bonus, normalizer, encoder, options, normalizer_options, encoder_options, loose_options
             )
+        if weight is DEFAULT_WEIGHT and not weight_options:
+            weight = assembly.bonus.cls.default_weight or weight
         keywords = {
             "weight": weight,
             "normalizer": normalizer,

@@ -45,15 +45,16 @@ def test_an_episode_acts_on_the_best_of_its_unit_indices(best_of):
     torch.testing.assert_close(posterior.drawn_values(OBS, draws), each.amax(0))
 
 
-def test_all_members_learn_one_double_dqn_target_under_a_new_index():
+def test_all_members_learn_one_double_dqn_target_under_new_indices():
     model = agent("hypermodel", dqn={"learning_rate": 0.05}).learn(70)
     posterior, target = model.q_net.posterior, model.q_net_target.posterior
     twin = copy.deepcopy(posterior.context.generator)
     with torch.no_grad():
         values = posterior.next_values(target, OBS)
-        index = normalize(torch.randn(len(OBS), 1, 4, generator=twin), dim=-1)
-        best = q_under(posterior, index).argmax(1)
-        expected = q_under(posterior, index, target.learned)[range(len(OBS)), best]
+        indices = posterior.draw(len(OBS), twin)[:, None].unbind(-1)
+        online = torch.cat([q_under(posterior, index) for index in indices], 1)
+        lagging = torch.cat([q_under(posterior, index, target.learned) for index in indices], 1)
+        expected = lagging[range(len(OBS)), online.argmax(1)]
     torch.testing.assert_close(values, expected.expand(8, -1))
 
 

@@ -147,3 +147,22 @@ def test_l2_is_the_squared_error_in_standard_deviations():
 def test_vime_refuses_a_model_without_a_posterior():
     with pytest.raises(ValueError, match="use model='bnn'"):
         explorer(model="mlp")
+
+
+def test_kl_weight_stands_in_for_one_over_the_pools_size():
+    def loss(**options):
+        subject = explorer("vime", update_every=48, train_steps=1, learning_rate=1e-12, **options)
+        subject.observe(random_stream(steps=16))
+        model = subject.engine.bonus.model
+        return float(model.loss().detach()), float(model.network.kl(model.network.sigma.square(), 0.5).detach())
+
+    (plain, kl), (weighted, _) = loss(), loss(kl_weight=0.5)
+    assert weighted - plain == pytest.approx(kl * (0.5 - 1 / 48), rel=1e-4)
+
+
+def test_the_papers_preset_has_its_target_spread_and_eta_unless_given_a_weight():
+    preset = Explorer("vime-paper", LINE, LINE)
+    model = preset.engine.bonus.model
+    assert (preset.weight, model.absolute, model.kl_weight) == (1e-4, True, 0.02)
+    assert model.network.sigma.detach().numpy() == pytest.approx(0.5)
+    assert Explorer("vime-paper", LINE, LINE, weight=0.01).weight == 0.01

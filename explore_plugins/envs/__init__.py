@@ -1,4 +1,4 @@
-"""The papers' tasks, registered with Gymnasium as ``Explore/<Name>-v0``."""
+"""The papers' tasks, registered with Gymnasium as ``Explore/<Name>-v<N>``."""
 
 from gymnasium import register
 
@@ -19,3 +19,17 @@ register("Explore/SwimmerGather-v0", f"{__name__}.locomotion:SwimmerGather", max
 register("Explore/DeadlyHall-v0", f"{__name__}.deadly_hall:DeadlyHall", max_episode_steps=200)
 register("Explore/SparsePendulum-v0", f"{__name__}.hanging_pendulum:SparsePendulum", max_episode_steps=200)
 register("Explore/MiniGridView-v0", f"{__name__}.minigrid_view:one_hot_view")
+
+# The VIME paper's own tasks.
+register("Explore/SparseMountainCar-v1", f"{__name__}.rllab_mountain_car:SlidingCar", max_episode_steps=500)
+for _name, _module, _env in (
+    ("SparseCartPoleSwingUp", "swing_up", "SwingUp"),
+    ("SparseHalfCheetah", "rllab_locomotion", "Cheetah"),
+    ("SwimmerGather", "rllab_locomotion", "Gatherer"),
+):
+    register(
+        f"Explore/{_name}-v1",
+        f"{__name__}.{_module}:{_env}",
+        max_episode_steps=500,
+        vector_entry_point=f"{__name__}.{_module}:Vector{_env}",
+    )

@@ -11,6 +11,7 @@ from .network import MinSd, NetworkModel, mean_and_sd
 
 MixtureShare = Annotated[Share, about("the share of the prior's narrow part; 0 for a plain Gaussian")]
 NarrowSd = Annotated[Positive, about("with narrow_share: spread of the prior's narrow part")]
+KLWeight = Annotated[Positive | None, about("the KL term's weight a transition; by default 1 / the pool's size")]
 _DRAWS = 16  # weight samples behind a prediction
 
 
@@ -31,12 +32,14 @@ class BNN(NetworkModel):
         narrow_share: MixtureShare = 0.0,
         narrow_sd: NarrowSd = 0.05,
         initial_sd: Annotated[Positive, about("spread of the weights' posterior at the start")] = 0.05,
+        kl_weight: KLWeight = None,
         **training: Any,
     ) -> None:
         super().__init__(context, **training)
         self.likelihood_sd = likelihood_sd
         self.min_sd = min_sd
         self.prior_sd = prior_sd
+        self.kl_weight = kl_weight
         self.narrow_sd = narrow_sd
         self.narrow_share = narrow_share
         outputs = self.y_dim if likelihood_sd else 2 * self.y_dim
@@ -62,7 +65,8 @@ class BNN(NetworkModel):
         variance = self.network.sigma.square()
         output = self.network(x, self.context.randn(len(x), self.network.units), variance)
         nll = gaussian_nll(y, *self.likelihood(output)).sum() / len(x)
-        return nll + self.kl(variance, self.draw(1) if self.narrow_share else self.draws) / len(self.pool.rows)
+        kl = self.kl(variance, self.draw(1) if self.narrow_share else self.draws)
+        return nll + (kl * self.kl_weight if self.kl_weight else kl / len(self.pool.rows))
 
     def components(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         return self.likelihood(self.network.forward_with(self.network.weights(self.draws), x)[:, None])

@@ -17,6 +17,7 @@ from ..bonuses.ride import Ride
 from ..bonuses.rnd import RND
 from ..bonuses.sum_and_product import Product, Sum
 from ..bonuses.vime import Vime
+from ..bonuses.vime_paper import VimePaper
 from ..controllers.linear import Linear
 from ..controllers.mlp import MLP as MLPController
 from ..controllers.rbf import RBF
@@ -52,6 +53,7 @@ def explore_bonuses() -> dict[str, type]:
     return {
         "auto": Auto,
         "vime": Vime,
+        "vime-paper": VimePaper,
         "l2": L2,
         "complexity-gain": ComplexityGain,
         "gp-gain": GPGain,

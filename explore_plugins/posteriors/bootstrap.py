@@ -69,7 +69,7 @@ class Bootstrap(Posterior):
         return double_q(self.learned(obs) + prior if self.double_targets else lagging, lagging, legal)
 
     def _scaled(self, outputs: torch.Tensor) -> torch.Tensor:
-        return outputs * self.prior_scale if self.scale is None else self.scale(outputs)
+        return outputs * float(self.prior_scale) if self.scale is None else self.scale(outputs)
 
     def train(self, mode: bool = True) -> "Bootstrap":
         self.training = mode

@@ -28,8 +28,8 @@ class Hypermodel(Posterior):
         context: QContext,
         *,
         index_dim: Annotated[SmallCount, about("the dimensions of the random index ξ")] = 4,
-        best_of: Annotated[SmallCount, about("an episode acts on the best of this many sampled Q-functions")] = 5,
-        prior_spread: PriorSpread = 1.0,
+        best_of: Annotated[SmallCount, about("actions and targets take the best of this many sampled Q-functions")] = 5,
+        prior_spread: PriorSpread = 0.5,
         mask_prob: MaskProb = 1.0,
     ) -> None:
         super().__init__(context, n_members=2 * index_dim, mask_prob=mask_prob)
@@ -50,14 +50,14 @@ class Hypermodel(Posterior):
         return _values(self.learned(obs), self.scale(self.prior(obs)), draws).amax(-1)
 
     def next_values(self, target: "Hypermodel", obs: Any, legal: torch.Tensor | None = None) -> torch.Tensor:
-        """One target for all members, under a new ξ for each transition."""
+        """One target for all members: the best value under new indices for each transition, as in acting."""
         prior = self.prior(obs)
         self.scale.update(prior)
         prior = self.scale(prior)
-        index = torch.randn(len(prior), self.index_dim, 1, generator=self.context.generator)
-        index = normalize(index, dim=1).to(prior.device)
-        online = _values(self.learned(obs), prior, index)[..., 0]
-        lagging = _values(target.learned(obs), prior, index)[..., 0]
+        indices = self.draw(len(prior), self.context.generator).to(prior.device)
+        online = _values(self.learned(obs), prior, indices).flatten(1)
+        lagging = _values(target.learned(obs), prior, indices).flatten(1)
+        legal = None if legal is None else legal.repeat_interleave(self.best_of, 1)
         return double_q(online, lagging, legal).expand(self.n_members, -1)
 
     def train(self, mode: bool = True) -> "Hypermodel":

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize, VecTransposeImage
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor, VecNormalize, VecTransposeImage
 
 from explore_plugins.envs.minigrid_view import OneHotView, has_minigrid_view
 
@@ -18,13 +18,23 @@ from ...sb3.thompson_policy import MIN_CONV_SIDE
 from ..settings import OFF_POLICY, RunSettings
 from .definition import defaults_of_env, require_booleans
 from .episodes import Log, Logged
+from .vector_envs import NativeVecEnv, has_vector_form
 
 
 def make_envs(settings: RunSettings, log: Log, wrapper: Callable[[VecEnv], VecEnv] | None = None) -> VecEnv:
     """``wrapper`` goes outside the log, and inside the normalisation."""
-    plain = DummyVecEnv([lambda: _fit_for_sb3(settings)] * settings.n_envs)
-    envs = Logged(plain, log, settings.steps, settings.map_features)
+    envs = Logged(_monitored_envs(settings), log, settings.steps, settings.map_features)
     return _normalized(wrapper(envs) if wrapper else envs, settings)
+
+
+def _monitored_envs(settings: RunSettings) -> VecEnv:
+    first = _fit_for_sb3(settings)
+    spec = _registered(first)
+    is_plain = isinstance(first.observation_space, spaces.Box) and settings.algo != "maskable-ppo"
+    if settings.n_envs > 1 and settings.defaults_version > 1 and is_plain and has_vector_form(spec):
+        first.close()
+        return VecMonitor(NativeVecEnv(spec, settings.n_envs, settings.env_options))
+    return DummyVecEnv([lambda: first, *[lambda: _fit_for_sb3(settings)] * (settings.n_envs - 1)])
 
 
 def env_spec(env: gym.Env, settings: RunSettings) -> EnvSpec:
