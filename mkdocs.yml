@@ -4,7 +4,7 @@ nav:
   - index.md
   - Attaching a strategy: [adapters.md, bonuses.md, weights.md, diagnostics.md, encoders.md, mazes.md, thompson.md, noise.md, rollouts.md, search.md]
   - Building on it: [explorer.md, models.md, other-tools.md, plugins.md, own-adapter.md]
-  - Running experiments: [cli.md, studies.md, suite.md, tasks.md]
+  - Running experiments: [cli.md, config.md, studies.md, suite.md, tasks.md]
   - Reference: [api.md, compatibility.md, benchmarks.md, architecture.md]
 validation:
   anchors: warn

@@ -4,9 +4,7 @@ Each run adds a row to mazes.csv, and a run that has a row is not done again. MA
 with commas between names, and SEEDS choose the runs.
 """
 
-import csv
 import os
-import sys
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -14,18 +12,18 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
-from common import FIRST_SEED, WORKERS, listed, main, row, sweep
+from common import FIRST_SEED, listed, main, row, sweep
 from grid_learning import AGENT, UntilSolved
 from matplotlib.figure import Figure
 from minigrid.wrappers import ImgObsWrapper, RGBImgPartialObsWrapper
 from quick_minigrid import quick_maze
+from records import Record
 
 from explore_plugins.integrations.studies.results import Result
 from explore_plugins.integrations.studies.settings import RunSettings
-from explore_plugins.integrations.studies.workers.dispatch import run_all
-from explore_plugins.integrations.studies.workers.jobs import Failure, Job
+from explore_plugins.integrations.studies.workers.jobs import Job
 
-RECORD = Path(__file__).with_suffix(".csv")
+RECORD = Record(Path(__file__).with_suffix(".csv"))
 TILE = 6  # pixels
 POINTS = 20  # of a curve
 
@@ -74,39 +72,27 @@ def success_curve(result: Result) -> list[int]:
     return [sum(goals[:count][-100:]) for count in counts]
 
 
-def recorded() -> list[dict[str, str]]:
-    with RECORD.open(newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
+def figures(result: Result) -> list[object]:
+    goals = sum(episode.reward > 0 for episode in result.episodes)
+    return [result.findings["steps"], goals, round(result.cpu_seconds), " ".join(map(str, success_curve(result)))]
 
 
 def solve() -> None:
     """each run stops once 90 of its last 100 episodes reach the goal"""
-    done = {(each["maze"], each["strategy"], int(each["seed"])) for each in recorded()}
     jobs = {}
     for seed in range(FIRST_SEED, FIRST_SEED + int(os.environ.get("SEEDS", 3))):
         for maze in os.environ.get("MAZES", ",".join(MAZES)).split(","):
             env, options, steps = MAZES[maze]
             for strategy in os.environ.get("STRATEGIES", "auto").split(","):
-                if (maze, strategy, seed) not in done:
-                    settings = RunSettings(env, "ppo", strategy, steps, seed, 16, agent=AGENT, env_options=options)
-                    jobs[Job(settings, UntilSolvedQuickly)] = maze, strategy, seed
-
-    def keep(job: Job, outcome: Result | Failure) -> None:
-        if isinstance(outcome, Failure):
-            sys.exit(outcome.traceback)
-        goals = sum(episode.reward > 0 for episode in outcome.episodes)
-        figures = outcome.findings["steps"], goals, round(outcome.cpu_seconds)
-        curve = " ".join(map(str, success_curve(outcome)))
-        with RECORD.open("a", newline="", encoding="utf-8") as file:
-            csv.writer(file, lineterminator="\n").writerow([*jobs[job], *figures, curve])
-
-    run_all(list(jobs), keep, WORKERS)
+                settings = RunSettings(env, "ppo", strategy, steps, seed, 16, agent=AGENT, env_options=options)
+                jobs[maze, strategy, seed] = Job(settings, UntilSolvedQuickly)
+    RECORD.fill(jobs, figures)
 
 
 def table() -> None:
     """maze | strategy | median steps to solve | by seed"""
     steps = defaultdict(list)
-    for each in recorded():
+    for each in RECORD.rows():
         steps[each["maze"], each["strategy"]].append(float(each["steps_to_solve"]))
     for arm, needed in steps.items():
         row(*arm, f"{np.median(needed):,.0f}", listed(needed))
@@ -114,7 +100,7 @@ def table() -> None:
 
 def plot() -> None:
     """draws docs/mazes.png"""
-    runs = recorded()
+    runs = RECORD.rows()
     mazes = [maze for maze in MAZES if any(each["maze"] == maze for each in runs)]
     strategies = list(dict.fromkeys(each["strategy"] for each in runs))
     figure = Figure(figsize=(10, 4.8), layout="constrained")

@@ -3,14 +3,13 @@
 Each run adds a row to suite.csv, and a run that has a row is not done again. Delete the rows that a change outdates.
 """
 
-import csv
 import os
-import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from common import FIRST_SEED, WORKERS, main, row
+from common import FIRST_SEED, main, row
+from records import Record
 
 from explore_plugins.integrations.studies.plan import Arm
 from explore_plugins.integrations.studies.results import Result
@@ -18,42 +17,25 @@ from explore_plugins.integrations.studies.suite.folder import with_random_return
 from explore_plugins.integrations.studies.suite.reporting import SuiteReport
 from explore_plugins.integrations.studies.suite.scores import suite_scores, task_scores
 from explore_plugins.integrations.studies.suite.tasks import TASKS, SuiteTask
-from explore_plugins.integrations.studies.workers.dispatch import run_all
-from explore_plugins.integrations.studies.workers.jobs import Failure, Job
+from explore_plugins.integrations.studies.workers.jobs import Job
 
-RECORD = Path(__file__).with_suffix(".csv")
-COLUMNS = "task", "strategy", "seed", "final_return", "cpu_seconds", "warnings"
+RECORD = Record(Path(__file__).with_suffix(".csv"))
 SEEDS = int(os.environ.get("SEEDS", 5))
 NO_HELP = [task for task in TASKS if task.solved_at is None]
 
 
-def recorded() -> list[dict[str, str]]:
-    with RECORD.open(newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
-
-
-def record(task: str, label: str, result: Result) -> None:
+def figures(result: Result) -> list[str]:
     warned = "; ".join(sentence.partition(":")[0] for sentence in result.log.advice)
-    with RECORD.open("a", newline="", encoding="utf-8") as file:
-        figures = f"{result.final_mean():.5g}", f"{result.cpu_seconds:.0f}"
-        csv.writer(file, lineterminator="\n").writerow([task, label, result.settings.seed, *figures, warned])
+    return [f"{result.final_mean():.5g}", f"{result.cpu_seconds:.0f}", warned]
 
 
 def run(tasks: Sequence[SuiteTask], strategies: Sequence[str], seeds: int = SEEDS, **options: object) -> None:
-    done = {(each["task"], each["strategy"], int(each["seed"])) for each in recorded()}
     jobs = {}
     for seed in range(FIRST_SEED, FIRST_SEED + seeds):
         for task in tasks:
             for arm in (Arm(task.env, task.algo, strategy, options) for strategy in strategies):
-                if (task.name, arm.label, seed) not in done:
-                    jobs[Job(task.conditions.settings(arm, seed, [arm]))] = task.name, arm.label
-
-    def keep(job: Job, outcome: Result | Failure) -> None:
-        if isinstance(outcome, Failure):
-            sys.exit(outcome.traceback)
-        record(*jobs[job], outcome)
-
-    run_all(list(jobs), keep, WORKERS)
+                jobs[task.name, arm.label, seed] = Job(task.conditions.settings(arm, seed, [arm]))
+    RECORD.fill(jobs, figures)
 
 
 def auto() -> None:
@@ -90,12 +72,12 @@ def release_1() -> None:
 def tables() -> None:
     """all that is recorded; then task | strategy | seed | the warnings that it gave"""
     returns = defaultdict(lambda: defaultdict(list))
-    for each in recorded():
+    for each in RECORD.rows():
         returns[each["task"]][each["strategy"]].append(float(each["final_return"]))
     tasks = list(map(with_random_return, TASKS))
     rows = task_scores(tasks, returns)
     print(SuiteReport(tasks, rows, suite_scores(rows, returns), [], {}))
-    for each in recorded():
+    for each in RECORD.rows():
         if each["warnings"]:
             row(each["task"], each["strategy"], each["seed"], each["warnings"])
 

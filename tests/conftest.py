@@ -33,7 +33,7 @@ def no_workers(monkeypatch):
 
     def run_here(waiting, *_):
         for job in waiting:
-            with comparison._callers_random_state():
+            with comparison.callers_random_state():
                 outcome = worker.work(job, local._Link(job))
             yield job, outcome
 

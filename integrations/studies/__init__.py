@@ -5,11 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .comparison import compare as compare
+    from .evaluation.returns import evaluate as evaluate
     from .reporting.reports import report as report
     from .suite.running import run_suite as run_suite
 
 # Loaded on first use, so that --help needs no torch.
-_HOMES = {"compare": "comparison", "report": "reporting.reports", "run_suite": "suite.running"}
+_HOMES = {
+    "compare": "comparison",
+    "evaluate": "evaluation.returns",
+    "report": "reporting.reports",
+    "run_suite": "suite.running",
+}
 __all__ = list(_HOMES)
 
 

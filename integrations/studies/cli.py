@@ -1,6 +1,5 @@
 """The ``explore-plugins`` command. Each command imports its own work, so that ``--help`` needs no torch."""
 
-import ast
 import io
 import signal
 import sys
@@ -12,6 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
+from .flag_values import parse_pairs, parse_wrappers
 from .settings import ALGORITHMS, RunSettings
 
 app = typer.Typer(
@@ -20,7 +20,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_WORDS = {"true": True, "false": False, "null": None}
 _show_traceback = False
 
 
@@ -32,11 +31,19 @@ def _names(help: str, default: str | bool = False) -> Any:
     return typer.Option(help=f"{help} Repeatable, or with commas between.", show_default=default)
 
 
-Steps = Annotated[int, typer.Option(help="A run's environment steps, over all envs.")]
-NEnvs = Annotated[int, typer.Option(help="Copies of the env.")]
-Normalize = Annotated[bool, typer.Option(help="Normalise the policy's vector observations.")]
+Steps = Annotated[int | None, typer.Option(help="A run's environment steps, over all envs.", show_default="100000")]
+NEnvs = Annotated[int | None, typer.Option(help="Copies of the env.", show_default="1")]
+Normalize = Annotated[bool | None, typer.Option(help="Normalise the policy's vector observations.", show_default="on")]
 EnvOptions = Annotated[list[str] | None, _pairs("--env-option", "A keyword of the env.")]
-NormalizeReward = Annotated[bool, typer.Option(help="Normalise the learner's rewards.")]
+NormalizeReward = Annotated[bool | None, typer.Option(help="Normalise the learner's rewards.", show_default="off")]
+Config = Annotated[
+    Path | None, typer.Option(help="An RL Zoo hyperparameter file, which may run code. Flags override it.")
+]
+Wrappers = Annotated[
+    list[str] | None,
+    typer.Option("--wrapper", help="A wrapper, as module.Class or 'module.Class(key=value)'. Repeatable."),
+]
+FrameStack = Annotated[int | None, typer.Option(help="How many observations the agent sees at once.")]
 MapFeatures = Annotated[
     tuple[int, int] | None, typer.Option(metavar="X Y", help="The two features that the map shows.", show_default=False)
 ]
@@ -79,40 +86,60 @@ def check(
 def train(
     env: Annotated[str, typer.Argument(help="A Gymnasium id, or module:Id for your own.")],
     out: Annotated[Path, typer.Option(help="A new folder for the run.")],
-    algo: Annotated[str, typer.Option(help=f"One of {', '.join(ALGORITHMS)}.")] = RunSettings.algo,
+    algo: Annotated[str | None, typer.Option(help=f"One of {', '.join(ALGORITHMS)}.", show_default="ppo")] = None,
     strategy: Annotated[str, typer.Option(help="A name from `list`, or none.")] = RunSettings.strategy,
-    steps: Steps = RunSettings.steps,
+    steps: Steps = None,
     seed: Annotated[int, typer.Option(help="Repeats the whole run.")] = RunSettings.seed,
-    n_envs: NEnvs = RunSettings.n_envs,
-    normalize: Normalize = True,
+    n_envs: NEnvs = None,
+    normalize: Normalize = None,
     agent: Annotated[list[str] | None, _pairs("--agent", "A keyword of the algorithm.")] = None,
     option: Annotated[list[str] | None, _pairs("--option", "A keyword of the strategy.")] = None,
     env_option: EnvOptions = None,
     progress: Progress = True,
-    normalize_reward: NormalizeReward = False,
+    normalize_reward: NormalizeReward = None,
     map_features: MapFeatures = None,
     checkpoint_every: CheckpointEvery = 300,
+    config: Config = None,
+    wrapper: Wrappers = None,
+    frame_stack: FrameStack = None,
 ) -> None:
-    """Train one agent, and store the run in a folder."""
+    """Train one agent, and store the run in a folder. With more steps, a finished run goes on."""
+    from .zoo_config import Flags, algorithm_of, configured, section
+
+    flags = Flags(steps, n_envs, normalize, normalize_reward, parse_wrappers(wrapper), frame_stack)
     settings = RunSettings(
         env=env,
-        algo=algo.lower(),
+        algo=algorithm_of(config) if algo is None else algo.lower(),
         strategy=strategy,
-        steps=steps,
         seed=seed,
-        n_envs=n_envs,
-        normalize=normalize,
         agent=parse_pairs(agent),
         options=parse_pairs(option),
         env_options=parse_pairs(env_option),
-        normalize_reward=normalize_reward,
         map_features=list(map_features) if map_features else None,
+        **flags.or_defaults(),
     )
+    settings = configured(settings, section(config, env, flags))
     from .training import train as training
 
     sys.path.append("")  # as under `python -m`, so that module:Id finds a file in this folder
     with _resumable():
         typer.echo(training.train(settings, out, progress, checkpoint_every))
+
+
+@app.command()
+def evaluate(
+    run: Annotated[Path, typer.Argument(help="A run's folder. Loading its agent runs code, so it must be trusted.")],
+    episodes: Annotated[int, typer.Option(help="With greedy actions, and as many with sampled ones.")] = 20,
+    seed: Annotated[int, typer.Option(help="Repeats the episodes.")] = 0,
+    video: Annotated[bool, typer.Option("--video", help="Also film an episode, into the run's folder.")] = False,
+) -> None:
+    """Show a trained agent's return, without any bonus."""
+    from .evaluation import film, returns
+
+    sys.path.append("")
+    typer.echo(returns.evaluate(run, episodes=episodes, seed=seed))
+    if video:
+        typer.echo(f"Wrote {film.film(run, seed)}")
 
 
 @app.command()
@@ -123,9 +150,9 @@ def compare(
     strategy: Annotated[list[str] | None, _names("Strategies; none is the baseline.", "none,vime")] = None,
     seeds: Annotated[int, typer.Option(help="Runs of each arm.")] = 5,
     first_seed: FirstSeed = 0,
-    steps: Steps = RunSettings.steps,
-    n_envs: NEnvs = RunSettings.n_envs,
-    normalize: Normalize = True,
+    steps: Steps = None,
+    n_envs: NEnvs = None,
+    normalize: Normalize = None,
     agent: Annotated[list[str] | None, _pairs("--agent", "A keyword of the algorithms, or as ppo.KEY of one.")] = None,
     option: Annotated[
         list[str] | None, _pairs("--option", "A keyword of the strategies, or as vime.KEY of one.")
@@ -136,8 +163,14 @@ def compare(
     scheduler: Scheduler = None,
     checkpoint_every: CheckpointEvery = 300,
     progress: Progress = True,
-    normalize_reward: NormalizeReward = False,
+    normalize_reward: NormalizeReward = None,
     map_features: MapFeatures = None,
+    config: Config = None,
+    wrapper: Wrappers = None,
+    frame_stack: FrameStack = None,
+    pick_seeds: Annotated[int, typer.Option(help="Pick the best of --vary on this many other seeds.")] = 0,
+    eval_episodes: Annotated[int, typer.Option(help="Greedy episodes after each run.")] = 10,
+    keep_agents: Annotated[bool, typer.Option("--keep-agents", help="Store each agent, for evaluate.")] = False,
 ) -> None:
     """Run tasks × algorithms × strategies × option values × seeds, and report which helps."""
     from . import comparison
@@ -147,7 +180,7 @@ def compare(
         found = comparison.compare(
             _split(envs),
             out,
-            algos=[name.lower() for name in _split(algo or [RunSettings.algo])],
+            algos=[name.lower() for name in _split(algo)] if algo else None,
             strategies=_split(strategy or ["none", "vime"]),
             seeds=seeds,
             first_seed=first_seed,
@@ -164,6 +197,12 @@ def compare(
             scheduler=scheduler,
             checkpoint_every=checkpoint_every,
             progress=progress,
+            config=config,
+            wrappers=parse_wrappers(wrapper),
+            frame_stack=frame_stack,
+            pick_seeds=pick_seeds,
+            eval_episodes=eval_episodes,
+            keep_agents=keep_agents,
         )
     _finish(found, out)
 
@@ -248,26 +287,6 @@ def _show(found: object, folder: Path) -> None:
 
 def _split(values: list[str]) -> list[str]:
     return [name.strip() for names in values for name in names.split(",")]
-
-
-def parse_pairs(pairs: list[str] | None) -> dict[str, Any]:
-    """``a.b=[1, 2]`` gives ``{"a": {"b": [1, 2]}}``. A value that is no Python literal is a string."""
-    parsed: dict[str, Any] = {}
-    for pair in pairs or []:
-        path, equals, text = pair.partition("=")
-        *parents, key = path.split(".")
-        target = parsed
-        for parent in parents:
-            target = target.setdefault(parent, {}) if isinstance(target, dict) else target
-        if not equals or not key:
-            raise ValueError(f"expected KEY=VALUE, not {pair!r}")
-        if not isinstance(target, dict) or key in target:
-            raise ValueError(f"{path} is set twice")
-        try:
-            target[key] = _WORDS[text] if text in _WORDS else ast.literal_eval(text)
-        except (ValueError, SyntaxError):
-            target[key] = text
-    return parsed
 
 
 def _explained(error: Exception) -> str:

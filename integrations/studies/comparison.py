@@ -1,32 +1,36 @@
 """Which strategy helps on a task?"""
 
 import os
-import random
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import gymnasium as gym
 import numpy as np
-import torch
 from pydantic import Field
 
 from explore_plugins.options import Count, NonNegative, Seed, SmallCount, checked
 
+from .evaluation.after_training import Evaluating
 from .json_values import as_stored
 from .plan import Arm, Conditions, arms_of
+from .random_state import callers_random_state
 from .reporting.reports import Report, report
 from .results import Result
-from .settings import BASELINE, RunSettings
-from .study import Study
-from .training.agent_run import make_run
+from .settings import BASELINE
+from .study import PICKING, Study
+from .training.agent_run import Run, make_run
 from .training.definition import Definition
 from .workers.dispatch import run_all
 from .workers.jobs import Failure, Job, Probe
+from .zoo_config import Config, Flags, algorithm_of, section
 
 Keywords = Mapping[str, Any] | None
+NoneOrMore = Annotated[int, Field(ge=0, le=100_000)]
+_FIRST_PICKING_SEED = 1_000_000
 MapFeatures = Annotated[list[Seed], Field(min_length=2, max_length=2)] | None
 
 
@@ -34,14 +38,14 @@ def compare(
     envs: str | Sequence[str],
     out: str | os.PathLike[str],
     *,
-    algos: str | Sequence[str] = "ppo",
+    algos: str | Sequence[str] | None = None,
     strategies: str | Sequence[str] = ("none", "vime"),
     seeds: int = 5,
     first_seed: int = 0,
-    steps: int = RunSettings.steps,
-    n_envs: int = 1,
-    normalize: bool = True,
-    normalize_reward: bool = False,
+    steps: int | None = None,
+    n_envs: int | None = None,
+    normalize: bool | None = None,
+    normalize_reward: bool | None = None,
     map_features: Sequence[int] | None = None,
     agent: Keywords = None,
     options: Keywords = None,
@@ -51,12 +55,20 @@ def compare(
     scheduler: str | None = None,
     checkpoint_every: float = 300.0,
     progress: bool = True,
+    config: Config = None,
+    wrappers: str | Sequence[Any] | None = None,
+    frame_stack: int | None = None,
+    pick_seeds: int = 0,
+    eval_episodes: int = 10,
+    keep_agents: bool = False,
 ) -> Report:
     """Run whatever ``out`` lacks of tasks × algorithms × strategies × option values × seeds, and report on it all.
 
     The report's ``failures`` are those of the runs that were asked for here.
 
     :param envs: Gymnasium ids, or ``module:Id``
+    :param algos: by default PPO, or the one that the config's file is named after
+    :param steps: by default the config's, or 100,000
     :param strategies: names of plugins; ``"none"`` is the baseline
     :param normalize_reward: whether ``VecNormalize`` scales the learner's rewards
     :param map_features: the two features of the observation that the maps show
@@ -66,28 +78,66 @@ def compare(
     :param workers: local processes; by default one a core
     :param scheduler: the address of a Dask scheduler, to run there instead
     :param checkpoint_every: seconds between a run's checkpoints
+    :param config: an RL Zoo hyperparameter file, or its content. The other keywords override it
+    :param wrappers: Gymnasium wrappers, as a config's ``env_wrapper`` names them
+    :param frame_stack: how many observations the agent sees at once
+    :param pick_seeds: try every value of ``vary`` on this many other seeds, and report on the best alone
+    :param eval_episodes: greedy episodes after each run
+    :param keep_agents: store each run's agent, for ``evaluate``
     """
     pool = Workers.checked(workers, scheduler, checkpoint_every, progress)
     seed_list = checked_seeds(first_seed, seeds)
-    conditions = Conditions(
-        checked("steps", Annotated[int, Field(gt=0)], steps),
-        checked("n_envs", Count, n_envs),
-        checked("normalize", bool, normalize),
-        as_stored("agent", agent),
-        as_stored("options", options),
-        as_stored("env_options", env_options),
-        checked("normalize_reward", bool, normalize_reward),
-        checked("map_features", MapFeatures, map_features),
+    envs = checked_names("envs", envs)
+    flags = Flags(
+        checked("steps", Annotated[int, Field(gt=0)] | None, steps),
+        checked("n_envs", Count | None, n_envs),
+        checked("normalize", bool | None, normalize),
+        checked("normalize_reward", bool | None, normalize_reward),
+        wrappers,
+        frame_stack,
     )
-    axes = checked_names("envs", envs), checked_names("algos", algos), checked_names("strategies", strategies)
-    arms = arms_of(*axes, as_stored("vary", vary))
+    conditions = Conditions(
+        **flags.or_defaults(),
+        agent=as_stored("agent", agent),
+        options=as_stored("options", options),
+        env_options=as_stored("env_options", env_options),
+        map_features=checked("map_features", MapFeatures, map_features),
+        config={env: found for env in envs if (found := section(config, env, flags))},
+    )
+    algos = checked_names("algos", algorithm_of(config) if algos is None else algos)
+    arms = arms_of(envs, algos, checked_names("strategies", strategies), as_stored("vary", vary))
+    episodes = checked("eval_episodes", NoneOrMore, eval_episodes)
+    probe = partial(Evaluating, episodes=episodes, keep=checked("keep_agents", bool, keep_agents))
     asked = Study(Path(out), conditions, [(arm, seed_list) for arm in arms])
     if vary and all(arm.strategy == BASELINE for arm in arms):
         raise ValueError(f"the strategy {BASELINE!r} has no options to vary: name another strategy")
     if conditions.options and all(arm.strategy == BASELINE for arm in asked.extended().arms):
         raise ValueError(f"the strategy {BASELINE!r} takes no options: drop {', '.join(conditions.options)}")
-    failures = run_studies([tried_out(asked)], pool)
+    asked = tried_out(asked)
+    failures: dict[str, str] = {}
+    if checked("pick_seeds", NoneOrMore, pick_seeds):
+        asked, failures = _picked(asked, pick_seeds, pool)
+    failures |= run_studies([asked], pool, probe)
     return replace(report(out), failures=failures)
+
+
+def _picked(asked: Study, seeds: int, pool: "Workers") -> tuple[Study, dict[str, str]]:
+    """The study with only each strategy's best varied options, by a study on other seeds; and that one's failures."""
+    rivals = [arm for arm in asked.arms if arm.varied]
+    if not rivals:
+        raise ValueError("pick_seeds picks among the values of vary: give some, or drop it")
+    other_seeds = checked_seeds(_FIRST_PICKING_SEED, seeds)
+    if set(other_seeds) & set(asked.plan[0][1]):
+        raise ValueError(f"the seeds from {_FIRST_PICKING_SEED:,} are for picking: choose another first_seed")
+    conditions = asked.conditions.for_only(rivals, asked.arms)
+    picking = Study(asked.folder / PICKING, conditions, [(arm, other_seeds) for arm in rivals])
+    failures = run_studies([tried_out(picking)], pool)
+    scores = {(row.env, row.algo, row.strategy): row.iqm for row in report(picking.folder).rows}
+    best = {}
+    for arm in sorted(rivals, key=lambda arm: np.nan_to_num(scores[arm.env, arm.algo, arm.label], nan=-np.inf)):
+        best[arm.env, arm.algo, arm.strategy] = arm
+    plan = [(arm, own) for arm, own in asked.plan if not arm.varied or arm in best.values()]
+    return replace(asked, plan=plan), failures
 
 
 @dataclass(frozen=True)
@@ -112,7 +162,7 @@ def tried_out(asked: Study) -> Study:
     joined = asked.extended()
     asked = asked.in_the_terms_of(joined)
     definitions: dict[str, Definition] = {}
-    with _callers_random_state():
+    with callers_random_state():
         for arm, seeds in asked.plan:
             if joined.missing([arm], seeds):
                 with closing(make_run(joined.settings(arm, seeds[0]))) as run:
@@ -122,7 +172,7 @@ def tried_out(asked: Study) -> Study:
     return asked
 
 
-def run_studies(asked: Sequence[Study], workers: Workers) -> dict[str, str]:
+def run_studies(asked: Sequence[Study], workers: Workers, probe: Callable[[Run], Probe] = Probe) -> dict[str, str]:
     """Do the runs that the studies' folders lack, seed by seed, and return the tracebacks of those that fail."""
     cells: dict[Job, tuple[Study, Arm]] = {}
     failures = {}
@@ -139,7 +189,7 @@ def run_studies(asked: Sequence[Study], workers: Workers) -> dict[str, str]:
             for arm, seed in study.missing(each.arms, each.plan[0][1]):
                 checkpoint = study.path(arm, seed, ".checkpoint.zip")
                 spec = gym.registry.get(arm.env)
-                cells[Job(study.settings(arm, seed), Probe, checkpoint, workers.checkpoint_every, spec)] = study, arm
+                cells[Job(study.settings(arm, seed), probe, checkpoint, workers.checkpoint_every, spec)] = study, arm
         jobs = sorted(cells, key=lambda job: job.settings.seed)
         run_all(jobs, keep, workers.count, workers.scheduler, workers.progress)
     return failures
@@ -148,19 +198,6 @@ def run_studies(asked: Sequence[Study], workers: Workers) -> dict[str, str]:
 def checked_seeds(first_seed: int, seeds: int) -> list[int]:
     first_seed = checked("first_seed", Annotated[Seed, Field(lt=2**31)], first_seed)
     return list(range(first_seed, first_seed + checked("seeds", SmallCount, seeds)))
-
-
-@contextmanager
-def _callers_random_state() -> Iterator[None]:
-    """Building an SB3 algorithm seeds the global generators."""
-    python = random.getstate()
-    numpy = np.random.get_state()
-    try:
-        with torch.random.fork_rng():
-            yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
 
 
 def checked_names(what: str, names: str | Sequence[str]) -> list[str]:

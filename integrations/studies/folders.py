@@ -14,9 +14,9 @@ from .json_values import dumps, loads
 LOCK = ".lock"
 
 
-def holds_other_files(folder: Path, manifest: str) -> bool:
+def holds_other_files(folder: Path, manifest: str, *others: str) -> bool:
     """Beside our lock, and what a killed write of the manifest has left."""
-    ours = LOCK, f".{Path(manifest).stem}."
+    ours = LOCK, f".{Path(manifest).stem}.", *others
     return folder.exists() and any(not path.name.startswith(ours) for path in folder.iterdir())
 
 

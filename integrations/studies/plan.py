@@ -1,11 +1,12 @@
 """What a study compares."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import product
 from typing import Any
 
 from .settings import BASELINE, RunSettings
+from .zoo_config import configured
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,20 @@ class Conditions:
     env_options: dict[str, Any]
     normalize_reward: bool = False
     map_features: list[int] | None = None
+    config: dict[str, dict[str, Any]] = field(default_factory=dict)  # each env's section, which overrides the above
 
     def settings(self, arm: Arm, seed: int, arms: Sequence[Arm]) -> RunSettings:
         agent = _for_one(self.agent, arm.algo, [other.algo for other in arms])
         options = _for_one(self.options, arm.strategy, [other.strategy for other in arms])
-        options = {} if arm.strategy == BASELINE else _merged(options, arm.varied)
+        options = {} if arm.strategy == BASELINE else merged(options, arm.varied)
         shared: dict[str, Any] = asdict(self) | {"agent": agent, "options": options}
-        return RunSettings(arm.env, arm.algo, arm.strategy, seed=seed, **shared)
+        section = shared.pop("config").get(arm.env, {})
+        return configured(RunSettings(arm.env, arm.algo, arm.strategy, seed=seed, **shared), section)
+
+    def for_only(self, kept: Sequence[Arm], arms: Sequence[Arm]) -> "Conditions":
+        """Without the keywords that are for the other arms' strategies alone."""
+        others = {arm.strategy for arm in arms} - {arm.strategy for arm in kept}
+        return replace(self, options={key: value for key, value in self.options.items() if key not in others})
 
 
 def arms_of(envs: Sequence[str], algos: Sequence[str], strategies: Sequence[str], vary: Mapping[str, Any]) -> list[Arm]:
@@ -76,12 +84,12 @@ def _for_one(keywords: Mapping[str, Any], name: str, names: Sequence[str]) -> di
     own = keywords.get(name, {})
     if not isinstance(own, dict):
         raise ValueError(f"what is for {name} alone is written {name}.KEY=VALUE, not {name}={own!r}")
-    return _merged({key: value for key, value in keywords.items() if key not in names}, own)
+    return merged({key: value for key, value in keywords.items() if key not in names}, own)
 
 
-def _merged(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
+def merged(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
     both = [key for key in top if isinstance(top[key], dict) and isinstance(base.get(key), dict)]
-    return base | top | {key: _merged(base[key], top[key]) for key in both}
+    return base | top | {key: merged(base[key], top[key]) for key in both}
 
 
 def _flat(nested: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

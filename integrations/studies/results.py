@@ -35,6 +35,10 @@ class Result:
         """The step at which an episode first ended before its time limit."""
         return next((episode.step for episode in self.episodes if episode.terminated), None)
 
+    @property
+    def greedy_return(self) -> float:
+        return self.findings.get("greedy_return", np.nan)
+
     def final_mean(self, field: str = "reward") -> float:
         """Over the episodes that ended in the last tenth of the budget, or else the last one. NaN if none ended."""
         late = [episode for episode in self.episodes if episode.step > 0.9 * self.settings.steps]

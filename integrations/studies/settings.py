@@ -49,6 +49,9 @@ class RunSettings:
     normalize_reward: bool = False  # the learner's rewards, by VecNormalize
     map_features: list[int] | None = None  # the two features of the map; by default see episodes.place
     defaults_version: int = 2  # that of the folder in which the run's study began, whose defaults it keeps
+    config: dict[str, Any] = field(
+        default_factory=dict
+    )  # in RL Zoo's terms: wrappers, and keywords that agent overrides
 
     def __post_init__(self) -> None:
         if self.algo not in ALGORITHMS:
@@ -64,12 +67,13 @@ class RunSettings:
         if self.strategy == BASELINE and self.options:
             raise ValueError(f"the strategy {BASELINE!r} takes no options: drop {', '.join(self.options)}")
 
-    def require_agent_options(self, algorithm: type, *ours: str) -> None:
+    def require_agent_options(self, algorithm: type, *ours: str, agent: dict[str, Any] | None = None) -> None:
         """Refuse keywords that the algorithm lacks, or that other settings fill in."""
         taken = ("env", "seed", *ours)
         known = [key for key in inspect.signature(algorithm).parameters if key not in taken and key[0] != "_"]
-        for key in self.agent:
+        agent = self.agent if agent is None else agent
+        for key in agent:
             if key not in known:
                 raise ValueError(f"{algorithm.__name__} has no option {key!r}; its options are {', '.join(known)}")
-        require_booleans(algorithm.__name__, self.agent, defaults(algorithm))
-        require_usable_values(algorithm.__name__, self.agent, defaults(algorithm))
+        require_booleans(algorithm.__name__, agent, defaults(algorithm))
+        require_usable_values(algorithm.__name__, agent, defaults(algorithm))

@@ -20,6 +20,7 @@ from .workers.jobs import Failure
 
 FORMAT_VERSION = 2
 MANIFEST = "study.json"
+PICKING = "picking"  # the study inside this one, which chose among the varied options
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Study:
     def extended(self) -> "Study":
         """This study joined to the one that its folder already holds, whose begun arms must keep their settings."""
         if not (self.folder / MANIFEST).exists():
-            if holds_other_files(self.folder, MANIFEST):
+            if holds_other_files(self.folder, MANIFEST, PICKING):
                 raise FileExistsError(f"{self.folder} holds other files, and no study: choose another --out")
             return self
         old = Study.read(self.folder)
@@ -59,7 +60,10 @@ class Study:
         begun = [arm for arm, seeds in old.plan if any(old._has_work(arm, seed) for seed in seeds)]
         in_use = {name for arm in begun for name in arm.definition_names}
         kept = {name: definition for name, definition in old.definitions.items() if name in in_use}
-        study = Study(self.folder, asked.conditions, plan, old.begun_in, self.definitions | kept)
+        asked_envs = {arm.env for arm in asked.arms}
+        others = {env: section for env, section in old.conditions.config.items() if env not in asked_envs}
+        conditions = replace(asked.conditions, config=others | asked.conditions.config)
+        study = Study(self.folder, conditions, plan, old.begun_in, self.definitions | kept)
         if changed := first_change(kept, self.definitions):
             raise ValueError(
                 f"in the study in {self.folder}, {changed}. Results are never mixed: restore that, or choose "
@@ -113,6 +117,9 @@ class Study:
             with replacing(self.path(arm, seed, ".error.txt")) as scratch:
                 scratch.write_text(outcome.traceback, encoding="utf-8")
             return
+        for name, content in outcome.findings.pop("files", {}).items():
+            with replacing(self.path(arm, seed, "") / Path(name).name) as scratch:
+                scratch.write_bytes(content)
         write_json(self.path(arm, seed, ".json"), "study-result", FORMAT_VERSION, {"result": outcome.to_plain()})
         for suffix in (".error.txt", ".checkpoint.zip"):
             self.path(arm, seed, suffix).unlink(missing_ok=True)

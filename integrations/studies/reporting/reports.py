@@ -2,6 +2,7 @@
 
 import math
 import os
+import shlex
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 from ..plan import Arm
 from ..results import Result
 from ..settings import BASELINE
-from ..study import Study
+from ..study import PICKING, Study
 from ..workers.jobs import Failure
 from .page import Section, write_page
 from .plots import Runs
@@ -24,6 +25,7 @@ COLUMNS = (
     "seeds",
     "final return",
     "95% interval",
+    "greedy return",
     "P(beats none)",
     "verdict",
     "first reward",
@@ -40,6 +42,7 @@ _CSV_COLUMNS = (
     "first_reward",
     "cpu_seconds",
     "resumed",
+    "greedy_return",
 )
 
 
@@ -95,7 +98,7 @@ def study_report(study: Study) -> Report:
         sections.append(Section(f"{env}, {algo}", list(map(_cells, own)), runs))
     cautions = _cautions([result for _, result in finished], len(failures), len(outcomes))
     cautions += [sentence for arm in study.arms for sentence in _advice(arm, results_of(arm))]
-    notes = _reading_notes(rows) + cautions + remarks + _resolved(finished)
+    notes = _reading_notes(rows) + cautions + remarks + _resolved(finished) + _where_to_look(study, finished)
     write_csv(
         study.folder / "results.csv", _CSV_COLUMNS, [_csv_row(arm, run, firsts[id(run)]) for arm, run in finished]
     )
@@ -122,6 +125,7 @@ def _cells(row: Summary) -> list[str]:
         f"{row.seeds} ({row.failed} failed)" if row.failed else str(row.seeds),
         shown(row.iqm, ".4g"),
         "" if math.isnan(row.low) else f"{row.low:.4g} to {row.high:.4g}",
+        shown(row.greedy_return, ".4g"),
         shown(row.beats_baseline, ".2f"),
         row.verdict,
         shown(row.first_reward, ",.0f"),
@@ -134,7 +138,7 @@ def _csv_row(arm: Arm, result: Result, first_reward: float) -> list[Any]:
     returns = [episode.reward for episode in result.episodes]
     mean = sum(returns) / len(returns) if returns else math.nan
     figures = result.final_mean(), mean, first_reward, round(result.cpu_seconds, 2)
-    return [arm.env, arm.algo, arm.label, result.settings.seed, *figures, result.resumed]
+    return [arm.env, arm.algo, arm.label, result.settings.seed, *figures, result.resumed, result.greedy_return]
 
 
 def _reading_notes(rows: list[Summary]) -> list[str]:
@@ -150,6 +154,8 @@ def _cautions(results: list[Result], failed: int, planned: int) -> list[str]:
     silent = sum(not math.isfinite(result.final_mean()) for result in results)
     resumed = sum(result.resumed for result in results)
     beyond = sum(result.log.steps > 1.1 * result.settings.steps for result in results)
+    unplayed = [result.findings["evaluation_error"] for result in results if "evaluation_error" in result.findings]
+    causes = "; ".join(dict.fromkeys(unplayed))
     missing = planned - failed - len(results)
     notes = {
         f"{failed} of {planned} runs failed, and are left out. A command that asks for them tries again.": failed,
@@ -157,6 +163,7 @@ def _cautions(results: list[Result], failed: int, planned: int) -> list[str]:
         f"{silent} of {planned} runs finished no episode, or have no finite return, and are left out.": silent,
         f"{beyond} of {planned} runs went over a tenth past the budget, to end a rollout: shorten n_steps.": beyond,
         f"{resumed} of {planned} runs went on from a checkpoint, so a rerun would differ in detail.": resumed,
+        f"{len(unplayed)} of {planned} runs have no greedy return, since playing failed: {causes}": unplayed,
         "The runs used different versions of some packages.": any(r.versions != results[0].versions for r in results),
     }
     return [note for note, applies in notes.items() if applies]
@@ -175,3 +182,19 @@ def _advice(arm: Arm, results: list[Result]) -> list[str]:
 def _resolved(finished: list[tuple[Arm, Result]]) -> list[str]:
     told = (f"On {arm.env}, the bonus is {run.log.bonus}." for arm, run in finished if "(" in (run.log.bonus or ""))
     return list(dict.fromkeys(told))
+
+
+def _where_to_look(study: Study, finished: list[tuple[Arm, Result]]) -> list[str]:
+    notes = []
+    if (study.folder / PICKING).exists():
+        notes.append(f"The varied options were picked on other seeds, by the study in {study.folder / PICKING}.")
+    kept = [(arm, run) for arm, run in finished if study.path(arm, run.settings.seed, "").exists()]
+    for env in dict.fromkeys(arm.env for arm, _ in kept):
+        arm, run = max((pair for pair in kept if pair[0].env == env), key=lambda pair: _merit(pair[1]))
+        path = shlex.quote(str(study.path(arm, run.settings.seed, "")))
+        notes.append(f"To watch the best agent on {env}: explore-plugins evaluate {path} --video")
+    return notes
+
+
+def _merit(result: Result) -> float:
+    return next((value for value in (result.greedy_return, result.final_mean()) if math.isfinite(value)), -math.inf)

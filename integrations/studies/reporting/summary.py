@@ -32,6 +32,7 @@ class Summary:
     first_reward: float  # the median step; infinite if half of the runs had none
     cpu_seconds: float  # the median
     coverage: float = np.nan  # the median share of the map's visited cells that a run visited
+    greedy_return: float = np.nan  # the interquartile mean, after training
 
 
 def iqm(values: Any, axis: int = -1) -> Any:
@@ -91,6 +92,7 @@ def summarise(
     ours = _final_returns(results)
     chance, verdict = (np.nan, "baseline") if arm.strategy == BASELINE else _judged(ours, _final_returns(baseline))
     low, high = interval(ours)
+    greedy = [result.greedy_return for result in results if np.isfinite(result.greedy_return)]
     return Summary(
         env=arm.env,
         algo=arm.algo,
@@ -104,6 +106,7 @@ def summarise(
         verdict=verdict,
         first_reward=_median(firsts),
         cpu_seconds=_median([result.cpu_seconds for result in results]),
+        greedy_return=float(iqm(greedy)) if greedy else np.nan,
     )
 
 

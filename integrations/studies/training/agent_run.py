@@ -2,6 +2,7 @@
 
 import copy
 import time
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
@@ -22,15 +23,19 @@ from explore_plugins.storage.files import replacing
 from explore_plugins.world_model import WorldModel
 
 from ...sb3 import BonusCallback, NoiseCallback, RolloutCallback, VecExplorationBonus, thompson
+from ..plan import merged
 from ..settings import ALGORITHMS, SEARCH, RunSettings
 from . import definition
-from .checkpoints import trimmed, untrim
+from .checkpoints import filled_bytes, trimmed, untrim
 from .definition import Definition
 from .envs import env_spec, fits_convolutions, make_envs
 from .episodes import Log
 from .search_run import SearchRun
 from .strategies import parts_of, refusal, shared_out
+from .zoo_objects import action_noise, agent_keywords, constructors
 
+REPLAY = "replay.pkl"
+_KEPT_REPLAY_BYTES = 2**28
 TRACED = ("bonus_share", "weight", "cells_seen")  # of an explorer's metrics
 
 
@@ -41,7 +46,9 @@ class AgentRun:
         self.settings = settings
         self.cpu_seconds = 0.0
         self.strategy: BonusCallback | RolloutCallback | None = None
-        agent = copy.deepcopy(settings.agent)  # SB3 edits nested dicts
+        agent = agent_keywords(settings.config, algorithm_class(settings))
+        agent = copy.deepcopy(merged(agent, settings.agent))  # SB3 edits nested dicts
+        settings.require_agent_options(algorithm_class(settings), agent=agent)
         if isinstance(agent.get("train_freq"), list):  # as JSON gives it back
             agent["train_freq"] = tuple(agent["train_freq"])
         self.noise: NoiseCallback | None = None
@@ -51,7 +58,7 @@ class AgentRun:
         wrap = None
         for part, options in zip(parts, shared_out(parts, settings.options), strict=True):
             if part.kind == "posterior":
-                agent = _with_thompson(part.name, options, agent)
+                agent = _with_thompson(part.name, options, agent, settings)
             elif part.kind == "noise":
                 self.noise = NoiseCallback(part.name, **options)
             elif part.kind == "model":
@@ -66,6 +73,7 @@ class AgentRun:
         self.model = _make_model(settings, agent, self.envs)
         for callback in self._callbacks():
             callback.init_callback(self.model)  # so that a pairing that cannot work fails now
+        constructors(settings.config, "callback")  # and a name that cannot be imported
 
     def _callbacks(self) -> list[BaseCallback]:
         return [callback for callback in (self.noise, self.strategy) if callback]
@@ -76,7 +84,8 @@ class AgentRun:
         return adapter.explorer if adapter else None
 
     def learn(self, watchers: Sequence[BaseCallback] = ()) -> None:
-        callbacks = [*self._callbacks(), *watchers]
+        users = [build() for build in constructors(self.settings.config, "callback")]
+        callbacks = [*self._callbacks(), *users, *watchers]
         if self.explorer:
             callbacks.append(_BonusTrace(self.log, self.explorer, self.settings.steps))
         start = time.process_time()
@@ -118,7 +127,15 @@ class AgentRun:
     def save_to_resume(self, folder: Path) -> None:
         self.save(folder)
         if isinstance(self.model, OffPolicyAlgorithm):
-            save_to_pkl(folder / "replay.pkl", trimmed(self.model.replay_buffer))
+            save_to_pkl(folder / REPLAY, trimmed(self.model.replay_buffer))
+
+    def save_finished(self, folder: Path) -> None:
+        """With the replay buffer, if that is small enough to keep unasked."""
+        self.save(folder)
+        (folder / REPLAY).unlink(missing_ok=True)  # of fewer steps
+        if isinstance(self.model, OffPolicyAlgorithm) and filled_bytes(self.model.replay_buffer) <= _KEPT_REPLAY_BYTES:
+            with replacing(folder / REPLAY) as path:
+                save_to_pkl(path, trimmed(self.model.replay_buffer))
 
     def resume(self, folder: Path) -> None:
         """Go on with new episodes, since not every env can be stored. The log is the caller's to restore."""
@@ -127,8 +144,7 @@ class AgentRun:
         self.model = type(self.model).load(folder / "model.zip", self.envs, self.model.device)
         self.model.set_random_seed(hashed_seeds(self.settings.seed + (self.model.num_timesteps << 32))[0])
         if isinstance(self.model, OffPolicyAlgorithm):
-            self.model.load_replay_buffer(folder / "replay.pkl")
-            untrim(self.model.replay_buffer)
+            _restore_replay(self.model, folder)
         if isinstance(self.strategy, BonusCallback):
             self.strategy.explorer = Explorer.load(folder / "explorer.pt", device=self.model.device)
         elif self.wrapper:
@@ -170,28 +186,40 @@ def make_run(settings: RunSettings) -> Run:
         return SearchRun(settings) if settings.algo == SEARCH else AgentRun(settings)
 
 
+def _restore_replay(model: OffPolicyAlgorithm, folder: Path) -> None:
+    if (folder / REPLAY).exists():
+        model.load_replay_buffer(folder / REPLAY)
+        untrim(model.replay_buffer)
+    else:
+        warnings.warn(f"{folder} kept no replay buffer, so the agent fills a new one, warm-up and all", stacklevel=2)
+        model.learning_starts += model.num_timesteps if model.learning_starts else 0
+
+
 def _bonus_keywords(settings: RunSettings, options: dict[str, Any]) -> dict[str, Any]:
     return {"weight": 0.3} | options if settings.defaults_version == 1 else options
 
 
-def _with_thompson(name: str, options: dict[str, Any], agent: dict[str, Any]) -> dict[str, Any]:
+def _with_thompson(name: str, options: dict[str, Any], agent: dict[str, Any], settings: RunSettings) -> dict[str, Any]:
     taken = {key: agent.pop(key) for key in ("policy_kwargs", "n_steps") if key in agent}
     if twice := taken.keys() & options.keys():
         raise ValueError(f"{min(twice)} was given to both the agent and the strategy: drop one")
     keywords = thompson(name, **taken, **options)
-    if clash := agent.keys() & keywords.keys():
+    if clash := settings.agent.keys() & keywords.keys() - taken.keys():
         raise ValueError(f"the strategy {name!r} sets the agent's {min(clash)} itself")
+    if replaced := sorted(agent.keys() & keywords.keys()):
+        warnings.warn(f"the strategy {name!r} replaces the config's {', '.join(replaced)}", stacklevel=2)
     return agent | keywords
 
 
-def _algorithm(settings: RunSettings) -> Any:
+def algorithm_class(settings: RunSettings) -> Any:
     package, name = ALGORITHMS[settings.algo]
     return getattr(import_module(package), name)
 
 
 def _make_model(settings: RunSettings, agent: dict[str, Any], envs: VecEnv) -> BaseAlgorithm:
-    algorithm = _algorithm(settings)
-    settings.require_agent_options(algorithm)
+    algorithm = algorithm_class(settings)
+    if noise := action_noise(settings.config, envs.action_space):
+        agent = {"action_noise": noise, **agent}
     space = envs.observation_space
     family = "MultiInput" if isinstance(space, spaces.Dict) else "Cnn" if fits_convolutions(space) else "Mlp"
     policy = family + ("LstmPolicy" if settings.algo == "recurrent-ppo" else "Policy")

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
-from explore_plugins.data.trees import map_arrays
+from explore_plugins.data.trees import arrays_in, map_arrays
 from explore_plugins.storage.files import check_header, header
 
 from .episodes import Log
@@ -80,6 +80,11 @@ def resume(run: "Run", content: bytes, path: Path | None) -> None:
         raise ValueError(f"cannot go on from {path}: delete it to start this run again ({error})") from error
     vars(run.log).update(vars(Log.from_plain(progress["log"])))
     run.cpu_seconds = progress["cpu_seconds"]
+
+
+def filled_bytes(buffer: Any) -> int:
+    """About what a replay buffer's transitions take."""
+    return 2 * sum(array[: buffer.size()].nbytes for array in arrays_in(buffer.observations))
 
 
 def trimmed(buffer: Any) -> Any:

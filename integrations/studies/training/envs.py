@@ -8,9 +8,18 @@ from typing import Any
 import gymnasium as gym
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
+from stable_baselines3.common.atari_wrappers import EpisodicLifeEnv
+from stable_baselines3.common.env_util import is_wrapped
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor, VecNormalize, VecTransposeImage
+from stable_baselines3.common.vec_env import (
+    DummyVecEnv,
+    VecEnv,
+    VecFrameStack,
+    VecMonitor,
+    VecNormalize,
+    VecTransposeImage,
+)
 
 from explore_plugins.envs.minigrid_view import OneHotView, has_minigrid_view
 
@@ -19,22 +28,32 @@ from ..settings import OFF_POLICY, RunSettings
 from .definition import defaults_of_env, require_booleans
 from .episodes import Log, Logged
 from .vector_envs import NativeVecEnv, has_vector_form
+from .zoo_objects import constructors, evaluated
 
 
 def make_envs(settings: RunSettings, log: Log, wrapper: Callable[[VecEnv], VecEnv] | None = None) -> VecEnv:
     """``wrapper`` goes outside the log, and inside the normalisation."""
-    envs = Logged(_monitored_envs(settings), log, settings.steps, settings.map_features)
+    envs = stacked(Logged(monitored_envs(settings), log, settings.steps, settings.map_features), settings)
     return _normalized(wrapper(envs) if wrapper else envs, settings)
 
 
-def _monitored_envs(settings: RunSettings) -> VecEnv:
-    first = _fit_for_sb3(settings)
+def stacked(envs: VecEnv, settings: RunSettings) -> VecEnv:
+    """Within the config's vector wrappers, and its frame stack."""
+    for wrap in constructors(settings.config, "vec_env_wrapper"):
+        envs = wrap(envs)
+    frames = settings.config.get("frame_stack")
+    return VecFrameStack(envs, frames) if frames else envs
+
+
+def monitored_envs(settings: RunSettings) -> VecEnv:
+    first = _monitored_env(settings)
     spec = _registered(first)
     is_plain = isinstance(first.observation_space, spaces.Box) and settings.algo != "maskable-ppo"
+    is_plain &= not settings.config.get("env_wrapper")
     if settings.n_envs > 1 and settings.defaults_version > 1 and is_plain and has_vector_form(spec):
         first.close()
         return VecMonitor(NativeVecEnv(spec, settings.n_envs, settings.env_options))
-    return DummyVecEnv([lambda: first, *[lambda: _fit_for_sb3(settings)] * (settings.n_envs - 1)])
+    return DummyVecEnv([lambda: first, *[lambda: _monitored_env(settings)] * (settings.n_envs - 1)])
 
 
 def env_spec(env: gym.Env, settings: RunSettings) -> EnvSpec:
@@ -54,8 +73,23 @@ def _registered(env: Any) -> EnvSpec:
     return gym.spec(env.unwrapped.spec.id)
 
 
-def _fit_for_sb3(settings: RunSettings) -> gym.Env:
-    env = make_env(settings)
+def wrapped(env: gym.Env, settings: RunSettings) -> gym.Env:
+    for wrap in constructors(settings.config, "env_wrapper"):
+        env = wrap(env)
+    return env
+
+
+def _monitored_env(settings: RunSettings) -> gym.Env:
+    """The user's wrappers are part of the task, but for Atari's, which clip the score and split a game into lives."""
+    keywords = evaluated("monitor_kwargs", settings.config.get("monitor_kwargs")) or {}
+    env = wrapped(make_env(settings), settings)
+    if not is_wrapped(env, EpisodicLifeEnv):
+        return Monitor(_fit_for_sb3(env, settings), **keywords)
+    env.close()
+    return _fit_for_sb3(wrapped(Monitor(make_env(settings), **keywords), settings), settings)
+
+
+def _fit_for_sb3(env: gym.Env, settings: RunSettings) -> gym.Env:
     if has_minigrid_view(env) and _reads_codes(settings):
         warnings.warn("the run observes MiniGrid's view, one-hot, without the direction and the mission", stacklevel=2)
         env = OneHotView(env)
@@ -67,13 +101,15 @@ def _fit_for_sb3(settings: RunSettings) -> gym.Env:
         ]:
             warnings.warn(f"SB3 cannot observe {', '.join(texts)}, so the run leaves that out", stacklevel=2)
             env = gym.wrappers.FilterObservation(env, [key for key in space if key not in texts])
-        return Monitor(_small_images_as_numbers(env))
-    return Monitor(env)
+        return _small_images_as_numbers(env)
+    return env
 
 
 def _reads_codes(settings: RunSettings) -> bool:
     """Not in a run that began under version 1, nor where a setting speaks of the Dict's parts."""
-    wants_dict = "obs_keys" in settings.options or str(settings.agent.get("policy")).startswith("MultiInput")
+    wants_dict = "obs_keys" in settings.options or str((settings.config | settings.agent).get("policy")).startswith(
+        "MultiInput"
+    )
     return settings.defaults_version > 1 and not wants_dict
 
 
@@ -105,12 +141,15 @@ def _normalized(envs: VecEnv, settings: RunSettings) -> VecEnv:
     space = envs.observation_space
     keys = [key for key in space if is_vector(space[key])] if isinstance(space, spaces.Dict) else None
     norm_obs = settings.normalize and bool(keys or is_vector(space))
-    if not (norm_obs or settings.normalize_reward):
+    keywords: dict[str, Any] = {"norm_obs": norm_obs, "norm_reward": settings.normalize_reward, "norm_obs_keys": keys}
+    if "normalize" in settings.config:
+        keywords = settings.config["normalize"]
+    if not (keywords["norm_obs"] or keywords["norm_reward"]):
         return envs
     parts: Any = space.values() if isinstance(space, spaces.Dict) else [space]
     if settings.algo in OFF_POLICY and any(
         is_image_space(part) and not is_image_space_channels_first(part) for part in parts
     ):
         envs = VecTransposeImage(envs)  # SB3 would put it outside, where a replay buffer gets untransposed images
-    gamma = settings.agent.get("gamma", 0.99)
-    return VecNormalize(envs, norm_obs=norm_obs, norm_reward=settings.normalize_reward, gamma=gamma, norm_obs_keys=keys)
+    gamma = (settings.config | settings.agent).get("gamma", 0.99)
+    return VecNormalize(envs, **{"gamma": gamma} | keywords)

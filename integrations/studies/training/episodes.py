@@ -62,7 +62,8 @@ class Logged(VecEnvWrapper):
         if log.first_reward is None and rewards.max() > 0:
             log.first_reward = log.steps
         for env in np.flatnonzero(dones):
-            summary = infos[env]["episode"]
+            if (summary := infos[env].get("episode")) is None:  # a life has ended, and not the game
+                continue
             terminated = not infos[env]["TimeLimit.truncated"]
             log.episodes.append(Episode(log.steps, float(summary["r"]), int(summary["l"]), terminated))
         while self.next_place < log.steps:

@@ -1,13 +1,14 @@
 """The run folder: what ``explore-plugins train`` leaves behind."""
 
 import csv
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from explore_plugins.storage.files import replacing
 
 from ..folders import LOCK, read_json, write_json
+from ..json_values import as_version_1
 from ..reporting.plots import plot_diagnostics, plot_learning_curve
 from ..results import versions
 from ..settings import VERSION_1, RunSettings
@@ -28,33 +29,60 @@ class StoredRun:
     episodes: list[Episode]
 
 
-def require_usable(folder: Path, settings: RunSettings) -> None:
-    """A folder must be new or empty, or hold this very run, unfinished."""
+def usable_settings(folder: Path, settings: RunSettings) -> RunSettings:
+    """A folder must be new or empty, or hold this very run: unfinished, or with fewer steps.
+
+    A run that goes on keeps the defaults that it began with.
+    """
     if not folder.exists() or (folder.is_dir() and all(path.name == LOCK for path in folder.iterdir())):
-        return
+        return settings
     taken = f"{folder} already exists, and a run is never overwritten: choose another --out"
     if not (folder / "run.json").is_file():
         raise FileExistsError(taken)
     manifest = _read_manifest(folder)
-    if manifest["finished"]:
-        raise FileExistsError(taken)
-    if manifest["steps_done"] and not (folder / CHECKPOINT).exists():
+    stored = RunSettings(**VERSION_1 | manifest["settings"])
+    if manifest["finished"] and settings.steps <= manifest["steps_done"]:
+        raise FileExistsError(f"{taken}, or go on from its {manifest['steps_done']:,} steps with a larger --steps")
+    if not manifest["finished"] and manifest["steps_done"] and not (folder / CHECKPOINT).exists():
         raise FileExistsError(f"{taken}. It is unfinished, but has no {CHECKPOINT} to go on from")
-    for name, value in manifest["settings"].items():
+    if stored.defaults_version == 1:
+        settings = RunSettings(**as_version_1(asdict(settings)) | VERSION_1)
+    for name, value in vars(replace(stored, steps=max(stored.steps, settings.steps))).items():
         if (wanted := getattr(settings, name)) != value:
             raise FileExistsError(f"{taken}. To go on with it, keep {name} = {value!r}, not {wanted!r}")
+    return settings
 
 
 def start(folder: Path, run: Run) -> None:
-    """Begin a run in a folder whose lock is held, or take up the one that was stopped there."""
-    require_usable(folder, run.settings)
+    """Begin a run in a folder whose lock is held, or take up the one that is there."""
+    usable_settings(folder, run.settings)
     definitions = dict(zip(("the env", "the algorithm", "the strategy"), run.definitions(), strict=True))
-    if not (checkpoint := folder / CHECKPOINT).exists():
+    checkpoint = folder / CHECKPOINT
+    if not (checkpoint.exists() or (folder / "episodes.csv").exists()):
         _write_manifest(folder, run, finished=False, definitions=definitions)
         return
     if changed := first_change(_definitions(folder), definitions):
         raise ValueError(f"in the run in {folder}, {changed}. To go on, restore that; or choose another --out")
-    resume(run, checkpoint.read_bytes(), checkpoint)
+    if checkpoint.exists():
+        resume(run, checkpoint.read_bytes(), checkpoint)
+    else:
+        _resume_finished(folder, run)
+
+
+def _resume_finished(folder: Path, run: Run) -> None:
+    manifest = _read_manifest(folder)
+    run.resume(folder)
+    run.cpu_seconds = manifest.get("cpu_seconds", 0.0)
+    run.log.steps = manifest["steps_done"]
+    run.log.episodes = read(folder).episodes
+    run.log.first_reward = manifest.get("first_reward")
+    run.log.diagnostics = manifest.get("diagnostics", {})
+
+
+def store(folder: Path, run: Run) -> None:
+    """A finished run, in a new folder."""
+    _write_manifest(folder, run, finished=False, definitions={})
+    finish(folder, run, finished=True, with_replay=False)
 
 
 def save_checkpoint(folder: Path, content: bytes) -> None:
@@ -62,13 +90,16 @@ def save_checkpoint(folder: Path, content: bytes) -> None:
         path.write_bytes(content)
 
 
-def finish(folder: Path, run: Run, finished: bool) -> None:
+def finish(folder: Path, run: Run, finished: bool, with_replay: bool = True) -> None:
     """Store all that the run has reached, with what matters most first, since whatever stopped it may not wait."""
     if not finished:
         save_checkpoint(folder, packed(run, run.cpu_seconds))
     with replacing(folder / "episodes.csv") as path, path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([Episode._fields, *run.log.episodes])
-    run.save(folder)
+    if finished and with_replay:
+        run.save_finished(folder)
+    else:
+        run.save(folder)
     _write_manifest(folder, run, finished, _definitions(folder))
     if finished:
         (folder / CHECKPOINT).unlink(missing_ok=True)
@@ -80,6 +111,8 @@ def finish(folder: Path, run: Run, finished: bool) -> None:
 
 
 def read(folder: Path) -> StoredRun:
+    if not (folder / "episodes.csv").exists():
+        raise FileNotFoundError(f"{folder} holds no stored run: `train` makes one, and so does `compare --keep-agents`")
     manifest = _read_manifest(folder)
     with (folder / "episodes.csv").open(newline="", encoding="utf-8") as file:
         episodes = [

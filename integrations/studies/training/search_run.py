@@ -28,6 +28,8 @@ class SearchRun:
             raise ValueError(f"{SEARCH} plays one episode at a time: drop --n-envs")
         if settings.normalize_reward or settings.map_features:
             raise ValueError(f"{SEARCH} has no reward to normalise and no map: drop those settings")
+        if settings.config:
+            raise ValueError(f"{SEARCH} takes no config, wrapper or frame stack: drop those settings")
         settings.require_agent_options(PolicySearch, "model", "model_options")
         self._env = env = make_env(settings)
         self.model = PolicySearch(
@@ -61,7 +63,7 @@ class SearchRun:
     def save(self, folder: Path) -> None:
         self.model.save(folder / "search.pt")
 
-    save_to_resume = save
+    save_to_resume = save_finished = save
 
     def resume(self, folder: Path) -> None:
         self.model = PolicySearch.load(folder / "search.pt", self.model.env, device=self.model.model.device)

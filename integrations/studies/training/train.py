@@ -22,8 +22,7 @@ _RECENT = 20  # episodes in the return that is shown
 def train(settings: RunSettings, out: Path, progress: bool = True, checkpoint_every: float = 300.0) -> str:
     """Train, store the run in ``out``, and return a summary. A run that stops early is stored, and can go on."""
     checkpoint_every = checked("checkpoint_every", NonNegative, checkpoint_every)
-    folder.require_usable(out, settings)
-    run = make_run(settings)
+    run = make_run(folder.usable_settings(out, settings))
     with locked(out):
         try:
             folder.start(out, run)

@@ -23,6 +23,9 @@ class Probe(BaseCallback):
     def _on_step(self) -> bool:
         return True
 
+    def after_training(self) -> None:
+        pass
+
 
 @dataclass(frozen=True, eq=False)
 class Job:

@@ -49,6 +49,7 @@ def _run(job: Job, link: Link | None) -> Result:
         if link and job.checkpoint:
             link.save_checkpoint(packed(run, run.cpu_seconds))
         raise
+    probe.after_training()
     return Result(job.settings, run.log, run.cpu_seconds, probe.findings, versions(), bool(saved))
 
 

@@ -1,0 +1,62 @@
+"""Does coloured noise help PPO and SAC, beside gSDE and auto? It needs the suite extra.
+
+Each run adds a row to noise_learning.csv, and a run that has a row is not done again. TASKS and ARMS in the
+environment, with commas between names, choose the runs.
+"""
+
+import os
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from common import FIRST_SEED, listed, main, row
+from records import Record
+
+from explore_plugins.integrations.studies.plan import Arm
+from explore_plugins.integrations.studies.suite import tasks
+from explore_plugins.integrations.studies.workers.jobs import Job
+
+RECORD = Record(Path(__file__).with_suffix(".csv"))
+CAR, MAZE = ({task.name: task for task in tasks.TASKS}[name] for name in ("mountain-car-continuous", "medium-maze"))
+TASKS = {  # the suite's two, and each with the other's agent
+    "car-sac": CAR,
+    "car-ppo": replace(CAR, algo="ppo", agent=MAZE.agent, n_envs=MAZE.n_envs, steps=50_000),
+    "maze-ppo": MAZE,
+    "maze-sac": replace(MAZE, algo="sac", agent=CAR.agent, n_envs=CAR.n_envs, steps=60_000, normalize_reward=False),
+}
+# gSDE draws new noise with each rollout, so SAC's are as long as RL Zoo's on this car, with as many updates a step.
+GSDE = {"ppo": {"use_sde": True}, "sac": {"use_sde": True, "train_freq": 32, "gradient_steps": 16}}
+ARMS = ["none", "colored-noise", "gSDE", "auto"]
+
+
+def job(name: str, arm_name: str, seed: int) -> Job:
+    task = TASKS[name]
+    if arm_name == "gSDE":
+        task = replace(task, agent=task.agent | GSDE[task.algo])
+    arm = Arm(task.env, task.algo, "none" if arm_name == "gSDE" else arm_name)
+    return Job(task.conditions.settings(arm, seed, [arm]))
+
+
+def learn() -> None:
+    """five seeds an arm"""
+    jobs = {
+        (name, arm, seed): job(name, arm, seed)
+        for seed in range(FIRST_SEED, FIRST_SEED + 5)
+        for name in os.environ.get("TASKS", ",".join(TASKS)).split(",")
+        for arm in os.environ.get("ARMS", ",".join(ARMS)).split(",")
+    }
+    RECORD.fill(jobs, lambda result: [f"{result.final_mean():.4g}", round(result.cpu_seconds)])
+
+
+def table() -> None:
+    """task | arm | mean final return | by seed"""
+    returns = defaultdict(list)
+    for each in RECORD.rows():
+        returns[each["task"], each["arm"]].append(float(each["final_return"]))
+    for arm, finals in sorted(returns.items()):
+        row(*arm, f"{np.mean(finals):.3g}", listed(finals, ".3g"))
+
+
+if __name__ == "__main__":
+    main(learn, table)

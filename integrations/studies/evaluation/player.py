@@ -1,0 +1,113 @@
+"""A trained agent in an env of its own, with its normalisation and without a bonus."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from sb3_contrib.common.maskable.utils import get_action_masks
+from stable_baselines3.common.save_util import load_from_pkl
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor, VecNormalize, VecTransposeImage
+
+from explore_plugins.plugins.seeding import hashed_seeds
+from explore_plugins.search.policy_search import PolicySearch
+
+from ..settings import SEARCH, RunSettings
+from ..training import folder as run_folder
+from ..training.agent_run import AgentRun, Run, algorithm_class
+from ..training.envs import make_env, monitored_envs, stacked
+from ..training.episodes import Episode
+
+_LEAST_LIMIT = 1_000  # steps
+
+
+class Step(NamedTuple):
+    """As a ``VecEnv`` of one env has them."""
+
+    obs: Any
+    action: np.ndarray
+    new_obs: Any
+    rewards: np.ndarray
+    dones: np.ndarray
+    infos: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Player:
+    settings: RunSettings
+    agent: Any  # whatever has SB3's predict
+    normalizer: VecNormalize | None
+    step_limit: int  # of an episode, since a greedy policy may never end one that has no time limit
+
+    @classmethod
+    def of_run(cls, run: Run) -> "Player":
+        normalizer = run.model.get_vec_normalize_env() if isinstance(run, AgentRun) else None
+        return cls(run.settings, run.model, normalizer, _step_limit(run.log.episodes))
+
+    @classmethod
+    def of_folder(cls, folder: Path) -> "Player":
+        stored = run_folder.read(folder)
+        if stored.settings.algo == SEARCH:
+            agent = PolicySearch.load(folder / "search.pt", make_env(stored.settings))
+        else:
+            agent = algorithm_class(stored.settings).load(folder / "model.zip")
+        statistics = folder / "vecnormalize.pkl"
+        normalizer = load_from_pkl(statistics) if statistics.exists() else None
+        return cls(stored.settings, agent, normalizer, _step_limit(stored.episodes))
+
+    def make_env(self, seed: int, **options: Any) -> VecEnv:
+        """Its seed is hashed, so that the episodes are not those of training."""
+        settings = replace(self.settings, n_envs=1, env_options=self.settings.env_options | options)
+        if settings.algo == SEARCH:
+            envs: VecEnv = VecMonitor(DummyVecEnv([lambda: make_env(settings)]))
+        else:
+            envs = stacked(monitored_envs(settings), settings)
+        envs.seed(hashed_seeds(seed)[0])
+        if self.normalizer and _shapes(self.normalizer.observation_space) != _shapes(envs.observation_space):
+            return VecTransposeImage(envs)
+        return envs
+
+    def episode(self, envs: VecEnv, greedy: bool) -> Iterator[Step]:
+        obs = envs.reset()
+        memory = None
+        starting = np.ones(1, bool)
+        for _ in range(self.step_limit):
+            action, memory = self._act(envs, obs, memory, starting, greedy)
+            step = Step(obs, action, *envs.step(action))
+            yield step
+            if "episode" in step.infos[0]:  # and not only a life
+                return
+            obs = step.new_obs
+            starting = step.dones
+
+    def returns(self, episodes: int, greedy: bool, seed: int) -> tuple[list[float], int]:
+        """Each episode's return, and how many were cut short."""
+        returns = []
+        cut = 0
+        with closing(self.make_env(seed)) as envs:
+            for _ in range(episodes):
+                total = 0.0
+                for step in self.episode(envs, greedy):
+                    total += float(step.rewards[0])
+                summary = step.infos[0].get("episode")
+                returns.append(float(summary["r"]) if summary else total)
+                cut += not summary
+        return returns, cut
+
+    def _act(self, envs: VecEnv, obs: Any, memory: Any, starting: np.ndarray, greedy: bool) -> tuple[np.ndarray, Any]:
+        seen = self.normalizer.normalize_obs(obs) if self.normalizer else obs
+        policy = getattr(self.agent, "policy", None)
+        if "action_masks" in inspect.signature(self.agent.predict).parameters or getattr(policy, "action_masks", False):
+            return policy.predict(seen, memory, starting, greedy, action_masks=get_action_masks(envs))  # type: ignore[union-attr]
+        return self.agent.predict(seen, memory, starting, greedy)
+
+
+def _step_limit(training: list[Episode]) -> int:
+    return max(_LEAST_LIMIT, 10 * max((episode.length for episode in training), default=0))
+
+
+def _shapes(space: Any) -> Any:
+    return space.shape or {key: part.shape for key, part in getattr(space, "spaces", {}).items()}
