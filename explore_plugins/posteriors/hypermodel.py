@@ -31,12 +31,13 @@ class Hypermodel(Posterior):
         best_of: Annotated[SmallCount, about("actions and targets take the best of this many sampled Q-functions")] = 5,
         prior_spread: PriorSpread = 0.5,
         mask_prob: MaskProb = 1.0,
+        layer_norm: Annotated[bool, about("normalise the trained hidden layers, which keeps values from diverging")] = True,
     ) -> None:
         super().__init__(context, n_members=2 * index_dim, mask_prob=mask_prob)
         self.index_dim = index_dim
         self.best_of = best_of
-        self.learned = _Vectors(context, 1 + index_dim)
-        self.prior = _Vectors(context, index_dim).requires_grad_(False).eval()
+        self.learned = _Vectors(context, 1 + index_dim, layer_norm)
+        self.prior = _Vectors(context, index_dim, False).requires_grad_(False).eval()
         self.scale = PriorScale(prior_spread)
         self.register_buffer("axes", torch.cat([torch.eye(index_dim), -torch.eye(index_dim)]), persistent=False)
 
@@ -69,14 +70,27 @@ class Hypermodel(Posterior):
 class _Vectors(nn.Module):
     """Observations -> (n, actions, size)"""
 
-    def __init__(self, context: QContext, size: int) -> None:
+    def __init__(self, context: QContext, size: int, layer_norm: bool) -> None:
         super().__init__()
         self.trunk, sizes = context.split_network(0)
         self.network = EnsembleMLP(1, [*sizes[:-1], context.action_dim * size], context.activation)
+        if layer_norm:
+            self.network.activation = _Normalized(self.network.activation)
         self.shape = -1, context.action_dim, size
 
     def forward(self, obs: Any) -> torch.Tensor:
         return self.network(self.trunk(obs)).reshape(self.shape)
+
+
+class _Normalized(nn.Module):
+    """An activation after a layer norm with no parameters (Gallici et al. 2025)."""
+
+    def __init__(self, activation: nn.Module) -> None:
+        super().__init__()
+        self.activation = activation
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.activation(torch.layer_norm(x, x.shape[-1:]))
 
 
 def _values(learned: torch.Tensor, prior: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
