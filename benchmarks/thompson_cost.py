@@ -1,4 +1,4 @@
-"""What does a gradient step with 10 heads cost? Usage: python benchmarks/thompson_cost.py"""
+"""What does a gradient step cost? Usage: python benchmarks/thompson_cost.py"""
 
 from functools import partial
 from typing import Any
@@ -29,7 +29,7 @@ def compare(label: str, env: Any, policy: str, steps: int, arms: dict[str, dict[
         model = DQN(env=env, buffer_size=500, learning_starts=490, seed=0, device="cpu", **keywords).learn(500)
         return partial(model.train, steps, 32)
 
-    trainers = [trainer(policy=policy), *(trainer(**thompson("bootstrap", n_heads=10, **arm)) for arm in arms.values())]
+    trainers = [trainer(policy=policy), *(trainer(**thompson(**arm)) for arm in arms.values())]
     plain, *others = np.array([[cpu_seconds(train) for train in trainers] for _ in range(20)]).T
     for name, seconds in zip(arms, others, strict=True):
         row(label, name, f"{np.median(plain) / steps * 1e3:.2f}", f"{np.median(seconds / plain):.2f}×")
@@ -37,10 +37,15 @@ def compare(label: str, env: Any, policy: str, steps: int, arms: dict[str, dict[
 
 def gradient_step() -> None:
     """network | form | plain DQN, ms a step of batch 32 | ratio, the median of 20 turns"""
-    compare("64 × 64", "CartPole-v1", "MlpPolicy", 50, {"defaults": {}, "no prior": {"prior_scale": 0}})
+    forms = {"hypermodel": {"posterior": "hypermodel"}, "bootstrap": {}, "bootstrap, no prior": {"prior_scale": 0}}
+    compare("64 × 64", "CartPole-v1", "MlpPolicy", 50, forms)
+
+
+def atari() -> None:
+    """the columns of gradient_step, for bootstrap"""
     forms = {"shared 512 units": {"shared_layers": 1, "prior_scale": 0}, "512 units a head": {"prior_scale": 0}}
     compare("Atari", Screen(), "CnnPolicy", 1, forms)
 
 
 if __name__ == "__main__":
-    main(gradient_step)
+    main(gradient_step, atari)

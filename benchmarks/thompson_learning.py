@@ -1,6 +1,12 @@
-"""Does Thompson sampling explore deeply? Usage: python benchmarks/thompson_learning.py [part ...]"""
+"""Does Thompson sampling explore deeply? Every posterior is at its defaults.
 
-import json
+Each run adds a row to thompson_learning.csv, and a run that has a row is not done again. STRATEGIES in the environment,
+with commas between names, chooses the arms.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,12 +14,20 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
-from common import RESULTS, UntilReturn, listed, main, row, sweep
+from common import FIRST_SEED, UntilReturn, main, row
 from matplotlib.figure import Figure
+from records import Record
 
 from explore_plugins.integrations.studies.results import Result
+from explore_plugins.integrations.studies.settings import RunSettings
 from explore_plugins.integrations.studies.training.agent_run import Run
-from explore_plugins.integrations.studies.workers.jobs import Probe
+from explore_plugins.integrations.studies.workers.jobs import Job, Probe
+
+RECORD = Record(Path(__file__).with_suffix(".csv"))
+# Plain DQN gets the same settings, and explores with SB3's default schedule of ε.
+DEEP = {"learning_rate": 3e-3, "batch_size": 128, "train_freq": 2, "target_update_interval": 4}
+USUAL = {"learning_rate": 1e-3, "batch_size": 64, "learning_starts": 1_000, "target_update_interval": 500, "n_steps": 5}
+DEEP_SEAS = {20: (5, 1_000), 30: (5, 2_000), 50: (3, 3_500), 100: (1, 7_000)}  # size -> seeds, and episodes
 
 
 class BsuiteRule(Probe):
@@ -58,125 +72,94 @@ class OptimalVote(Probe):
         return bool((self.model.predict(states, deterministic=True)[0] == self.env.right[1:]).all())
 
 
-# Plain DQN gets the same agent settings, and explores with SB3's default schedule of ε.
-FAST = {
-    "learning_rate": 1e-2,
-    "batch_size": 128,
-    "train_freq": 10,
-    "target_update_interval": 10,
-    "buffer_size": 100_000,
-}
-DEEP_SEA = FAST | {"policy_kwargs": {"net_arch": [20]}}
-HEADS = {"n_heads": 20, "prior_scale": 20}
+def arms(seeds: int, default: str) -> Iterable[tuple[str, int]]:
+    strategies = os.environ.get("STRATEGIES", default).split(",")
+    return [(strategy, seed) for seed in range(FIRST_SEED, FIRST_SEED + seeds) for strategy in strategies]
 
 
-def solved_row(label: str, strategy: str, results: list[Result]) -> None:
-    found = [result.findings for result in results]
-    cells = [str(each["solved"] or f"not in {each['episodes']}") for each in found]
-    row(label, strategy, ", ".join(cells), f"{np.mean([result.cpu_seconds for result in results]):.0f}")
+def episodes_to_solve(result: Result) -> list[object]:
+    return [result.findings["solved"] or np.inf, result.findings["episodes"], round(result.cpu_seconds)]
 
 
-def deep_sea_row(
-    size: int, seeds: int, episodes: int, strategy: str, options: dict, stochastic: bool = False, agent: dict = DEEP_SEA
-) -> list[Result]:
-    task = {"env": "Explore/DeepSea-v0", "env_options": {"size": size, "stochastic": stochastic}}
-    arm = {"algo": "dqn", "strategy": strategy, "options": options, "agent": agent}
-    results = sweep(seeds, BsuiteRule, own_maps=True, steps=size * episodes, **task, **arm)
-    solved_row(f"{'stochastic ' * stochastic}DeepSea {size}", strategy, results)
-    return results
-
-
-def plotted_rows(size: int, seeds: int, episodes: int, heads: dict = HEADS, agent: dict = DEEP_SEA) -> None:
-    RESULTS.mkdir(exist_ok=True)
-    for strategy, options in (("bootstrap", heads), ("none", {})):
-        found = [result.findings for result in deep_sea_row(size, seeds, episodes, strategy, options, agent=agent)]
-        solved = [each["solved"] for each in found]
-        record = {"size": size, "strategy": strategy, "solved": solved, "budget": found[0]["episodes"]}
-        (RESULTS / f"deep-sea-{size}-{strategy}.json").write_text(json.dumps(record))
+def corridor(task: str, env: str, options: dict, steps: int, seeds: int, probe: type[Probe]) -> None:
+    """Each seed shuffles the actions in its own way."""
+    jobs = {}
+    for strategy, seed in arms(seeds, "hypermodel"):
+        own = options | {"mapping_seed": seed}
+        jobs[task, strategy, seed] = Job(
+            RunSettings(env, "dqn", strategy, steps, seed, agent=DEEP, env_options=own), probe
+        )
+    RECORD.fill(jobs, episodes_to_solve)
 
 
 def deep_sea() -> None:
-    """task | strategy | episodes to solve, by seed | mean CPU seconds"""
-    for size, seeds, episodes in ((10, 5, 1_500), (20, 5, 1_500), (30, 3, 5_000)):
-        plotted_rows(size, seeds, episodes)
-
-
-def deep_sea_50() -> None:
-    """the columns of deep_sea; the buffer keeps every step, in up to 10 GB"""
-    plotted_rows(50, 1, 10_000, HEADS | {"prior_scale": 50}, DEEP_SEA | {"buffer_size": 500_000})
+    """the sizes in SIZES, by default all"""
+    for size in map(int, os.environ.get("SIZES", "20,30,50,100").split(",")):
+        seeds, episodes = DEEP_SEAS[size]
+        options = {"size": size, "index": True}
+        corridor(f"DeepSea {size}", "Explore/DeepSea-v0", options, size * episodes, seeds, BsuiteRule)
 
 
 def stochastic() -> None:
-    """the columns of deep_sea"""
-    deep_sea_row(10, 3, 3_000, "bootstrap", {"n_heads": 20, "prior_scale": 10, "mask_prob": 0.5}, stochastic=True)
-    deep_sea_row(10, 3, 3_000, "none", {}, stochastic=True)
-
-
-def bayes() -> None:
-    """the columns of deep_sea, with a linear Q-function: no setting with a hidden layer solved even the plain form"""
-    agent = FAST | {"learning_rate": 0.05, "policy_kwargs": {"net_arch": []}}
-    for noisy in (False, True):
-        options = {"initial_sd": 3, "prior_sd": 3, "narrow_share": 0, "noise_sd": 1 if noisy else 0.3}
-        deep_sea_row(10, 3, 3_000, "bayes", options, noisy, agent)
-        deep_sea_row(10, 3, 3_000, "none", {}, noisy, agent)
-
-
-def plot() -> None:
-    """draws docs/deep-sea.png from what deep_sea and deep_sea_50 left in benchmarks/results"""
-    records = [json.loads(path.read_text()) for path in RESULTS.glob("deep-sea-*.json")]
-    figure = Figure(figsize=(6.5, 4), layout="constrained")
-    axes = figure.subplots()
-    sizes = np.arange(8, 53)
-    axes.plot(sizes, 2.0**sizes, ":", color="grey", label="2ᴺ, a random walk's wait for the reward")
-    for strategy, name, colour in (("bootstrap", "bootstrap", "C0"), ("none", "plain DQN", "C3")):
-        runs = [
-            (r["size"], solved, r["budget"]) for r in records if r["strategy"] == strategy for solved in r["solved"]
-        ]
-        solved = [(size, episodes) for size, episodes, _ in runs if episodes]
-        unsolved = [(size, budget) for size, episodes, budget in runs if not episodes]
-        for points, marker, outcome in ((solved, "o", "solved"), (unsolved, "x", "unsolved at the budget's end")):
-            if points:
-                axes.plot(*zip(*points, strict=True), marker, color=colour, alpha=0.7, label=f"{name}, {outcome}")
-    axes.set(
-        xlabel="size N", ylabel="episodes", yscale="log", ylim=(100, 30_000), title="DeepSea, a point for each seed"
-    )
-    axes.legend(loc="lower right")
-    figure.savefig(Path(__file__).parent.parent / "docs" / "deep-sea.png", dpi=110)
+    """DeepSea 20, with slips and noisy rewards"""
+    options = {"size": 20, "index": True, "stochastic": True}
+    corridor("stochastic DeepSea 20", "Explore/DeepSea-v0", options, 20 * 3_000, 3, BsuiteRule)
 
 
 def chain() -> None:
-    """task | strategy | the episode that ends 100 optimal votes in a row, by seed | mean CPU seconds"""
-    # With one-step returns and a discount near 1, Q-values on thermometer features diverge.
-    long = {"learning_rate": 1e-3, "batch_size": 64, "train_freq": 16, "target_update_interval": 32, "n_steps": 5}
-    for size, shuffle, agent, heads in (
-        (100, False, long, {}),
-        (30, True, FAST | {"gamma": 0.9}, {"n_heads": 20, "prior_scale": 10}),
-    ):
-        task = {
-            "env": "Explore/Chain-v0",
-            "env_options": {"size": size, "shuffle": shuffle},
-            "steps": (size + 9) * 2_000,
-        }
-        agent = agent | {"buffer_size": 100_000, "policy_kwargs": {"net_arch": [50]}}
-        for strategy, options in (("bootstrap", heads), ("none", {})):
-            results = sweep(
-                3, OptimalVote, algo="dqn", strategy=strategy, options=options, agent=agent, own_maps=True, **task
+    """shuffled, on thermometer features"""
+    corridor("chain 100", "Explore/Chain-v0", {"size": 100, "shuffle": True}, 109 * 1_000, 3, OptimalVote)
+
+
+def no_harm() -> None:
+    """the greedy policy's mean return, at 80%, 90% and 100% of the budget"""
+    for env, steps in (("CartPole-v1", 30_000), ("LunarLander-v3", 80_000)):
+        probe = partial(UntilReturn, bar=np.inf, every=steps // 10)
+        jobs = {
+            (env, strategy, seed): Job(
+                RunSettings(env, "dqn", strategy, steps, seed, normalize=False, agent=USUAL), probe
             )
-            solved_row(f"chain {size}{', shuffled' * shuffle}", strategy, results)
+            for strategy, seed in arms(3, "hypermodel,none")
+        }
+        RECORD.fill(jobs, late_return)
 
 
-def cartpole() -> None:
-    """strategy | the greedy policy's mean return at 20, 25 and 30 thousand steps | by seed"""
-    agent = {"learning_rate": 1e-3, "batch_size": 64, "learning_starts": 1_000, "target_update_interval": 500}
-    agent |= {"gamma": 0.98, "n_steps": 5}
-    for strategy in ("bootstrap", "none"):
-        task = {"env": "CartPole-v1", "steps": 30_000, "normalize": False}
-        results = sweep(
-            3, partial(UntilReturn, bar=np.inf, every=5_000), algo="dqn", strategy=strategy, agent=agent, **task
-        )
-        returns = [np.mean(result.findings["returns"][-3:]) for result in results]
-        row(strategy, f"{np.mean(returns):.0f}", listed(returns))
+def late_return(result: Result) -> list[object]:
+    return [round(np.mean(result.findings["returns"][-3:])), len(result.episodes), round(result.cpu_seconds)]
+
+
+def figures() -> dict[tuple[str, str], list[float]]:
+    found = defaultdict(list)
+    for each in RECORD.rows():
+        found[each["task"], each["strategy"]].append(float(each["figure"]))
+    return found
+
+
+def table() -> None:
+    """task | strategy | the median episodes to solve, or return | by seed"""
+    for arm, values in figures().items():
+        row(*arm, f"{np.median(values):,.0f}", ", ".join(f"{value:,.0f}" for value in values))
+
+
+def plot() -> None:
+    """draws docs/deep-sea.png, and prints the power that fits the hypermodel's medians"""
+    found = figures()
+    solved = {size: found[f"DeepSea {size}", "hypermodel"] for size in DEEP_SEAS}
+    medians = {size: np.median(each) for size, each in solved.items() if each and np.isfinite(np.median(each))}
+    power, offset = np.polyfit(np.log(list(medians)), np.log(list(medians.values())), 1)
+    figure = Figure(figsize=(6.5, 4), layout="constrained")
+    axes = figure.subplots()
+    points = [(size, episodes) for size, each in solved.items() for episodes in each]
+    axes.loglog(*zip(*points, strict=True), "o", alpha=0.7, label="hypermodel, a point for each seed")
+    sizes = np.array([min(DEEP_SEAS), max(DEEP_SEAS)])
+    axes.loglog(sizes, np.exp(offset) * sizes**power, color="C0", label=f"proportional to N to the power {power:.2f}")
+    axes.set(xlabel="size N", ylabel="episodes to solve", title="DeepSea, where random actions need 2ᴺ episodes")
+    axes.set_xticks(list(DEEP_SEAS), map(str, DEEP_SEAS))
+    axes.set_xticks([], minor=True)
+    axes.legend(loc="lower right")
+    figure.savefig(Path(__file__).parent.parent / "docs" / "deep-sea.png", dpi=110)
+    row(f"{power:.2f}")
 
 
 if __name__ == "__main__":
-    main(deep_sea, deep_sea_50, plot, stochastic, bayes, chain, cartpole)
+    main(deep_sea, stochastic, chain, no_harm, table, plot)

@@ -7,7 +7,7 @@ from .models.base import gaussian_nll
 from .nn.bayes import BayesianMLP
 from .nn.gaussians import Bumps, Gaussian, Pushforward, with_trig
 from .nn.images import ImageNetwork, is_image
-from .nn.layers import EnsembleMLP, mlp, random_mlp
+from .nn.layers import EnsembleMLP, mlp, random_mlp, require_bounded, sparse_linear
 from .nn.pool import Pool
 from .nn.quasimetric import quasimetric
 from .nn.stats import RecentMean, Standardizer, SteadyUnits
@@ -68,6 +68,8 @@ __all__ = [
     "plugin_options",
     "quasimetric",
     "random_mlp",
+    "require_bounded",
     "same_luck",
+    "sparse_linear",
     "with_trig",
 ]

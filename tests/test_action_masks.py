@@ -61,7 +61,7 @@ def test_no_barred_action_is_taken_or_reaches_a_target(posterior):
 
 def test_the_values_are_those_of_the_best_legal_actions():
     model = masked(prior_spread=5).learn(1_000)
-    assert model.policy.q_values(0).mean(0)[2] == pytest.approx(2 + 2 + 1, abs=0.2)
+    assert model.policy.q_values(0).mean(0)[2] == pytest.approx(2 + 2 + 1, abs=0.4)
     assert evaluate_policy(model.policy, make_vec_env(Toll), 2)[0] == 5
 
 

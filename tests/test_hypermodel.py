@@ -40,8 +40,8 @@ def test_the_members_squared_error_is_the_mean_over_all_indices():
 def test_an_episode_acts_on_the_best_of_its_unit_indices(best_of):
     posterior = agent("hypermodel", best_of=best_of).q_net.posterior
     draws = posterior.draw(len(OBS), torch.Generator().manual_seed(0))
-    torch.testing.assert_close(draws.norm(dim=1), torch.ones(len(OBS), best_of))
-    each = torch.stack([q_under(posterior, draws[:, None, :, k]) for k in range(best_of)])
+    torch.testing.assert_close(draws[:, 1:].norm(dim=1), torch.ones(len(OBS), best_of))
+    each = torch.stack([q_under(posterior, draws[:, None, 1:, k]) for k in range(best_of)])
     torch.testing.assert_close(posterior.drawn_values(OBS, draws), each.amax(0))
 
 
@@ -51,7 +51,7 @@ def test_all_members_learn_one_double_dqn_target_under_new_indices():
     twin = copy.deepcopy(posterior.context.generator)
     with torch.no_grad():
         values = posterior.next_values(target, OBS)
-        indices = posterior.draw(len(OBS), twin)[:, None].unbind(-1)
+        indices = posterior.draw(len(OBS), twin)[:, None, 1:].unbind(-1)
         online = torch.cat([q_under(posterior, index) for index in indices], 1)
         lagging = torch.cat([q_under(posterior, index, target.learned) for index in indices], 1)
         expected = lagging[range(len(OBS)), online.argmax(1)]

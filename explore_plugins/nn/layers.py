@@ -63,7 +63,7 @@ class EnsembleMLP(nn.Module):
             weight = weight.view(-1, self.members, self.width).transpose(0, 1)
             x = torch.baddbmm(bias.view(self.members, 1, self.width), x, weight)
         else:
-            x = _shared_linear(x, weight, bias).view(len(x), self.members, self.width).transpose(0, 1)
+            x = sparse_linear(x, weight, bias).view(len(x), self.members, self.width).transpose(0, 1)
         for layer in self.later:
             bias, weight = layer.bias, layer.weight  # type: ignore[assignment]
             if outputs and layer is self.later[-1]:
@@ -80,7 +80,8 @@ class _EnsembleLinear(nn.Module):
         self.bias = nn.Parameter(torch.zeros(members, 1, outputs))
 
 
-def _shared_linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+def sparse_linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+    """x @ weight + bias, quicker where x is mostly 0. Integers shaped (n, 1) stand for one-hot rows."""
     if not x.is_floating_point():
         return weight.index_select(0, x[:, 0]) + bias
     if x.shape[1] >= _WIDE and x.is_cpu and not x.requires_grad:

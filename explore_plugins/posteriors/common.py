@@ -6,6 +6,8 @@ import torch
 from pydantic import Field
 from torch import nn
 
+_EVERY = 16  # batches, of which one is measured
+
 MaskProb = Annotated[float, Field(gt=0, le=1, description="the chance that a member learns from a transition")]
 PriorSpread = Annotated[
     float, Field(gt=0, le=1e6, description="how far the untrained Q-functions lie apart, in units of return")
@@ -35,11 +37,15 @@ class PriorScale(nn.Module):
     def __init__(self, spread: float) -> None:
         super().__init__()
         self.spread = spread
+        self.batches = 0
         self.register_buffer("count", torch.zeros((), dtype=torch.int64))
         self.register_buffer("mean_square", torch.zeros(()))
         self.register_buffer("factor", torch.tensor(float(spread)))
 
     def update(self, outputs: torch.Tensor) -> None:
+        self.batches += 1
+        if self.batches % _EVERY != 1:
+            return
         self.count += 1
         self.mean_square += (outputs.square().mean() - self.mean_square) / self.count
         self.factor.copy_(torch.where(self.mean_square > 0, self.spread * self.mean_square.rsqrt(), self.factor))

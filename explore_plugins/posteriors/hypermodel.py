@@ -1,13 +1,15 @@
 """A Q-network whose last layer is linear in a random index."""
 
+import math
+from itertools import pairwise
 from typing import Annotated, Any
 
 import torch
 from torch import nn
-from torch.nn.functional import normalize
+from torch.nn.functional import pad
 
 from explore_plugins import Posterior
-from explore_plugins.toolkit import EnsembleMLP, QContext, SmallCount, about
+from explore_plugins.toolkit import QContext, SmallCount, about, require_bounded, sparse_linear
 
 from .common import MaskProb, PriorScale, PriorSpread, double_q
 
@@ -31,7 +33,9 @@ class Hypermodel(Posterior):
         best_of: Annotated[SmallCount, about("actions and targets take the best of this many sampled Q-functions")] = 5,
         prior_spread: PriorSpread = 0.5,
         mask_prob: MaskProb = 1.0,
-        layer_norm: Annotated[bool, about("normalise the trained hidden layers, which keeps values from diverging")] = True,
+        layer_norm: Annotated[
+            bool, about("normalise the trained hidden layers, which keeps values from diverging")
+        ] = True,
     ) -> None:
         super().__init__(context, n_members=2 * index_dim, mask_prob=mask_prob)
         self.index_dim = index_dim
@@ -39,27 +43,36 @@ class Hypermodel(Posterior):
         self.learned = _Vectors(context, 1 + index_dim, layer_norm)
         self.prior = _Vectors(context, index_dim, False).requires_grad_(False).eval()
         self.scale = PriorScale(prior_spread)
-        self.register_buffer("axes", torch.cat([torch.eye(index_dim), -torch.eye(index_dim)]), persistent=False)
+        axes = torch.cat([torch.eye(index_dim), -torch.eye(index_dim)], 1)
+        self.register_buffer("axes", _after_a_one(axes), persistent=False)
 
     def forward(self, obs: Any) -> torch.Tensor:
-        return _values(self.learned(obs), self.scale(self.prior(obs)), self.axes.T).permute(2, 0, 1)
+        vectors = self.learned(obs) + self._prior(obs)
+        return (vectors @ self.axes).permute(2, 0, 1)
 
     def draw(self, n: int, generator: torch.Generator) -> torch.Tensor:
-        return normalize(torch.randn(n, self.index_dim, self.best_of, generator=generator), dim=1)
+        """The columns (1, ξ), shaped (n, 1 + index_dim, best_of)."""
+        directions = torch.randn(n, self.index_dim, self.best_of, generator=generator)
+        return _after_a_one(directions * directions.square().sum(1, keepdim=True).rsqrt())
 
     def drawn_values(self, obs: Any, draws: torch.Tensor) -> torch.Tensor:
-        return _values(self.learned(obs), self.scale(self.prior(obs)), draws).amax(-1)
+        return torch.bmm(self.learned(obs) + self._prior(obs), draws).amax(-1)
 
     def next_values(self, target: "Hypermodel", obs: Any, legal: torch.Tensor | None = None) -> torch.Tensor:
         """One target for all members: the best value under new indices for each transition, as in acting."""
-        prior = self.prior(obs)
-        self.scale.update(prior)
-        prior = self.scale(prior)
+        prior = self._prior(obs, rescale=True)
         indices = self.draw(len(prior), self.context.generator).to(prior.device)
-        online = _values(self.learned(obs), prior, indices).flatten(1)
-        lagging = _values(target.learned(obs), prior, indices).flatten(1)
+        online = torch.bmm(self.learned(obs) + prior, indices).flatten(1)
+        lagging = torch.bmm(target.learned(obs) + prior, indices).flatten(1)
         legal = None if legal is None else legal.repeat_interleave(self.best_of, 1)
         return double_q(online, lagging, legal).expand(self.n_members, -1)
+
+    def _prior(self, obs: Any, rescale: bool = False) -> torch.Tensor:
+        """(0, p), to add to (m, u)."""
+        outputs = self.prior(obs)
+        if rescale:
+            self.scale.update(outputs)
+        return pad(self.scale(outputs), (1, 0))
 
     def train(self, mode: bool = True) -> "Hypermodel":
         self.training = mode
@@ -68,31 +81,34 @@ class Hypermodel(Posterior):
 
 
 class _Vectors(nn.Module):
-    """Observations -> (n, actions, size)"""
+    """Observations -> (n, actions, size). Layer norms keep TD learning stable (Gallici et al. 2025)."""
 
     def __init__(self, context: QContext, size: int, layer_norm: bool) -> None:
         super().__init__()
         self.trunk, sizes = context.split_network(0)
-        self.network = EnsembleMLP(1, [*sizes[:-1], context.action_dim * size], context.activation)
-        if layer_norm:
-            self.network.activation = _Normalized(self.network.activation)
+        sizes[-1] *= size
+        require_bounded(sizes)
+        self.activation = context.activation()
+        self.layer_norm = layer_norm
         self.shape = -1, context.action_dim, size
+        self.layers = []  # a plain list, since at these sizes a module's call costs as much as its layer
+        for depth, (inputs, outputs) in enumerate(pairwise(sizes)):
+            weight = nn.Parameter(torch.randn(inputs, outputs) / math.sqrt(inputs))
+            bias = nn.Parameter(torch.zeros(outputs))
+            self.register_parameter(f"weight_{depth}", weight)
+            self.register_parameter(f"bias_{depth}", bias)
+            self.layers.append((weight, bias))
 
     def forward(self, obs: Any) -> torch.Tensor:
-        return self.network(self.trunk(obs)).reshape(self.shape)
+        x = sparse_linear(self.trunk(obs), *self.layers[0])
+        activation = self.activation.forward
+        for weight, bias in self.layers[1:]:
+            if self.layer_norm:
+                x = torch.layer_norm(x, x.shape[-1:])
+            x = torch.addmm(bias, activation(x), weight)
+        return x.view(self.shape)
 
 
-class _Normalized(nn.Module):
-    """An activation after a layer norm with no parameters (Gallici et al. 2025)."""
-
-    def __init__(self, activation: nn.Module) -> None:
-        super().__init__()
-        self.activation = activation
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.activation(torch.layer_norm(x, x.shape[-1:]))
-
-
-def _values(learned: torch.Tensor, prior: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
-    """Q-values (n, actions, k) under k indices: shared ones (index_dim, k), or each row's own (n, index_dim, k)."""
-    return learned[..., :1] + (learned[..., 1:] + prior) @ indices
+def _after_a_one(indices: torch.Tensor) -> torch.Tensor:
+    """Columns ξ -> columns (1, ξ), so that a Q-value is one dot product."""
+    return pad(indices, (0, 0, 1, 0), value=1)
