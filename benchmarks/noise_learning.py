@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import suite
 from common import FIRST_SEED, listed, main, row
 from records import Record
 
@@ -27,6 +28,7 @@ TASKS = {  # the suite's two, and each with the other's agent
 }
 # gSDE draws new noise with each rollout, so SAC's are as long as RL Zoo's on this car, with as many updates a step.
 GSDE = {"ppo": {"use_sde": True}, "sac": {"use_sde": True, "train_freq": 32, "gradient_steps": 16}}
+IN_THE_SUITE = {"car-sac": CAR.name, "maze-ppo": MAZE.name}  # whose none and auto are in suite.csv
 ARMS = ["none", "colored-noise", "gSDE", "auto"]
 
 
@@ -45,6 +47,7 @@ def learn() -> None:
         for seed in range(FIRST_SEED, FIRST_SEED + 5)
         for name in os.environ.get("TASKS", ",".join(TASKS)).split(",")
         for arm in os.environ.get("ARMS", ",".join(ARMS)).split(",")
+        if not (name in IN_THE_SUITE and arm in ("none", "auto"))
     }
     RECORD.fill(jobs, lambda result: [f"{result.final_mean():.4g}", round(result.cpu_seconds)])
 
@@ -54,6 +57,10 @@ def table() -> None:
     returns = defaultdict(list)
     for each in RECORD.rows():
         returns[each["task"], each["arm"]].append(float(each["final_return"]))
+    for name, in_suite in IN_THE_SUITE.items():
+        for each in suite.RECORD.rows():
+            if each["task"] == in_suite and each["strategy"] in ARMS:
+                returns[name, each["strategy"]].append(float(each["final_return"]))
     for arm, finals in sorted(returns.items()):
         row(*arm, f"{np.mean(finals):.3g}", listed(finals, ".3g"))
 

@@ -1,7 +1,7 @@
 """Does Thompson sampling explore deeply? Every posterior is at its defaults.
 
 Each run adds a row to thompson_learning.csv, and a run that has a row is not done again. STRATEGIES in the environment,
-with commas between names, chooses the arms.
+with commas between names, chooses the arms, and SEEDS the number of seeds.
 """
 
 import os
@@ -25,7 +25,7 @@ from explore_plugins.integrations.studies.workers.jobs import Job, Probe
 
 RECORD = Record(Path(__file__).with_suffix(".csv"))
 # Plain DQN gets the same settings, and explores with SB3's default schedule of ε.
-DEEP = {"learning_rate": 3e-3, "batch_size": 128, "train_freq": 2, "target_update_interval": 4}
+DEEP = {"learning_rate": 2e-3, "batch_size": 256, "train_freq": 4, "target_update_interval": 4}
 USUAL = {"learning_rate": 1e-3, "batch_size": 64, "learning_starts": 1_000, "target_update_interval": 500, "n_steps": 5}
 DEEP_SEAS = {20: (5, 1_000), 30: (5, 2_000), 50: (3, 3_500), 100: (1, 7_000)}  # size -> seeds, and episodes
 
@@ -74,6 +74,7 @@ class OptimalVote(Probe):
 
 def arms(seeds: int, default: str) -> Iterable[tuple[str, int]]:
     strategies = os.environ.get("STRATEGIES", default).split(",")
+    seeds = int(os.environ.get("SEEDS", seeds))
     return [(strategy, seed) for seed in range(FIRST_SEED, FIRST_SEED + seeds) for strategy in strategies]
 
 
@@ -111,17 +112,23 @@ def chain() -> None:
     corridor("chain 100", "Explore/Chain-v0", {"size": 100, "shuffle": True}, 109 * 1_000, 3, OptimalVote)
 
 
-def no_harm() -> None:
+def no_harm(env: str, steps: int) -> None:
+    probe = partial(UntilReturn, bar=np.inf, every=steps // 10)
+    jobs = {}
+    for strategy, seed in arms(3, "hypermodel,none"):
+        settings = RunSettings(env, "dqn", strategy, steps, seed, normalize=False, agent=USUAL)
+        jobs[env, strategy, seed] = Job(settings, probe)
+    RECORD.fill(jobs, late_return)
+
+
+def cart_pole() -> None:
     """the greedy policy's mean return, at 80%, 90% and 100% of the budget"""
-    for env, steps in (("CartPole-v1", 30_000), ("LunarLander-v3", 80_000)):
-        probe = partial(UntilReturn, bar=np.inf, every=steps // 10)
-        jobs = {
-            (env, strategy, seed): Job(
-                RunSettings(env, "dqn", strategy, steps, seed, normalize=False, agent=USUAL), probe
-            )
-            for strategy, seed in arms(3, "hypermodel,none")
-        }
-        RECORD.fill(jobs, late_return)
+    no_harm("CartPole-v1", 30_000)
+
+
+def lunar_lander() -> None:
+    """as cart_pole"""
+    no_harm("LunarLander-v3", 80_000)
 
 
 def late_return(result: Result) -> list[object]:
@@ -162,4 +169,4 @@ def plot() -> None:
 
 
 if __name__ == "__main__":
-    main(deep_sea, stochastic, chain, no_harm, table, plot)
+    main(deep_sea, stochastic, chain, cart_pole, lunar_lander, table, plot)

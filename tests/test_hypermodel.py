@@ -22,9 +22,9 @@ OBS = torch.randn(6, 3, generator=torch.Generator().manual_seed(0))
 
 def q_under(posterior, index, learned=None):
     """One Q-function, as the paper writes it."""
-    outputs = (learned or posterior.learned)(OBS)
-    slopes = outputs[..., 1:] + posterior.scale.factor * posterior.prior(OBS)
-    return outputs[..., 0] + (slopes * index).sum(-1)
+    first, second = (learned or posterior.learned)(OBS)
+    slopes = second[..., 1:] + posterior.scale.factor * posterior.prior(OBS)[0]
+    return first[..., 0] + (slopes * index).sum(-1)
 
 
 @torch.no_grad()
@@ -106,7 +106,7 @@ def test_deep_seas_index_is_its_one_hot_cell_and_fits_in_a_small_buffer():
 
 
 def test_deep_sea_14_is_solved_at_the_defaults():
-    settings = {"learning_rate": 3e-3, "batch_size": 128, "train_freq": 2, "target_update_interval": 4}
+    settings = {"learning_rate": 2e-3, "batch_size": 256, "train_freq": 4, "target_update_interval": 4}
     env = gym.make("Explore/DeepSea-v0", size=14, index=True)
-    model = DQN(env=env, seed=0, device="cpu", **settings, **thompson("hypermodel")).learn(14 * 350)
+    model = DQN(env=env, seed=0, device="cpu", **settings, **thompson("hypermodel")).learn(14 * 500)
     assert np.mean(model.ep_success_buffer) > 0.8

@@ -24,6 +24,7 @@ from explore_plugins.integrations.studies.workers.worker import run_one
 from explore_plugins.testing.harness import random_stream
 
 from .helpers import DATA, clocks
+from .test_action_masks import Toll
 
 EXPECTED = np.load(DATA / "expected-v1.npz")
 STREAM = Transitions(*(EXPECTED[key] for key in ("obs", "action", "reward", "next_obs", "terminated", "truncated")))
@@ -84,6 +85,15 @@ def test_thompson_v1(posterior):
         np.testing.assert_allclose(policy.q_values(STREAM.obs[0]), EXPECTED[posterior], atol=1e-5)
     assert model.replay_buffer.size() == 12
     assert model.learn(8, reset_num_timesteps=False).replay_buffer.size() == 16
+
+
+def test_thompson_v2_with_action_masks():
+    model = DQN.load(DATA / "thompson-v2-hypermodel.zip", Toll(), device="cpu")
+    model.load_replay_buffer(DATA / "thompson-v2-hypermodel-buffer.pkl")
+    for policy in (model.policy, ThompsonPolicy.load(DATA / "thompson-v2-hypermodel-policy.pt", "cpu")):
+        np.testing.assert_allclose(policy.q_values(1)[0], [1.82991, 2.41253, 3.01383], atol=1e-4)
+    assert model.replay_buffer.next_legal[0, 0].tolist() == [True, False, True]
+    assert model.learn(3, reset_num_timesteps=False).replay_buffer.size() == 16
 
 
 def test_study_v1(tmp_path, no_workers):

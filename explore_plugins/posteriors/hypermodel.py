@@ -20,10 +20,14 @@ class Hypermodel(Posterior):
     The network p is random and frozen. Every ξ learns one target, so u comes to cancel p on what has been
     tried, and only the rest stays uncertain. The members are ξ = ±eᵢ. Under a squared loss their mean is exactly the
     mean over all ξ, which the paper samples.
+
+    Unlike the paper's, m and u share no hidden layer. Fitting u to the prior would move the m of an untried action as
+    far as the prior raises it, and some actions would never be tried.
     """
 
     reads_indices = True
     axes: torch.Tensor
+    is_mean: torch.Tensor
 
     def __init__(
         self,
@@ -40,14 +44,15 @@ class Hypermodel(Posterior):
         super().__init__(context, n_members=2 * index_dim, mask_prob=mask_prob)
         self.index_dim = index_dim
         self.best_of = best_of
-        self.learned = _Vectors(context, 1 + index_dim, layer_norm)
-        self.prior = _Vectors(context, index_dim, False).requires_grad_(False).eval()
+        self.learned = _Networks(context, 2, 1 + index_dim, layer_norm)
+        self.prior = _Networks(context, 1, index_dim, False).requires_grad_(False).eval()
         self.scale = PriorScale(prior_spread)
         axes = torch.cat([torch.eye(index_dim), -torch.eye(index_dim)], 1)
         self.register_buffer("axes", _after_a_one(axes), persistent=False)
+        self.register_buffer("is_mean", torch.arange(1 + index_dim) == 0, persistent=False)
 
     def forward(self, obs: Any) -> torch.Tensor:
-        vectors = self.learned(obs) + self._prior(obs)
+        vectors = self._trained(obs) + self._prior(obs)
         return (vectors @ self.axes).permute(2, 0, 1)
 
     def draw(self, n: int, generator: torch.Generator) -> torch.Tensor:
@@ -56,20 +61,24 @@ class Hypermodel(Posterior):
         return _after_a_one(directions * directions.square().sum(1, keepdim=True).rsqrt())
 
     def drawn_values(self, obs: Any, draws: torch.Tensor) -> torch.Tensor:
-        return torch.bmm(self.learned(obs) + self._prior(obs), draws).amax(-1)
+        return torch.bmm(self._trained(obs) + self._prior(obs), draws).amax(-1)
 
     def next_values(self, target: "Hypermodel", obs: Any, legal: torch.Tensor | None = None) -> torch.Tensor:
         """One target for all members: the best value under new indices for each transition, as in acting."""
         prior = self._prior(obs, rescale=True)
         indices = self.draw(len(prior), self.context.generator).to(prior.device)
-        online = torch.bmm(self.learned(obs) + prior, indices).flatten(1)
-        lagging = torch.bmm(target.learned(obs) + prior, indices).flatten(1)
+        online = torch.bmm(self._trained(obs) + prior, indices).flatten(1)
+        lagging = torch.bmm(target._trained(obs) + prior, indices).flatten(1)
         legal = None if legal is None else legal.repeat_interleave(self.best_of, 1)
         return double_q(online, lagging, legal).expand(self.n_members, -1)
 
+    def _trained(self, obs: Any) -> torch.Tensor:
+        """(m, u), shaped (n, actions, 1 + index_dim): m from the first network, and u from the second."""
+        return torch.where(self.is_mean, *self.learned(obs).unbind())
+
     def _prior(self, obs: Any, rescale: bool = False) -> torch.Tensor:
         """(0, p), to add to (m, u)."""
-        outputs = self.prior(obs)
+        outputs = self.prior(obs)[0]
         if rescale:
             self.scale.update(outputs)
         return pad(self.scale(outputs), (1, 0))
@@ -80,33 +89,36 @@ class Hypermodel(Posterior):
         return self
 
 
-class _Vectors(nn.Module):
-    """Observations -> (n, actions, size). Layer norms keep TD learning stable (Gallici et al. 2025)."""
+class _Networks(nn.Module):
+    """Independent networks on one trunk: observations -> (networks, n, actions, size)."""
 
-    def __init__(self, context: QContext, size: int, layer_norm: bool) -> None:
+    def __init__(self, context: QContext, networks: int, size: int, layer_norm: bool) -> None:
         super().__init__()
         self.trunk, sizes = context.split_network(0)
         sizes[-1] *= size
-        require_bounded(sizes)
+        require_bounded(sizes, networks)
         self.activation = context.activation()
-        self.layer_norm = layer_norm
-        self.shape = -1, context.action_dim, size
+        self.layer_norm = layer_norm  # which keeps TD learning stable (Gallici et al. 2025)
+        self.shape = networks, -1, context.action_dim, size
         self.layers = []  # a plain list, since at these sizes a module's call costs as much as its layer
         for depth, (inputs, outputs) in enumerate(pairwise(sizes)):
-            weight = nn.Parameter(torch.randn(inputs, outputs) / math.sqrt(inputs))
-            bias = nn.Parameter(torch.zeros(outputs))
+            # The first layers lie side by side, so that the shared input takes one plain matmul.
+            shape = (networks, inputs, outputs) if depth else (inputs, networks * outputs)
+            weight = nn.Parameter(torch.randn(shape) / math.sqrt(inputs))
+            bias = nn.Parameter(torch.zeros(*shape[:-2], 1, shape[-1]))
             self.register_parameter(f"weight_{depth}", weight)
             self.register_parameter(f"bias_{depth}", bias)
             self.layers.append((weight, bias))
 
     def forward(self, obs: Any) -> torch.Tensor:
         x = sparse_linear(self.trunk(obs), *self.layers[0])
+        x = x.view(len(x), self.shape[0], -1).transpose(0, 1)
         activation = self.activation.forward
         for weight, bias in self.layers[1:]:
             if self.layer_norm:
                 x = torch.layer_norm(x, x.shape[-1:])
-            x = torch.addmm(bias, activation(x), weight)
-        return x.view(self.shape)
+            x = torch.baddbmm(bias, activation(x), weight)
+        return x.reshape(self.shape)
 
 
 def _after_a_one(indices: torch.Tensor) -> torch.Tensor:
