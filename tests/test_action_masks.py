@@ -65,14 +65,16 @@ def test_the_values_are_those_of_the_best_legal_actions():
     assert evaluate_policy(model.policy, make_vec_env(Toll), 2)[0] == 5
 
 
-@pytest.mark.parametrize("n_steps", [1, 2])
+@pytest.mark.parametrize("n_steps", [1, 2, 5])
 def test_a_transition_whose_next_mask_was_never_seen_is_not_learned_from(n_steps):
-    model = masked(env=Toll(ends=False), n_steps=n_steps).learn(31)
+    model = masked(env=Toll(ends=False), n_steps=n_steps).learn(30)
     sample = model.replay_buffer.sample(200)
     successors = sample.next_observations.obs[:, 0]
     kept = sample.observations.mask[0, :, 0]
-    assert not kept[successors == 3].any()
-    assert kept[successors == 2].all()
+    starts = sample.observations.obs[:, 0]
+    assert torch.equal(successors == 3, starts == 2)  # a longer return stops a step short
+    assert not kept[starts == 2].any()
+    assert kept[starts < 2].all()
 
 
 def test_a_reset_between_two_learns_lends_its_mask_to_no_transition(tmp_path):
@@ -120,3 +122,8 @@ def with_a_plain_buffer():
 def test_what_cannot_work_is_refused(work, message):
     with pytest.raises((TypeError, ValueError), match=message):
         work()
+
+
+def test_an_env_whose_masks_are_not_obeyed_gets_a_warning():
+    with pytest.warns(UserWarning, match="obeys only with action_masks=True"):
+        DQN(env=Toll(), **thompson("hypermodel"))

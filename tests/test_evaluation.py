@@ -87,6 +87,12 @@ def test_every_kind_of_agent_is_played(arm, command, tmp_path):
     assert not found.cut_short
 
 
+def test_the_seed_reaches_a_thompson_agents_draws(command, tmp_path):
+    command("train Toll-v0 --algo dqn --strategy hypermodel --option action_masks=true --steps 4 --out run")
+    first, again, other = (evaluate(tmp_path / "run", episodes=12, seed=seed).sampled for seed in (0, 0, 1))
+    assert first == again != other
+
+
 def test_an_episode_that_never_ends_is_cut_short_and_said_to_be(command):
     command(
         "train Screen-v0 --algo a2c --strategy none --steps 5 --env-option length=0 --agent policy=MlpPolicy --out run"

@@ -34,3 +34,12 @@ def test_a_posterior_and_a_bonus_train_together():
 def test_what_cannot_be_joined_is_refused(algo, strategy, message):
     with pytest.raises(ValueError, match=message):
         make_run(RunSettings("Pendulum-v1", algo, strategy))
+
+
+def test_an_option_can_name_its_part():
+    run = make_run(
+        RunSettings(
+            "Pendulum-v1", "a2c", "colored-noise+rnd", options={"colored-noise": {"beta": 2}, "rnd": {"weight": 3}}
+        )
+    )
+    assert (run.noise.recipe.options["beta"], run.explorer.weight) == (2, 3)

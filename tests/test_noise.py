@@ -102,6 +102,12 @@ def test_each_env_has_noise_of_its_own_and_a_seed_repeats_it():
     assert not np.allclose(first[:8], first[8:], atol=0.1)
 
 
+def test_a_second_learn_gets_new_noise():
+    model = frozen(PPO, Still())
+    first, second = (model.learn(8, NoiseCallback()).rollout_buffer.actions.copy() for _ in "ab")
+    assert not np.allclose(first, second, atol=0.1)
+
+
 @pytest.mark.parametrize("algorithm", [PPO, SAC])
 def test_an_evaluation_takes_none_of_the_noise(algorithm):
     def actions(*others):

@@ -113,6 +113,7 @@ def test_built_in_plugins_import_only_public_names():
 
 def test_no_module_reads_anothers_private_attributes():
     others = {"_last_obs", "_total_timesteps", "_on_step", "_replace", "_fields", "_exit"}  # SB3's and Python's
+    others |= {"_n_updates", "_forward_hooks"}
     found = []
     for path, name in modules().items():
         nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))

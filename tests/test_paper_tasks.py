@@ -144,7 +144,8 @@ def test_the_vector_form_equals_gymnasiums_own_over_one_env(name, mode):
     push = np.full(ours.action_space.shape, 2.0)
     for _ in range(80):
         (*step, infos), (*expected, expected_infos) = ours.step(push), theirs.step(push)
-        np.testing.assert_equal(step, expected)
+        np.testing.assert_equal(step[:3], expected[:3])
+        assert step[2] or step[3] == expected[3]  # RL Zoo, once imported, stops Gymnasium from reporting both
         assert ("final_obs" in infos) == ("final_obs" in expected_infos)
         if "final_obs" in infos:
             np.testing.assert_array_equal(infos["final_obs"][0], expected_infos["final_obs"][0])

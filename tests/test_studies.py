@@ -33,7 +33,7 @@ SMALL = {"algos": "a2c", "steps": 100, "seeds": 2, "progress": False}
 
 
 def faulty(tmp_path, **keywords):
-    settings = SMALL | {"strategies": "none", "env_options": {"folder": str(tmp_path)}} | keywords
+    settings = SMALL | {"strategies": "none", "eval_episodes": 0, "env_options": {"folder": str(tmp_path)}} | keywords
     return compare(FAULTY, tmp_path / "study", **settings)
 
 
@@ -96,7 +96,7 @@ def test_an_extension_runs_only_what_it_asks_for_under_the_first_spelling(tmp_pa
     def run_here(jobs_, keep, *_):
         for job in jobs_:
             ran.append((job.settings.strategy, job.settings.seed))
-            with comparison._callers_random_state():
+            with comparison.callers_random_state():
                 keep(job, run_one(job.settings))
 
     def extend(**keywords):
@@ -122,7 +122,9 @@ def test_a_checkpoint_that_cannot_be_read_is_named():
 @pytest.mark.parametrize(("fault", "message"), [("raise", "the env broke"), ("crash", "the worker died")])
 def test_a_failed_run_is_reported_the_rest_finish_and_it_is_tried_again(tmp_path, command, request, fault, message):
     (tmp_path / fault).touch()
-    line = f"compare {FAULTY} --algo a2c --strategy none --seeds 3 --steps 100 --out study --workers 1"
+    line = (
+        f"compare {FAULTY} --eval-episodes 0 --algo a2c --strategy none --seeds 3 --steps 100 --out study --workers 1"
+    )
     code, out, err = command(f"{line} --env-option folder={tmp_path}")
     assert code == 1
     assert "1 of 3 runs failed" in out
@@ -139,7 +141,7 @@ def test_a_failed_run_is_reported_the_rest_finish_and_it_is_tried_again(tmp_path
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_study_leaves_no_worker_and_goes_on_from_its_checkpoint(tmp_path, how, no_workers):
     (tmp_path / "stall").touch()
-    line = f"compare {FAULTY} --algo a2c --strategy none --seeds 2 --steps 100 --workers 1 --checkpoint-every 0"
+    line = f"compare {FAULTY} --eval-episodes 0 --algo a2c --strategy none --seeds 2 --steps 100 --workers 1 --checkpoint-every 0"
     arguments = [*line.split(), "--out", tmp_path / "study", "--env-option", f"folder={tmp_path}"]
     with subprocess.Popen([*PROGRAM, *arguments], cwd=ROOT, stderr=subprocess.DEVNULL) as child:
         stalled_pid(tmp_path)

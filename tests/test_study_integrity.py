@@ -195,7 +195,7 @@ def test_after_sigterm_the_same_train_command_goes_on(tmp_path, command):
         child.terminate()
         assert child.wait(60) == 143
     (tmp_path / "stall").unlink()
-    assert "To go on with it, keep steps = 100" in command(f"{line} --steps 200")[2]
+    assert "To go on with it, keep steps = 100" in command(f"{line} --steps 20")[2]
     assert command(line)[0] == 0
     assert steps_taken(tmp_path) == 51 + 52
     assert folder.read(tmp_path / "a").finished

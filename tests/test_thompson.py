@@ -340,6 +340,9 @@ def test_a_buffer_from_another_kind_of_model_is_refused():
     model.replay_buffer = agent(n_steps=3).learn(10).replay_buffer
     with pytest.raises(ValueError, match="n_steps"):
         model.train(1)
+    model.replay_buffer = agent(env=Clock()).learn(10).replay_buffer
+    with pytest.raises(ValueError, match="is of 1 envs, and the model has 2"):
+        model.train(1)
     model.replay_buffer = ReplayBuffer(10, model.observation_space, model.action_space, n_envs=2)
     with pytest.raises(TypeError, match="cannot train from a ReplayBuffer"):
         model.learn(10)

@@ -204,6 +204,7 @@ def test_ataris_wrappers_leave_the_reported_score_that_of_the_whole_game(monkeyp
         ("default: {env_wrapper: no.such.Thing}", "cannot import the env_wrapper 'no.such.Thing'"),
         ("default: {env_wrapper: [{a.B: null, size: 3}]}", "indent the keywords"),
         ("default: {n_timesteps: many}", "n_timesteps cannot be 'many'"),
+        ("default: {vec_env_wrapper: stable_baselines3.common.vec_env.VecNormalize}", "write `normalize: true`"),
         ("default: {frame_stack: 0}", "frame_stack cannot be 0"),
         ("default: {noise_std: 0.1}", "noise_type must be normal or"),
         ("default: {normalize: {norm_obz: true}}", "norm_obz"),

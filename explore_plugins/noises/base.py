@@ -18,7 +18,7 @@ class NoiseContext(Context):
 class Noise(nn.Module):
     """The ε in a policy's action μ + σε, over time.
 
-    Each value must be a standard normal one, so that a single action is distributed as the policy says.
+    Each value must be a standard normal one, so that the policy's σ keeps its meaning.
     """
 
     def __init__(self, context: NoiseContext) -> None:

@@ -14,7 +14,7 @@ from .common import MaskProb, PriorScale, PriorSpread, SharedLayers, double_q
 PriorFactor = Annotated[
     NonNegative | Literal["auto"], about("the factor on the frozen random networks; 0 for none, auto for prior_spread")
 ]
-SPREAD = 1.0
+SPREAD = 0.5
 
 
 class Bootstrap(Posterior):

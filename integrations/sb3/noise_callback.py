@@ -19,7 +19,7 @@ from .internals.sampling import SamplingHook, require_sampled_actions
 class NoiseCallback(BaseCallback):
     """Makes a stochastic policy sample its training actions with noise that holds a direction.
 
-    Each action is still distributed as the policy says. Evaluation and the saved model are a plain agent's.
+    The noise is no larger than the policy's own. Evaluation and the saved model are a plain agent's.
 
     >>> from stable_baselines3 import A2C
     >>> callback = NoiseCallback("colored-noise")
@@ -39,8 +39,8 @@ class NoiseCallback(BaseCallback):
     def _init_callback(self) -> None:
         model = self.model
         require_sampled_actions(model)
-        # The count of steps is in the seed, so that training that goes on does not repeat its noise.
-        seed = None if model.seed is None else model.seed + (model.num_timesteps << 32)
+        # The count of updates is in the seed, so that a second learn() does not repeat the first one's noise.
+        seed = None if model.seed is None else model.seed + (model._n_updates << 32)
         with private_randomness(seed) as generator:
             context = NoiseContext(
                 model.observation_space,

@@ -98,8 +98,7 @@ class ThompsonBuffer(ReplayBuffer):
         keep = self.masks[first, envs].T  # (members, n)
         legal = None
         if self.next_legal is not None:
-            # At a time limit the env resets before anyone can ask for its mask, so that transition has no target.
-            keep = keep & (self.next_legal[last, envs].any(1) | (dones != 0))
+            keep = keep & ~self._lacks_target(last, envs)
             legal = self.to_torch(self.next_legal[last, envs], copy=False)
 
         def rows(values: np.ndarray) -> torch.Tensor:
@@ -124,6 +123,12 @@ class ThompsonBuffer(ReplayBuffer):
             None if discounts is None else rows(discounts * keep),
         )
 
+    def _lacks_target(self, slots: np.ndarray, envs: np.ndarray) -> np.ndarray:
+        """At a time limit the env resets before anyone can ask for its action mask."""
+        assert self.next_legal is not None
+        terminated = (self.dones[slots, envs] != 0) & (self.timeouts[slots, envs] == 0)
+        return ~terminated & ~self.next_legal[slots, envs].any(-1)
+
     def _returns(
         self, first: np.ndarray, envs: np.ndarray, env: VecNormalize | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
@@ -132,6 +137,8 @@ class ThompsonBuffer(ReplayBuffer):
             return first, self._normalize_reward(self.rewards[first, envs], env), None
         slots = (first[:, None] + np.arange(self.n_steps)) % self.buffer_size
         stops = (self.dones[slots, envs[:, None]] != 0) | (slots == (self.pos - 1) % self.buffer_size)
+        if self.next_legal is not None:
+            stops[:, :-1] |= self._lacks_target(slots[:, 1:], envs[:, None])
         stops[:, -1] = True
         ends = stops.argmax(1)
         powers = self.gamma ** np.arange(self.n_steps + 1, dtype=np.float32)

@@ -125,6 +125,10 @@ class ThompsonPolicy(BasePolicy):
                 raise ValueError("DQN ignores its n_steps here: write thompson(..., n_steps=n) instead")
             if self.action_masks:
                 masking.require_support(algorithm, posterior)
+            elif algorithm.env is not None and algorithm.env.has_attr("action_masks"):
+                warnings.warn(
+                    "the env has action_masks(), which thompson() obeys only with action_masks=True", stacklevel=2
+                )
             buffer = _thompson_buffer(algorithm)
             buffer.prepare(posterior.n_members, posterior.mask_prob, algorithm.gamma, seeds[2], self.action_masks)
             buffer.lets_nan_pass = self._may_drop_features
@@ -180,6 +184,10 @@ class ThompsonPolicy(BasePolicy):
                 force=True
             )
         return actions if vectorized else actions.squeeze(0), state
+
+    def seed_evaluation(self, seed: int) -> None:
+        """Restart the draws that ``predict`` makes outside training."""
+        self._other_draws = EpisodeDraws(seed)
 
     def forward(self, obs: Any, deterministic: bool = True) -> torch.Tensor:
         return self._predict(obs, deterministic)
@@ -238,6 +246,8 @@ class ThompsonPolicy(BasePolicy):
         ours = posterior.n_members, posterior.mask_prob, algorithm.replay_buffer_kwargs.get("n_steps", 1)
         if theirs != ours:
             raise ValueError(f"the replay buffer has (members, mask_prob, n_steps) = {theirs}, and the model {ours}")
+        if buffer.n_envs != algorithm.n_envs:
+            raise ValueError(f"the replay buffer is of {buffer.n_envs} envs, and the model has {algorithm.n_envs}")
         if (buffer.next_legal is not None) != self.action_masks:
             raise ValueError("of the replay buffer and the model, only one was made with action_masks=True")
         buffer.gamma = algorithm.gamma

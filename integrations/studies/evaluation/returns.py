@@ -12,6 +12,7 @@ from stable_baselines3.common.utils import set_random_seed
 
 from explore_plugins.options import Count, Seed, checked
 
+from ...sb3 import ThompsonPolicy
 from ..random_state import callers_random_state
 from ..reporting.tables import tabulate
 from .player import Player
@@ -45,6 +46,8 @@ def evaluate(run: str | os.PathLike[str], *, episodes: int = 20, seed: int = 0) 
     with callers_random_state():
         player = Player.of_folder(Path(run))
         set_random_seed(seed)
+        if isinstance(policy := getattr(player.agent, "policy", None), ThompsonPolicy):
+            policy.seed_evaluation(seed)
         greedy, greedy_cut = player.returns(episodes, True, seed)
         sampled, sampled_cut = player.returns(episodes, False, seed)
     settings = player.settings

@@ -41,6 +41,10 @@ def stacked(envs: VecEnv, settings: RunSettings) -> VecEnv:
     """Within the config's vector wrappers, and its frame stack."""
     for wrap in constructors(settings.config, "vec_env_wrapper"):
         envs = wrap(envs)
+        if isinstance(envs, VecNormalize):
+            raise ValueError(
+                "a run must save VecNormalize's statistics: write `normalize: true`, not a vec_env_wrapper"
+            )
     frames = settings.config.get("frame_stack")
     return VecFrameStack(envs, frames) if frames else envs
 

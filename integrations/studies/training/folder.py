@@ -30,7 +30,7 @@ class StoredRun:
 
 
 def usable_settings(folder: Path, settings: RunSettings) -> RunSettings:
-    """A folder must be new or empty, or hold this very run: unfinished, or with fewer steps.
+    """A folder must be new or empty, or hold this very run, short of these steps.
 
     A run that goes on keeps the defaults that it began with.
     """
@@ -47,7 +47,9 @@ def usable_settings(folder: Path, settings: RunSettings) -> RunSettings:
         raise FileExistsError(f"{taken}. It is unfinished, but has no {CHECKPOINT} to go on from")
     if stored.defaults_version == 1:
         settings = RunSettings(**as_version_1(asdict(settings)) | VERSION_1)
-    for name, value in vars(replace(stored, steps=max(stored.steps, settings.steps))).items():
+    if settings.steps > manifest["steps_done"]:
+        stored = replace(stored, steps=settings.steps)
+    for name, value in vars(stored).items():
         if (wanted := getattr(settings, name)) != value:
             raise FileExistsError(f"{taken}. To go on with it, keep {name} = {value!r}, not {wanted!r}")
     return settings
@@ -111,7 +113,7 @@ def finish(folder: Path, run: Run, finished: bool, with_replay: bool = True) -> 
 
 
 def read(folder: Path) -> StoredRun:
-    if not (folder / "episodes.csv").exists():
+    if not (folder / "run.json").exists():
         raise FileNotFoundError(f"{folder} holds no stored run: `train` makes one, and so does `compare --keep-agents`")
     manifest = _read_manifest(folder)
     with (folder / "episodes.csv").open(newline="", encoding="utf-8") as file:

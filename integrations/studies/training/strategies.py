@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from explore_plugins.options import checked
 from explore_plugins.plugins.registry import available, locate, resolve
 from explore_plugins.plugins.signatures import options_of
 
@@ -46,18 +47,25 @@ def refusal(strategy: str, algo: str) -> str | None:
 
 
 def shared_out(parts: list[Part], options: dict[str, Any]) -> list[dict[str, Any]]:
-    """Each part's options. Of two parts, the first takes those that it has, and the bonus takes the rest."""
+    """Each part's options. Of two parts, the first takes those that it has, and the bonus takes the rest.
+
+    Those under a part's name are for it alone.
+    """
     if len(parts) < 2:
         return [options for _ in parts]
     first, bonus = parts
     own = set(options_of(resolve(first.kind, first.name)))
     if first.kind == "posterior":
         own |= {"action_masks", "n_steps", "policy_kwargs"}
-    if both := own & options.keys() & options_of(resolve("bonus", bonus.name)).keys():
-        raise ValueError(f"both {first.name} and {bonus.name} have the option {min(both)}: combine them in Python")
+    aimed = [checked(part.name, dict[str, Any], options.get(part.name, {})) for part in parts]
+    loose = {key: value for key, value in options.items() if key not in (first.name, bonus.name)}
+    if both := own & loose.keys() & options_of(resolve("bonus", bonus.name)).keys():
+        raise ValueError(
+            f"both parts have the option {min(both)}: write {first.name}.{min(both)} or {bonus.name}.{min(both)}"
+        )
     return [
-        {key: value for key, value in options.items() if key in own},
-        {key: value for key, value in options.items() if key not in own},
+        {key: value for key, value in loose.items() if key in own} | aimed[0],
+        {key: value for key, value in loose.items() if key not in own} | aimed[1],
     ]
 
 
