@@ -141,7 +141,8 @@ def test_a_failed_run_is_reported_the_rest_finish_and_it_is_tried_again(tmp_path
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_study_leaves_no_worker_and_goes_on_from_its_checkpoint(tmp_path, how, no_workers):
     (tmp_path / "stall").touch()
-    line = f"compare {FAULTY} --eval-episodes 0 --algo a2c --strategy none --seeds 2 --steps 100 --workers 1 --checkpoint-every 0"
+    line = f"compare {FAULTY} --eval-episodes 0 --algo a2c --strategy none --seeds 2 --steps 100"
+    line += " --workers 1 --checkpoint-every 0"
     arguments = [*line.split(), "--out", tmp_path / "study", "--env-option", f"folder={tmp_path}"]
     with subprocess.Popen([*PROGRAM, *arguments], cwd=ROOT, stderr=subprocess.DEVNULL) as child:
         stalled_pid(tmp_path)
