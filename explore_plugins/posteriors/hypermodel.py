@@ -74,7 +74,8 @@ class Hypermodel(Posterior):
 
     def _trained(self, obs: Any) -> torch.Tensor:
         """(m, u), shaped (n, actions, 1 + index_dim): m from the first network, and u from the second."""
-        return torch.where(self.is_mean, *self.learned(obs).unbind())
+        first, second = self.learned(obs).unbind()
+        return torch.where(self.is_mean, first, second)
 
     def _prior(self, obs: Any, rescale: bool = False) -> torch.Tensor:
         """(0, p), to add to (m, u)."""
