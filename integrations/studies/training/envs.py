@@ -111,9 +111,8 @@ def _fit_for_sb3(env: gym.Env, settings: RunSettings) -> gym.Env:
 
 def _reads_codes(settings: RunSettings) -> bool:
     """Not in a run that began under version 1, nor where a setting speaks of the Dict's parts."""
-    wants_dict = "obs_keys" in settings.options or str((settings.config | settings.agent).get("policy")).startswith(
-        "MultiInput"
-    )
+    policy = (settings.config | settings.agent).get("policy")
+    wants_dict = "obs_keys" in settings.options or str(policy).startswith("MultiInput")
     return settings.defaults_version > 1 and not wants_dict
 
 
