@@ -20,11 +20,12 @@ from explore_plugins.integrations.studies.workers.jobs import Job
 
 RECORD = Record(Path(__file__).with_suffix(".csv"))
 CAR, MAZE = ({task.name: task for task in tasks.TASKS}[name] for name in ("mountain-car-continuous", "medium-maze"))
+ONE_STEP_SAC = CAR.agent | {"n_steps": 1}  # SB3 has no n-step returns for a Dict
 TASKS = {  # the suite's two, and each with the other's agent
     "car-sac": CAR,
     "car-ppo": replace(CAR, algo="ppo", agent=MAZE.agent, n_envs=MAZE.n_envs, steps=50_000),
     "maze-ppo": MAZE,
-    "maze-sac": replace(MAZE, algo="sac", agent=CAR.agent, n_envs=CAR.n_envs, steps=60_000, normalize_reward=False),
+    "maze-sac": replace(MAZE, algo="sac", agent=ONE_STEP_SAC, n_envs=CAR.n_envs, steps=60_000, normalize_reward=False),
 }
 # gSDE draws new noise with each rollout, so SAC's are as long as RL Zoo's on this car, with as many updates a step.
 GSDE = {"ppo": {"use_sde": True}, "sac": {"use_sde": True, "train_freq": 32, "gradient_steps": 16}}
