@@ -13,7 +13,6 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import psutil
-import vizdoom
 from common import main, sweep
 from grid_learning import AGENT
 
@@ -34,6 +33,9 @@ class MyWayHome(gym.Env):
     action_space = gym.spaces.Discrete(5)
 
     def __init__(self) -> None:
+        import vizdoom  # which no extra installs
+
+        self.axes = vizdoom.GameVariable.POSITION_X, vizdoom.GameVariable.POSITION_Y
         self.folder = tempfile.TemporaryDirectory()
         self.game = game = vizdoom.DoomGame()
         game.load_config(str(Path(vizdoom.scenarios_path, "my_way_home.cfg")))
@@ -62,8 +64,7 @@ class MyWayHome(gym.Env):
         return self.frame
 
     def room(self) -> int | None:
-        axes = vizdoom.GameVariable.POSITION_X, vizdoom.GameVariable.POSITION_Y
-        offsets = [self.game.get_game_variable(axis) for axis in axes] - ROOMS
+        offsets = [self.game.get_game_variable(axis) for axis in self.axes] - ROOMS
         inside = np.flatnonzero(((offsets >= 0) & (offsets <= ROOM_SIDE)).all(1))
         return int(inside[0]) if len(inside) else None
 
