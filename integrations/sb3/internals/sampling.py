@@ -11,11 +11,12 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from torch import nn
 
 from .owner import running_frame
+from .sde import actor_of
 
 
 def require_sampled_actions(model: Any) -> None:
     name = type(model).__name__
-    if not isinstance(model, OnPolicyAlgorithm | OffPolicyAlgorithm) or not hasattr(_sampler(model), "action_dist"):
+    if not isinstance(model, OnPolicyAlgorithm | OffPolicyAlgorithm) or not hasattr(actor_of(model), "action_dist"):
         raise TypeError(
             f"{name} does not sample its actions from a distribution, so it has no noise to shape: "
             "try thompson() for DQN, and SB3's action_noise for TD3 and DDPG"
@@ -38,7 +39,7 @@ class SamplingHook:
         self._off_policy = isinstance(model, OffPolicyAlgorithm)
 
     def attach(self) -> None:
-        sampler = _sampler(self._model)
+        sampler = actor_of(self._model)
         self._learn = running_frame("learn")
         for hook in list(sampler._forward_hooks.values()):
             if isinstance(hook, SamplingHook) and hook._learn is self._learn:
@@ -72,10 +73,6 @@ class SamplingHook:
 class _Idle:
     def __call__(self, *arguments: Any) -> None:
         pass
-
-
-def _sampler(model: Any) -> Any:
-    return getattr(model.policy, "actor", model.policy)
 
 
 def _sample(distribution: Any, noise: torch.Tensor) -> torch.Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 
 def redraw_noise(algorithm: Any, rows: int) -> None:
     if algorithm.use_sde:
-        _actor(algorithm).reset_noise(rows)
+        actor_of(algorithm).reset_noise(rows)
 
 
 @contextmanager
@@ -16,7 +16,7 @@ def fresh_noise(algorithm: Any, rows: int) -> Iterator[None]:
     if not algorithm.use_sde:
         yield
         return
-    distribution = _actor(algorithm).action_dist
+    distribution = actor_of(algorithm).action_dist
     held = distribution.exploration_mat, distribution.exploration_matrices
     redraw_noise(algorithm, rows)
     try:
@@ -25,5 +25,5 @@ def fresh_noise(algorithm: Any, rows: int) -> Iterator[None]:
         distribution.exploration_mat, distribution.exploration_matrices = held
 
 
-def _actor(algorithm: Any) -> Any:
+def actor_of(algorithm: Any) -> Any:
     return getattr(algorithm.policy, "actor", algorithm.policy)
