@@ -105,12 +105,15 @@ class AutoWeight(Weight):
     def advantage_factors(
         self, task: np.ndarray, bonus: np.ndarray, rewards: np.ndarray, terminated: np.ndarray
     ) -> tuple[float, float]:
-        self.task_advantages.update(task)
         self.bonus_advantages.update(bonus)
         # The rollout itself is asked, since an update may be far off, or never come if the explorer is frozen.
         if self.first_reward is None:
             self.first_reward = float(rewards.flat[0])
-        self.task_has_signal |= bool((rewards != self.first_reward).any() or rewards[terminated].any())
+        has_signal = bool((rewards != self.first_reward).any() or rewards[terminated].any())
+        self.task_has_signal |= has_signal
+        between_rewards = self.task_has_signal and not (has_signal or self.task.dense)
+        if not between_rewards:  # where the spread would sink to that of the critic's noise, and the bonus with it
+            self.task_advantages.update(task)
         if not (self.bonus_advantages.sd and self.bonuses.sd and self.factor):
             return 1.0, 0.0
         if not (self.task_has_signal or self.task.informative):  # so its advantage is only its critic's noise
