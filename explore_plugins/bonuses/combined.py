@@ -53,9 +53,12 @@ class Term(nn.Module):
         self.normalizer = assembly.normalizer.build()
         self.fade = Fade(self.normalizer)
         self.scaled = False
+        self.resting = False  # then it neither scores nor learns, and has the weight 0
         self.scores: list[np.ndarray] = []  # since the last update
 
     def staged_value(self, batch: Batch) -> tuple[np.ndarray, Callable[[], None]]:
+        if self.resting:
+            return np.zeros(batch.shape), lambda: None
         if not self.bonus.ready:
             return np.zeros(batch.shape), partial(self.bonus.remember, batch)
         tensor, remember = staged(self.bonus, batch)
@@ -69,6 +72,8 @@ class Term(nn.Module):
         return self.normalizer.normalize(scores) * self.fade.volume, commit
 
     def update(self, batch: Batch) -> dict[str, float]:
+        if self.resting:
+            return {}
         metrics = self.bonus.update(batch) or {}
         if not self.scores and self.bonus.ready and not self.bonus.is_episodic:
             with torch.no_grad():
@@ -88,6 +93,7 @@ class Term(nn.Module):
             "normalizer": self.normalizer.state_dict(),
             "fade": self.fade.state_dict(),
             "scaled": self.scaled,
+            "resting": self.resting,
             "scores": list(self.scores),
         }
 
@@ -98,6 +104,7 @@ class Term(nn.Module):
         else:
             self.fade.take_from(self.normalizer)
         self.scaled = state["scaled"]
+        self.resting = state.get("resting", False)  # which version 1 lacks
         self.scores = list(state["scores"])
 
 
@@ -129,7 +136,7 @@ class CombinedBonus(Bonus):
 
     def term_weights(self) -> np.ndarray:
         """The weights that ``combine`` is given: by default the user's."""
-        return np.array([term.weight for term in self.terms])
+        return np.array([0.0 if term.resting else term.weight for term in self.terms])
 
     @staticmethod
     def complete_options(options: dict[str, Any]) -> dict[str, Any]:
@@ -149,7 +156,7 @@ class CombinedBonus(Bonus):
 
     @property
     def ready(self) -> bool:
-        return all(term.scaled for term in self.terms)
+        return all(term.scaled or term.resting for term in self.terms)
 
     def staged_score(self, batch: Batch) -> Staged:
         values, rememberers = zip(*(term.staged_value(batch) for term in self.terms), strict=True)

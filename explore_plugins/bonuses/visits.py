@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -36,3 +37,21 @@ class CountsVisits(EpisodicBonus):
             rows: Any = np.ascontiguousarray(array, space.dtype).reshape(len(sums), -1)
             sums = list(map(zlib.crc32, rows, sums))
         return torch.tensor(sums, device=self.context.device).view(shape)
+
+
+def revisit_share(batch: Batch) -> float:
+    """Of an update's steps, the share that end in a state which the episode has been in already, within the update."""
+    batch = batch.unencoded
+    direction = torch.arange(1, batch.obs.shape[-1] + 1, dtype=torch.float64, device=batch.obs.device).sin()
+    states = (batch.obs[:, 0].double() @ direction).tolist()  # a number for each, so that no features come to the host
+    next_states = (batch.next_obs[:, 0].double() @ direction).tolist()
+    envs = [0] * len(states) if batch.env is None else batch.env[:, 0].tolist()
+    ends = (batch.given.terminated | batch.given.truncated)[:, 0].tolist()
+    visited = defaultdict(set)
+    revisits = 0
+    for env, state, next_state, end in zip(envs, states, next_states, ends, strict=True):
+        visited[env].add(state)
+        revisits += next_state in visited[env]
+        if end:
+            visited[env].clear()
+    return revisits / len(states)

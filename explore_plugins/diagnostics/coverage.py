@@ -16,6 +16,7 @@ _LEVELS = 8  # of each feature, in the grid over all features
 _SLOTS = 2**16  # of the table that the grid's cells are hashed into
 _NO_BOUND = 1e6
 _MOST_ROWS = 1_024  # of an update that are counted, evenly spaced
+_MOST_NUMBERS = 2**17  # in those rows
 
 
 class Coverage(SavedAttributes):
@@ -52,11 +53,14 @@ class Coverage(SavedAttributes):
 
     def update(self, features: torch.Tensor) -> None:
         """(n, features). Only each row's cells come to the host."""
-        features = features[:: math.ceil(len(features) / _MOST_ROWS)]
+        features = features[:: math.ceil(max(len(features) / _MOST_ROWS, features.numel() / _MOST_NUMBERS))]
         bounded = torch.as_tensor(self.high > self.low, device=features.device)
         low = features.new_tensor(self.low)
         width = features.new_tensor(self.high - self.low).where(bounded, 1)
-        places = ((features - low) / width).where(bounded, 0.5 + features.arctan() / math.pi).clamp_(0, 0.9999)
+        places = (features - low) / width
+        if not (self.high > self.low).all():
+            places = places.where(bounded, 0.5 + features.arctan() / math.pi)
+        places.clamp_(0, 0.9999)
         x, y = (places[:, self.axes] * MAP_SIDE).long().numpy(force=True).T
         np.add.at(self.visits, (x, y), 1)
         multipliers = torch.as_tensor(self.multipliers.astype(np.int64), device=features.device)

@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 _OUTGROWN = 3.0  # the root mean square of all data so far, in the units in use
+_CHUNK = 2**16  # numbers whose float64 copy stays in a CPU's cache
 
 
 class Standardizer(nn.Module):
@@ -26,12 +27,12 @@ class Standardizer(nn.Module):
 
     def update(self, rows: torch.Tensor) -> None:
         """Merge ``(n, dim)`` rows in, by Chan et al.'s pairwise formula."""
-        rows = _precise(rows)
+        chunks = rows.split(max(1, _CHUNK // max(1, rows.shape[1])))
         old_mean = _precise(self.mean)
         old_spread = _precise(self.spread)
         share = len(rows) / (int(self.count) + len(rows))
-        mean = rows.mean(0)
-        variance = (rows - mean).square_().mean(0)  # several times quicker than torch.var along this axis
+        mean = sum(_precise(chunk).sum(0) for chunk in chunks) / len(rows)
+        variance = sum((_precise(chunk) - mean).square_().sum(0) for chunk in chunks) / len(rows)  # var() is slower
         shift = mean - old_mean
         variance = (1 - share) * (old_spread**2 + share * shift**2) + share * variance
         self.count += len(rows)
@@ -47,8 +48,8 @@ class Standardizer(nn.Module):
     def forward(self, values: torch.Tensor, columns: slice | None = None, limit: float = limit) -> torch.Tensor:
         """Standardise whole rows, or values that stand for some of their columns."""
         if columns is None:
-            return ((values - self.mean) / self.scale).clamp(-limit, limit)
-        return ((values - self.mean[columns]) / self.scale[columns]).clamp(-limit, limit)
+            return (values - self.mean).div_(self.scale).clamp_(-limit, limit)
+        return (values - self.mean[columns]).div_(self.scale[columns]).clamp_(-limit, limit)
 
 
 class SteadyUnits(Standardizer):

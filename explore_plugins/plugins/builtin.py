@@ -5,6 +5,7 @@ from ..bonuses.complexity_gain import ComplexityGain
 from ..bonuses.disagreement import Disagreement
 from ..bonuses.e3b import E3B
 from ..bonuses.etd import ETD
+from ..bonuses.first_visit import FirstVisit
 from ..bonuses.gp_gain import GPGain
 from ..bonuses.hash_counts import HashCounts
 from ..bonuses.icm import ICM
@@ -64,6 +65,7 @@ def explore_bonuses() -> dict[str, type]:
         "e3b": E3B,
         "etd": ETD,
         "noveld": NovelD,
+        "first-visit": FirstVisit,
         "re3": RE3,
         "ngu": NGU,
         "pseudo-counts": PseudoCounts,

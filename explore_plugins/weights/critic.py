@@ -62,9 +62,13 @@ class BonusCritic(nn.Module):
         rewards = torch.as_tensor(shaped, dtype=torch.float32, device=valid.device)
         if not shaped.any():
             return np.zeros(bonuses.shape)
+
+        def valid_rows(values: torch.Tensor) -> torch.Tensor:
+            return values.flatten(0, 1) if given.valid.all() else values[valid]
+
         if learn:
-            self.units.update(next_states[valid])
-            self.bonus_units.update(rewards[valid][:, None])
+            self.units.update(valid_rows(next_states))
+            self.bonus_units.update(valid_rows(rewards)[:, None])
         rewards = rewards / self.bonus_units.scale
         inputs = self.units(states, limit=_CLIP)
 
@@ -82,7 +86,7 @@ class BonusCritic(nn.Module):
 
         if learn:
             targets = values + torch.as_tensor(advantages, dtype=torch.float32, device=valid.device)
-            self._fit(inputs[valid], targets[valid])
+            self._fit(valid_rows(inputs), valid_rows(targets))
         return advantages * self.bonus_units.scale.item()
 
     def get_extra_state(self) -> dict[str, Any]:
@@ -96,7 +100,11 @@ class BonusCritic(nn.Module):
         return _VALUE_SCALE * self.network(inputs)[..., 0]
 
     def _fit(self, inputs: torch.Tensor, targets: torch.Tensor) -> None:
-        self.training_loop(len(inputs), lambda rows: mse_loss(self._value(inputs[rows]), targets[rows]))
+        def loss(rows: torch.Tensor) -> torch.Tensor:
+            rows = rows.to(inputs.device)
+            return mse_loss(self._value(inputs.index_select(0, rows)), targets[rows])
+
+        self.training_loop(len(inputs), loss)
 
     def _histories(self, batch: Batch, bonuses: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
         """The log of the episode's length, and its mean bonus, before and after each step."""
