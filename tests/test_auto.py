@@ -5,14 +5,15 @@ import pytest
 from gymnasium import spaces
 from stable_baselines3 import DQN, PPO
 
-from explore_plugins import Explorer
+from explore_plugins import Explorer, Transitions
 from explore_plugins.bonuses import auto
 from explore_plugins.integrations.sb3 import BonusCallback
 from explore_plugins.testing.harness import VECTOR, random_stream
 
 from .helpers import clocks, explorer, tiny
 
-EPISODIC = "e3b on inverse-dynamics"
+EPISODIC = "e3b on inverse-dynamics, first-visit"
+PLACE = spaces.Box(-9, 9, (2,))
 
 
 @pytest.mark.parametrize(
@@ -56,3 +57,53 @@ def test_the_episodic_term_counts_only_while_episodes_do_not_end_in_death(last_r
         engine.observe(stream)
         scores.append(engine.score(stream))
     assert np.allclose(*scores) != counts
+
+
+def walk(noise=0.0, dies=False, steps=40):
+    """Two envs pace the cells 0, 1, 2, 1, 0, … in episodes of 10 steps, so that 8 steps in 10 return to a cell."""
+    cells = np.resize([0, 1, 2, 1], 11)
+    rng = np.random.default_rng(0)
+    places = cells[:, None, None] + noise * rng.normal(size=(steps // 10, 11, 2, 2))
+    obs, next_obs = (part.reshape(steps, 2, 2).astype(np.float32) for part in (places[:, :-1], places[:, 1:]))
+    ends = np.broadcast_to(np.arange(steps)[:, None] % 10 == 9, (steps, 2))
+    return Transitions(
+        obs, rng.integers(0, 2, (steps, 2)), np.zeros((steps, 2)), next_obs, ends & dies, ends & ~np.array(dies)
+    )
+
+
+def walker():
+    return Explorer("auto", PLACE, spaces.Discrete(2), seed=0, update_every=20)
+
+
+def pays_first_visits_alone(subject):
+    return (subject.score(walk(steps=10))[:, 0] > 0).tolist() == [True] * 2 + [False] * 8
+
+
+@pytest.mark.parametrize(
+    ("stream", "revisits", "counts"), [(walk(), 0.8, True), (walk(noise=0.01), 0, False), (walk(dies=True), 0.8, False)]
+)
+def test_it_counts_visits_where_states_repeat_and_the_agent_survives(stream, revisits, counts):
+    subject = walker()
+    subject.observe(stream)
+    assert subject.metrics["revisits"] == pytest.approx(revisits)
+    assert pays_first_visits_alone(subject) == counts
+    assert ("e3b/encoder_loss" in subject.metrics) != counts
+
+
+def test_it_stops_counting_visits_once_the_agent_sees_only_noise():
+    subject = walker()
+    subject.observe(walk())
+    subject.observe(walk(noise=0.01, steps=150))
+    assert 0.02 < subject.metrics["revisits"] < 0.25
+    assert pays_first_visits_alone(subject)
+    subject.observe(walk(noise=0.01, steps=300))
+    assert subject.score(walk(steps=10)).all()
+
+
+def test_a_file_holds_that_it_counts_visits(tmp_path):
+    subject = walker()
+    subject.observe(walk()[:35])
+    subject.save(tmp_path / "a.pt")
+    loaded = Explorer.load(tmp_path / "a.pt")
+    np.testing.assert_array_equal(loaded.observe(walk()[5:]), subject.observe(walk()[5:]))
+    assert pays_first_visits_alone(loaded)

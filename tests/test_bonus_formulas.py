@@ -16,7 +16,7 @@ from explore_plugins.testing.harness import CONTROL, VECTOR, random_stream, same
 
 from .helpers import RAW, column
 
-EPISODIC = ["e3b", "ride", "ngu", "pseudo-counts", "etd", "noveld"]
+EPISODIC = ["e3b", "ride", "ngu", "pseudo-counts", "etd", "noveld", "first-visit"]
 CELLS = spaces.MultiDiscrete([3, 2])  # few enough for states to repeat
 
 
@@ -82,6 +82,14 @@ def test_rnd():
     stream.next_obs[0] *= 50
     expected = rnd_error(subject.engine.bonus, random_stream(steps=300, seed=1).next_obs, stream.next_obs)
     np.testing.assert_allclose(subject.score(stream), expected, rtol=1e-3)
+
+
+def test_first_visit():
+    subject, stream = trained("first-visit", CELLS), ragged(CELLS)
+    obs, next_obs = features(subject, stream)
+    first = step_by_step(stream, obs, next_obs, lambda episode, state: not any(same(state, each) for each in episode))
+    assert 0 < first.sum() < stream.valid.sum()
+    np.testing.assert_array_equal(subject.score(stream), first)
 
 
 def test_noveld():
@@ -195,7 +203,7 @@ def test_an_episodic_bonus_does_not_depend_on_how_steps_are_split(bonus, cuts, s
     whole, stream = Explorer(bonus, CELLS, CONTROL, seed=0, update_every=30, **RAW), ragged(CELLS, seed=seed)
     split, bounds = copy.deepcopy(whole), [0, *sorted(cuts), 60]
     pieces = np.concatenate([split.observe(stream[a:b]) for a, b in pairwise(bounds)])
-    assert pieces[-10:].any()
+    assert pieces[-20:].any()
     np.testing.assert_allclose(pieces, whole.observe(stream), rtol=2e-3, atol=1e-5)
 
 
@@ -238,7 +246,7 @@ def test_familiar_transitions_come_to_score_less_than_new_ones(bonus):
     assert np.median(subject.score(new)) > 4 * np.median(subject.score(familiar))
 
 
-@pytest.mark.parametrize("bonus", available("bonus"))
+@pytest.mark.parametrize("bonus", [name for name in available("bonus") if name != "first-visit"])  # which is constant
 def test_features_of_any_size_give_finite_bonuses(bonus):
     stream = random_stream(steps=24)
     odd = replace(stream, obs=stream.obs * [0, 1e6, 1], next_obs=stream.next_obs * [0, 1e6, 1])

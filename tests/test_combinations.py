@@ -82,7 +82,8 @@ def with_bonus(cell, task, **options):
 def run_bonus(cell, task):
     adapter, _ = with_bonus(cell, task, update_every=8, **({"train_steps": 1} if cell.strategy in ON_A_MODEL else {}))
     assert adapter.explorer.steps >= STEPS
-    assert adapter.explorer.bonus(random_stream(SPACES[cell.observations], SPACES[cell.actions], 4, 2)).any()
+    paid = adapter.explorer.score if cell.strategy == "first-visit" else adapter.explorer.bonus  # 1 everywhere, centred
+    assert paid(random_stream(SPACES[cell.observations], SPACES[cell.actions], 4, 2)).any()
 
 
 def act_at_random(env):

@@ -79,6 +79,20 @@ def test_the_rollout_with_the_first_reward_teaches_the_task(frozen):
         assert subject.engine.advantages(subject.engine.observe(rollout), rollout.obs[..., 0], 0.9)[0] == factor
 
 
+def test_between_sparse_rewards_the_bonus_does_not_sink_to_the_critics_noise():
+    subject, stream = explorer(Formula, update_every=100), random_stream()
+    stream.reward[:] = 0
+    subject.observe(stream)
+    signal = np.random.default_rng(0).normal(size=stream.reward.shape)
+    stream.reward[2, 1] = 1
+    _, rewarded = subject.engine.advantages(subject.engine.observe(stream), signal, 0.9)
+    stream.reward[2, 1] = 0
+    for _ in range(30):
+        _, later = subject.engine.advantages(subject.engine.observe(stream), 1e-3 * signal, 0.9)
+    assert subject.engine.weighting.plugin.task_advantages.sd == pytest.approx(signal.std())
+    assert later.std() > 0.2 * rewarded.std() > 0
+
+
 @pytest.mark.parametrize("keywords", [{"weight": 0, "critic": True}, {"weight_options": {"strength": 0}}])
 def test_a_silent_critic_changes_nothing(keywords):
     ours = tiny(PPO, clocks(PPO)).learn(96, callback=BonusCallback("auto", update_every=16, **keywords))

@@ -9,7 +9,7 @@ from gymnasium import spaces
 from stable_baselines3 import PPO
 
 from explore_plugins import Bonus, Explorer, Transitions
-from explore_plugins.diagnostics.advice import PERIOD
+from explore_plugins.diagnostics.advice import PERIOD, RULES
 from explore_plugins.integrations.sb3 import BonusCallback
 
 from .helpers import RAW, Formula, clocks, column, tiny
@@ -57,10 +57,20 @@ def test_drowns():
     assert advice([period(reward=0.001 * (DENSE + rise)) for rise in range(6)], weight=0.3) == []
 
 
+def test_counting_visits_to_continuous_states_is_too_weak():
+    assert advice([period(reward=DENSE < -3)] * 2, "first-visit") == ["The bonus is too weak to matter"]
+
+
 def test_noise():
     (said,) = advice([period() for _ in range(6)], "l2")
     assert said.startswith("The bonus has stopped falling")
     assert advice([period(height=0.7**age) for age in range(6)]) == []
+
+
+@pytest.mark.parametrize(("cells", "new", "warns"), [(500, 5, True), (100_000, 4_000, False), (726_817, 0, False)])
+def test_a_long_run_that_still_finds_states_is_not_taken_for_noise(cells, new, warns):
+    steady = {"bonus_share": 0.5, "dense": False, "progress": 0.0, "score": 1.0}
+    assert bool(RULES["noise"]([steady | {"cells": cells + age * new} for age in range(5)])) == warns
 
 
 def test_shortens():

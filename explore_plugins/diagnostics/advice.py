@@ -5,6 +5,7 @@ from typing import TypedDict
 
 PERIOD = 8_192  # transitions
 KEPT = 4  # of the latest periods, after the first
+_COUNTABLE = 300_000  # cells
 
 
 class Period(TypedDict):
@@ -46,11 +47,11 @@ def noise(periods: Sequence[Period]) -> str | None:
     if len(scores) < KEPT or any(period["dense"] or period["progress"] > 0.2 for period in recent):
         return None
     steady = sum(scores[2:]) > 0.9 * sum(scores[:2])
-    nothing_new = recent[-1]["cells"] < 1.15 * recent[1]["cells"]
-    if steady and nothing_new and recent[-1]["bonus_share"] > 0.1:
+    if steady and _finds_little(recent[1], recent[-1]) and recent[-1]["bonus_share"] > 0.1:
         return (
             "The bonus has stopped falling, though the agent finds few new states: it may be rewarding noise. "
-            "Use 'auto' or 'vime', which learn what is noise, or leave the noisy part out with obs_keys."
+            "If part of the observation is noise, leave it out with obs_keys or state. Of the bonuses, 'vime' is the "
+            "least drawn to it."
         )
     return None
 
@@ -79,6 +80,12 @@ RULES: dict[str, Callable[[Sequence[Period]], str | None]] = {
 def _outweighs_the_task(period: Period) -> bool:
     has_much_to_teach = period["informative"] and (period["dense"] or period["progress"] > 0.05)
     return has_much_to_teach and period["bonus_share"] > 0.7
+
+
+def _finds_little(earlier: Period, later: Period) -> bool:
+    """Late in a run, many new cells are still a small share of all. A count near its limit says nothing."""
+    new_cells = later["cells"] - earlier["cells"]
+    return new_cells < min(0.15 * earlier["cells"], 0.1 * PERIOD) and later["cells"] < _COUNTABLE
 
 
 def _improved(earlier: Period, later: Period) -> bool:

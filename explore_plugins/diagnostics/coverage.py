@@ -16,7 +16,6 @@ _LEVELS = 8  # of each feature, in the grid over all features
 _SLOTS = 2**16  # of the table that the grid's cells are hashed into
 _NO_BOUND = 1e6
 _MOST_ROWS = 1_024  # of an update that are counted, evenly spaced
-_MOST_NUMBERS = 2**17  # in those rows
 
 
 class Coverage(SavedAttributes):
@@ -53,7 +52,7 @@ class Coverage(SavedAttributes):
 
     def update(self, features: torch.Tensor) -> None:
         """(n, features). Only each row's cells come to the host."""
-        features = features[:: math.ceil(max(len(features) / _MOST_ROWS, features.numel() / _MOST_NUMBERS))]
+        features = features[:: math.ceil(len(features) / _MOST_ROWS)]
         bounded = torch.as_tensor(self.high > self.low, device=features.device)
         low = features.new_tensor(self.low)
         width = features.new_tensor(self.high - self.low).where(bounded, 1)
