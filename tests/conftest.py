@@ -1,6 +1,7 @@
 import os
 import signal
 import sys
+import warnings
 
 os.environ["OMP_NUM_THREADS"] = "1"  # before torch loads, here and in subprocesses
 
@@ -44,6 +45,7 @@ def no_workers(monkeypatch):
 
 @pytest.fixture
 def command(monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(warnings, "formatwarning", warnings.formatwarning)  # which the command replaces
     monkeypatch.chdir(tmp_path)
 
     def call(line):

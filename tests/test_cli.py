@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
 from itertools import pairwise
 
 import numpy as np
@@ -13,6 +14,7 @@ from explore_plugins import Explorer, PolicySearch, WorldModel
 from explore_plugins.integrations.studies.settings import ALGORITHMS, RunSettings
 from explore_plugins.integrations.studies.training import folder
 from explore_plugins.integrations.studies.workers.worker import run_one
+from explore_plugins.plugins.registry import KINDS
 
 COMMAND = [sys.executable, "-c", "from explore_plugins.integrations.studies.cli import main; main()"]
 SHORT = "--steps 128 --agent n_steps=64 --agent policy_kwargs.net_arch=[8] --no-progress"
@@ -148,3 +150,13 @@ def test_list_says_what_each_strategy_is_for(command, kind):
     purposes = [after for line, after in pairwise(lines) if line.startswith(kind)]
     assert len(set(purposes)) == len(purposes) > 0
     assert all(line.startswith("    for ") for line in purposes)
+
+
+def test_a_warning_shows_no_source(command):
+    command("list vime")
+    assert warnings.formatwarning("too weak", UserWarning, __file__, 1) == "warning: too weak\n"
+
+
+def test_list_has_a_heading_for_each_kind(command):
+    headings = [line for line in command("list")[1].splitlines() if line.startswith("==")]
+    assert [heading.split()[1] for heading in headings] == [f"{kind}:" for kind in KINDS]

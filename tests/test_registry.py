@@ -26,13 +26,13 @@ def install(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     names = []
 
-    def lay(name, source):
+    def lay(name, source, attribute=""):
         names.append(name)
         (tmp_path / f"{name}.py").write_text(source)
         info = tmp_path / f"{name}-1.dist-info"
         info.mkdir()
         (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
-        (info / "entry_points.txt").write_text(f"[explore_plugins]\n{name} = {name}\n")
+        (info / "entry_points.txt").write_text(f"[explore_plugins]\n{name} = {name}{attribute}\n")
 
     yield lay
     for name in names:
@@ -45,6 +45,13 @@ class Own(Bonus): pass
 @hookimpl
 def explore_bonuses(): return {{{!r}: Own}}
 """
+
+
+@pytest.mark.parametrize(("kind", "base"), [("bonus", "Bonus"), ("noise", "Noise"), ("model", "DynamicsModel")])
+def test_an_entry_point_may_name_a_class(install, kind, base):
+    install("lone", f"from explore_plugins import {base}\nclass Own({base}): pass", ":Own")
+    assert registry.resolve(kind, "lone").__name__ == "Own"
+    assert registry.locate("lone") == (kind, "lone")
 
 
 def test_a_registered_name_works_like_a_built_in():

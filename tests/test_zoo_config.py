@@ -215,3 +215,11 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(text, message, command, tmp_
     code, _, err = command("train CartPole-v1 --config c.yml --out run")
     assert (code, message in err, len(err.splitlines())) == (1, True, 1), err
     assert not (tmp_path / "run").exists()
+
+
+def test_a_key_that_is_given_twice_is_named(tmp_path):
+    path = tmp_path / "ppo.yml"
+    path.write_text(TEXT.replace("  gamma: 0.9\n", "  gamma: 0.9\n  gamma: 0.5\n"), encoding="utf-8")
+    with pytest.warns(UserWarning, match="more than once") as caught:
+        assert section(path, "MountainCar-v0", Flags())["gamma"] == 0.5
+    assert ["has gamma more" in str(each.message) for each in caught] == [True]  # and not what overrides a <<

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
+from types import ModuleType
 from typing import Any
 
 import pluggy
@@ -99,11 +100,22 @@ def _manager() -> pluggy.PluginManager:
         if manager.has_plugin(name):
             continue
         try:
-            _add(manager, entry.load(), name)
+            _add(manager, _as_plugin(entry.name, entry.load()), name)
         except Exception as error:
             manager.unregister(name=name)
             warnings.warn(f"plugin {entry.name!r} ({name}) was skipped: {error!r}", stacklevel=2)
     return manager
+
+
+def _as_plugin(name: str, loaded: object) -> object:
+    """An entry point may name one class, which is then offered under the entry point's name."""
+    if isinstance(loaded, type):
+        for kind, (hook, _) in KINDS.items():
+            if issubclass(loaded, base_class(kind)) and not hasattr(loaded, hook):
+                plugin = ModuleType(name)
+                setattr(plugin, hook, hookspecs.hookimpl(lambda: {name: loaded}))
+                return plugin
+    return loaded
 
 
 def _add(manager: pluggy.PluginManager, plugin: object, name: str) -> None:

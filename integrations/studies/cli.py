@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from .flag_values import parse_pairs, parse_wrappers
+from .plain_warnings import show_warnings_plainly
 from .settings import ALGORITHMS, RunSettings
 
 app = typer.Typer(
@@ -303,6 +304,7 @@ def main() -> None:
     """Run the command, and turn a mistake into a message and a non-zero exit."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    show_warnings_plainly()
     try:
         sys.exit(app(standalone_mode=False))
     except Exception as error:

@@ -3,6 +3,8 @@
 import copy
 import os
 import re
+import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,6 +25,14 @@ _IN_THE_SETTINGS = ("n_timesteps", "n_envs", "env_kwargs")
 
 class _Loader(yaml.SafeLoader):
     """Also reads 1e-3 as a number, as YAML 1.2 does, and the config.yml that the Zoo leaves beside an agent."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        """Before any ``<<`` is merged in, whose keys are meant to be overridden."""
+        node = super().compose_mapping_node(anchor)
+        keys = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode) and key.value != "<<")
+        for key in (key for key, count in keys.items() if count > 1):
+            warnings.warn(f"the config has {key} more than once in one place, and only the last counts", stacklevel=1)
+        return node
 
 
 _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?[\d.]+[eE][-+]?\d+$"), list("-+.0123456789"))

@@ -16,6 +16,7 @@ from tqdm import tqdm
 
 from explore_plugins.storage.files import replacing
 
+from ..plain_warnings import show_warnings_plainly
 from ..results import Result
 from .jobs import Failure, Job, Stopped
 from .worker import work
@@ -102,6 +103,7 @@ def _start(reports: Any, stop_requests: Any, parent: int) -> None:
     global _reports, _stop_requests
     _reports = reports
     _stop_requests = stop_requests
+    show_warnings_plainly()
     for stop in (signal.SIGINT, signal.SIGTERM):  # which reach the whole process group; the command stops us
         signal.signal(stop, lambda *_: None)
     tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker would leak
