@@ -5,12 +5,14 @@ environment, with commas between names, and SEEDS choose the runs.
 """
 
 import os
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
-from common import DOCS, FIRST_SEED, header, main, mean_and_seeds, row, sweep
+from common import DOCS, FIRST_SEED, cpu_seconds, header, main, mean_and_seeds, row
 from grid_learning import AGENT, UntilSolved
 from matplotlib.figure import Figure
 from minigrid.wrappers import ImgObsWrapper, RGBImgPartialObsWrapper
@@ -19,9 +21,11 @@ from records import Record, chosen
 
 from explore_plugins.integrations.studies.results import Result
 from explore_plugins.integrations.studies.settings import RunSettings
+from explore_plugins.integrations.studies.training.agent_run import Run
 from explore_plugins.integrations.studies.workers.jobs import Job
 
 RECORD = Record("mazes")
+COST = Record("maze_cost")
 TILE = 6  # pixels
 POINTS = 20  # of a curve
 
@@ -129,13 +133,35 @@ def plot() -> None:
     figure.savefig(DOCS / "mazes.png", dpi=100)
 
 
+class TimesTheBonus(UntilSolvedQuickly):
+    """Adds up the CPU time inside the bonus's callback."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.findings["seconds"] = 0.0
+        for name in ("_on_step", "_on_rollout_end"):
+            setattr(run.bonus, name, partial(self._timed, getattr(run.bonus, name)))
+
+    def _timed(self, method: Callable[[], object]) -> bool:
+        self.findings["seconds"] += cpu_seconds(method)
+        return True
+
+
 def bonus_share() -> None:
-    """maze | the share of the CPU time that auto adds, on MiniGrid's own env"""
+    """the first 40,000 steps of auto, on MiniGrid's own envs"""
+    jobs = {}
     for maze in ("DoorKey-8x8", "KeyCorridorS3R3", "MultiRoom-N6"):
-        task = {"env": f"minigrid:MiniGrid-{maze}-v0", "n_envs": 16, "steps": 20_000, "agent": AGENT}
-        plain, auto = (sweep(1, strategy=strategy, **task)[0].cpu_seconds for strategy in ("none", "auto"))
-        row(maze, f"{1 - plain / auto:.0%}")
+        settings = RunSettings(f"minigrid:MiniGrid-{maze}-v0", "ppo", "auto", 40_000, FIRST_SEED, 16, agent=AGENT)
+        jobs[maze, "auto", FIRST_SEED] = Job(settings, TimesTheBonus)
+    COST.fill(jobs, lambda result: [f"{result.findings['seconds']:.2f}", f"{result.cpu_seconds:.2f}"])
+
+
+def cost_table() -> None:
+    """what bonus_share recorded"""
+    header("maze", "the bonus's share of the run's CPU time")
+    for each in COST.rows():
+        row(each["maze"], f"{float(each['bonus_seconds']) / float(each['cpu_seconds']):.0%}")
 
 
 if __name__ == "__main__":
-    main(solve, table, plot, bonus_share)
+    main(solve, table, plot, bonus_share, cost_table)
