@@ -86,7 +86,7 @@ def test_it_counts_visits_where_states_repeat_and_the_agent_survives(stream, rev
     subject = walker()
     subject.observe(stream)
     assert subject.metrics["revisits"] == pytest.approx(revisits)
-    assert pays_first_visits_alone(subject) == counts
+    assert pays_first_visits_alone(subject) == subject.metrics["counts_visits"] == counts
     assert ("e3b/encoder_loss" in subject.metrics) != counts
 
 
@@ -107,3 +107,26 @@ def test_a_file_holds_that_it_counts_visits(tmp_path):
     loaded = Explorer.load(tmp_path / "a.pt")
     np.testing.assert_array_equal(loaded.observe(walk()[5:]), subject.observe(walk()[5:]))
     assert pays_first_visits_alone(loaded)
+
+
+def test_a_term_that_wakes_remembers_no_earlier_episode():
+    subject = walker()
+    subject.observe(walk()[5:])  # so that each update falls in the middle of an episode
+    assert subject.engine.bonus.terms[-1].resting is False
+    subject.observe(walk(noise=0.01, steps=450))
+    assert not subject.metrics["counts_visits"]
+    assert not subject.engine.bonus.terms[-1].bonus.memories
+
+
+def test_a_first_visit_with_nothing_to_switch_to_stays_at_work():
+    subject = Explorer("auto", PLACE, spaces.Discrete(2), seed=0, update_every=20, terms=["rnd", "first-visit"])
+    subject.observe(walk(noise=0.01))
+    assert pays_first_visits_alone(subject)
+
+
+@pytest.mark.parametrize(("last_reward", "survival"), [(-1, 1), (0, 1), (-10, 0)])
+def test_where_steps_cost_an_ending_at_no_extra_cost_is_no_death(last_reward, survival):
+    subject, stream = walker(), walk(dies=True)
+    stream.reward = np.where(stream.terminated, last_reward, -1.0)
+    subject.observe(stream)
+    assert subject.metrics["survival"] == survival

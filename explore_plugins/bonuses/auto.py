@@ -14,9 +14,9 @@ from .sum_and_product import Product
 from .visits import revisit_share
 
 _FEW = 64  # features that a small dynamics model can predict one by one
-_MANY_REVISITS = 0.25  # the share of steps from which visits are counted
-_FEW_REVISITS = 0.02  # and below which they no longer are, as when the agent has found a source of noise
-_MOSTLY = 0.5
+# To count visits, it needs these shares: of steps that revisit a state, and of episodes that do not end in death.
+_TO_START = 0.25, 0.6
+_TO_GO_ON = 0.02, 0.4
 
 
 class Auto(Product):
@@ -34,9 +34,11 @@ class Auto(Product):
         super().__init__(context, **keywords)
         self.endings = RecentMean()
         self.deaths = RecentMean()
-        self.revisits = RecentMean()
-        self.first_visit = [label == "first-visit" for label in self.labels]
-        self._count_visits(False)
+        self.first_visit = np.array(self.labels) == "first-visit"
+        self.switches = self.first_visit.any() and self.episodic_terms[~self.first_visit].any()
+        if self.switches:
+            self.revisits = RecentMean()
+            self._count_visits(False)
 
     @staticmethod
     def default_terms(observation_space: gym.Space, off_policy: bool) -> list[str]:
@@ -50,7 +52,7 @@ class Auto(Product):
 
     @property
     def counts_visits(self) -> bool:
-        return any(not term.resting for term, is_it in zip(self.terms, self.first_visit, strict=True) if is_it)
+        return bool(self.switches) and not self.terms[self.labels.index("first-visit")].resting
 
     def term_weights(self) -> np.ndarray:
         lifelong = 0.5 if self.counts_visits else 1  # NovelD's root of a squared error
@@ -58,20 +60,29 @@ class Auto(Product):
 
     def update(self, batch: Batch) -> dict[str, float]:
         self.endings.update((batch.terminated | batch.truncated).sum())
-        self.deaths.update((batch.terminated & (batch.reward <= 0)).sum())
-        if not any(self.first_visit):
-            return super().update(batch)
+        self.deaths.update(_died(batch).sum())
+        metrics = super().update(batch) | {"survival": self.survival}
+        if not self.switches:
+            return metrics
         self.revisits.update(torch.tensor(revisit_share(batch), device=self.context.device))
         revisits = float(self.revisits.value)
-        needed = _FEW_REVISITS if self.counts_visits else _MANY_REVISITS
-        metrics = super().update(batch)
-        self._count_visits(revisits >= needed and self.survival > _MOSTLY)
-        return metrics | {"revisits": revisits}
+        least_revisits, least_survival = _TO_GO_ON if self.counts_visits else _TO_START
+        self._count_visits(revisits >= least_revisits and self.survival >= least_survival)
+        return metrics | {"revisits": revisits, "counts_visits": float(self.counts_visits)}
 
     def _count_visits(self, counted: bool) -> None:
         """Either ``first-visit`` is at work, or the other episodic terms are."""
-        for term, is_first_visit in zip(self.terms, self.first_visit, strict=True):
-            term.resting = term.bonus.is_episodic and is_first_visit != counted
+        for term, is_first_visit in zip(self.terms, self.first_visit.tolist(), strict=True):
+            term.rest(term.bonus.is_episodic and is_first_visit != counted)
+
+
+def _died(batch: Batch) -> torch.Tensor:
+    """Where most steps have the same cost, an ending at no extra cost is the goal."""
+    reward = batch.reward
+    usual = reward.median()
+    steps_cost = (usual < 0) & ((reward == usual).float().mean() > 0.5)
+    is_goal = (reward > 0) | (steps_cost & (reward >= usual))
+    return batch.terminated & ~is_goal
 
 
 def _is_small_and_continuous(space: gym.Space) -> bool:

@@ -18,6 +18,7 @@ from ..plugins.recipe import other_keywords
 from ..weights.fade import Fade
 from .assembly import Assembly
 from .base import Bonus, Staged, staged
+from .episodic import EpisodicBonus
 
 
 def _by_label(terms: Any) -> Any:
@@ -55,6 +56,14 @@ class Term(nn.Module):
         self.scaled = False
         self.resting = False  # then it neither scores nor learns, and has the weight 0
         self.scores: list[np.ndarray] = []  # since the last update
+
+    def rest(self, resting: bool) -> None:
+        """At rest it misses the ends of episodes, so it lets go of its memories of them."""
+        if resting and not self.resting:
+            for part in self.bonus.modules():
+                if isinstance(part, EpisodicBonus):
+                    part.memories = []
+        self.resting = resting
 
     def staged_value(self, batch: Batch) -> tuple[np.ndarray, Callable[[], None]]:
         if self.resting:

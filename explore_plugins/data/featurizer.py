@@ -114,9 +114,10 @@ class Featurizer:
         if not all(map(all_finite, checked.values())):
             faults = torch.stack([~values.isfinite().all(-1) for values in checked.values()], -1)
             step, env, field = faults.nonzero()[0].tolist()
+            name = list(checked)[field]
+            hint = "" if name in ("action", "reward") else " (with state=, that is the state and state_space)"
             raise ValueError(
-                f"{list(checked)[field]} of env {env} at step {first_step + step} is NaN, infinite or outside its "
-                "discrete space"
+                f"{name} of env {env} at step {first_step + step} is NaN, infinite or outside its discrete space{hint}"
             )
         return replace(batch, **fields)
 

@@ -129,7 +129,10 @@ def _add(manager: pluggy.PluginManager, plugin: object, name: str) -> None:
         if impl.plugin is plugin
     ]
     if not own or any(caller.name not in hooks and not impl.optionalhook for caller, impl in own):
-        raise ValueError(f"plugin {name} must have @hookimpl functions named among {', '.join(hooks)}")
+        raise ValueError(
+            f"plugin {name} must have @hookimpl functions named among {', '.join(hooks)}. "
+            "An entry point may instead name a subclass of explore_plugins.Bonus, or of another base class"
+        )
     for caller, impl in own:
         offered = impl.function() if caller.name in hooks else None  # an optional hook may be a later release's
         if offered is None:
