@@ -15,7 +15,7 @@ import torch
 from common import DOCS, FIRST_SEED, cpu_seconds, header, main, mean_and_seeds, row
 from grid_learning import AGENT, UntilSolved
 from matplotlib.figure import Figure
-from minigrid.wrappers import ImgObsWrapper, RGBImgPartialObsWrapper
+from minigrid.wrappers import RGBImgPartialObsWrapper
 from quick_minigrid import quick_maze
 from records import Record, chosen
 
@@ -26,21 +26,30 @@ from explore_plugins.integrations.studies.workers.jobs import Job
 
 RECORD = Record("mazes")
 COST = Record("maze_cost")
-TILE = 6  # pixels
+TILE = 5  # pixels
+SCREEN = 36  # pixels. SB3's CnnPolicy sees all of this size, but of 42 it drops the last 6: the agent's own row
 POINTS = 20  # of a curve
 
 
-class NoisyPatch(gym.ObservationWrapper):
-    """A corner of the screen shows noise that is new at each step."""
+class Screen(gym.ObservationWrapper):
+    """The view's picture. If noisy, a corner of it shows noise that is new at each step."""
 
-    def observation(self, observation: np.ndarray) -> np.ndarray:
-        observation[: 2 * TILE, : 2 * TILE] = self.np_random.integers(0, 256, (2 * TILE, 2 * TILE, 3))
-        return observation
+    def __init__(self, env: gym.Env, noisy: bool) -> None:
+        super().__init__(env)
+        self.noisy = noisy
+        self.observation_space = gym.spaces.Box(0, 255, (SCREEN, SCREEN, 3), np.uint8)
+
+    def observation(self, observation: dict[str, Any]) -> np.ndarray:
+        picture = observation["image"]
+        screen = np.zeros((SCREEN, SCREEN, 3), np.uint8)
+        screen[: len(picture), : len(picture)] = picture
+        if self.noisy:
+            screen[: 2 * TILE, : 2 * TILE] = self.np_random.integers(0, 256, (2 * TILE, 2 * TILE, 3))
+        return screen
 
 
 def from_pixels(noisy: bool) -> gym.Env:
-    env = ImgObsWrapper(RGBImgPartialObsWrapper(quick_maze("MultiRoom-N4-S5-v0"), TILE))
-    return NoisyPatch(env) if noisy else env
+    return Screen(RGBImgPartialObsWrapper(quick_maze("MultiRoom-N4-S5-v0"), TILE), noisy)
 
 
 class UntilSolvedQuickly(UntilSolved):

@@ -15,7 +15,7 @@ def test_the_quick_maze_shows_what_minigrid_shows(task, pixels, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parent.parent / "benchmarks")
     envs = [gym.make(f"minigrid:MiniGrid-{task}"), importlib.import_module("quick_minigrid").quick_maze(task)]
     if pixels:
-        envs = [RGBImgPartialObsWrapper(env, 6) for env in envs]
+        envs = [RGBImgPartialObsWrapper(env, 5) for env in envs]
     for env in envs:
         env.reset(seed=0)
     for action in np.random.default_rng(0).choice([0, 1, 2, 2, 3, 4, 5], 600):
