@@ -23,7 +23,7 @@ from explore_plugins.integrations.studies.workers.jobs import Job, Probe
 
 RECORD = Record("doom")
 SKIP = 4  # tics that an action lasts
-SIDE = 40  # pixels
+SIDE = 36  # pixels, all of which SB3's CnnPolicy sees
 ROOM_SIDE = 160
 ROOMS = np.array([(160, -256), (384, -256), (384, -32), (608, -256), (608, -32), (384, -544), (960, -32), (960, -256)])
 
@@ -62,7 +62,8 @@ class MyWayHome(gym.Env):
     def look(self) -> np.ndarray:
         """The game shows nothing once an episode is over, so the last frame stands."""
         if state := self.game.get_state():
-            self.frame = state.screen_buffer.reshape(SIDE, 3, SIDE, 4).mean((1, 3)).astype(np.uint8)
+            middle = state.screen_buffer[: 3 * SIDE, 8:-8]  # of 120 × 160
+            self.frame = middle.reshape(SIDE, 3, SIDE, 4).mean((1, 3)).astype(np.uint8)
         return self.frame
 
     def room(self) -> int | None:
