@@ -147,7 +147,6 @@ TASKS = (
         solved_at=0.8,
         env_options={"task": "DoorKey-8x8-v0"},
         needs="minigrid",
-        held_out=True,
     ),
     SuiteTask(
         "frozen-lake",
