@@ -66,7 +66,8 @@ def everything_that_trains_passes_an_update(monkeypatch):
     assert all(
         agent._n_updates for agent in agents if agent.num_timesteps >= 300 > getattr(agent, "learning_starts", 0)
     )
-    assert all(explorer.metrics["score_median"] for explorer in explorers if explorer.steps >= 300)
+    metrics = [explorer.metrics for explorer in explorers if explorer.steps >= 300]
+    assert all(each["score_median"] or each["bonus_std"] for each in metrics)  # most steps in a maze are revisits
 
 
 def blocks(page, language):
