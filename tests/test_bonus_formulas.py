@@ -203,7 +203,8 @@ def test_an_episodic_bonus_does_not_depend_on_how_steps_are_split(bonus, cuts, s
     whole, stream = Explorer(bonus, CELLS, CONTROL, seed=0, update_every=30, **RAW), ragged(CELLS, seed=seed)
     split, bounds = copy.deepcopy(whole), [0, *sorted(cuts), 60]
     pieces = np.concatenate([split.observe(stream[a:b]) for a, b in pairwise(bounds)])
-    assert pieces[-20:].any()
+    late = 20 if bonus in ("first-visit", "noveld") else 10  # ten steps may all be revisits, which these two score 0
+    assert pieces[-late:].any()
     np.testing.assert_allclose(pieces, whole.observe(stream), rtol=2e-3, atol=1e-5)
 
 

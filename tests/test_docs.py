@@ -66,8 +66,9 @@ def everything_that_trains_passes_an_update(monkeypatch):
     assert all(
         agent._n_updates for agent in agents if agent.num_timesteps >= 300 > getattr(agent, "learning_starts", 0)
     )
+    # Where visits are counted, most steps are revisits, which score 0.
     metrics = [explorer.metrics for explorer in explorers if explorer.steps >= 300]
-    assert all(each["score_median"] or each["bonus_std"] for each in metrics)  # most steps in a maze are revisits
+    assert all(each["bonus_std" if each.get("counts_visits") else "score_median"] for each in metrics)
 
 
 def blocks(page, language):

@@ -50,8 +50,8 @@ def noise(periods: Sequence[Period]) -> str | None:
     if steady and _finds_little(recent[1], recent[-1]) and recent[-1]["bonus_share"] > 0.1:
         return (
             "The bonus has stopped falling, though the agent finds few new states: it may be rewarding noise. "
-            "If part of the observation is noise, leave it out with obs_keys or state. Of the bonuses, 'vime' is the "
-            "least drawn to it."
+            "If part of the observation is noise, leave it out with obs_keys or state, or use 'vime', which learns "
+            "what is noise."
         )
     return None
 
