@@ -8,6 +8,7 @@ from .nn.bayes import BayesianMLP
 from .nn.gaussians import Bumps, Gaussian, Pushforward, with_trig
 from .nn.images import ImageNetwork, is_image
 from .nn.layers import EnsembleMLP, mlp, random_mlp, require_bounded, sparse_linear
+from .nn.marginal_likelihood import log_normal
 from .nn.pool import Pool
 from .nn.quasimetric import quasimetric
 from .nn.stats import RecentMean, Standardizer, SteadyUnits
@@ -62,6 +63,7 @@ __all__ = [
     "gaussian_nll",
     "is_image",
     "leaves",
+    "log_normal",
     "minimize",
     "mlp",
     "plugin_class",

@@ -86,6 +86,10 @@ class DynamicsModel(nn.Module):
         """``sample`` for a whole rollout. Override it to prepare, once, what every step needs."""
         return lambda x: self.sample(x, draws)
 
+    def mean_function(self) -> Callable[[torch.Tensor], torch.Tensor]:
+        """The first of ``moments``, for a whole rollout. Override it if it is cheaper alone."""
+        return lambda x: self.moments(x)[0]
+
     def added(self, slots: torch.Tensor) -> None:
         """Called when these rows of the pool have been given new transitions."""
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import nn
 
 from explore_plugins import Context, DynamicsModel
-from explore_plugins.toolkit import LearningRate, about, minimize
+from explore_plugins.toolkit import LearningRate, about, log_normal, minimize
 
 from .common import FitSteps, Moments, PoolSize
 from .gp_functions import DrawnFunctions
@@ -74,7 +74,7 @@ class GP(DynamicsModel):
         return torch.baddbmm(2 * self.log_signal - half_norms, a, b.mT).exp()
 
     def log_marginal_likelihood(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        return _LogNormal.apply(self.kernel(x, x) + self.noise_variance * _eye(x), y.T[..., None])
+        return log_normal(self.kernel(x, x) + self.noise_variance * _eye(x), y.T[..., None])
 
     def learn(self, steps: int) -> dict[str, float]:
         chosen = torch.randperm(len(self.pool.rows), generator=self.context.generator)[: self.max_points]
@@ -158,24 +158,6 @@ class GP(DynamicsModel):
 
     def set_extra_state(self, state: dict[str, torch.Tensor]) -> None:
         vars(self).update({name: tensor.to(self.context.device) for name, tensor in state.items()})
-
-
-class _LogNormal(torch.autograd.Function):
-    """Σ log N(y; 0, K). Its gradient ½(ααᵀ − K⁻¹), with α = K⁻¹y, is far cheaper than one through Cholesky."""
-
-    @staticmethod
-    def forward(ctx: Any, covariance: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        root = torch.linalg.cholesky(covariance)
-        alpha = torch.cholesky_solve(y, root)
-        ctx.save_for_backward(root, alpha)
-        return (
-            -(y * alpha).sum() / 2 - root.diagonal(dim1=1, dim2=2).log().sum() - y.numel() * math.log(2 * math.pi) / 2
-        )
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor, None]:
-        root, alpha = ctx.saved_tensors
-        return (alpha @ alpha.mT - torch.cholesky_inverse(root)) * (gradients[0] / 2), None
 
 
 def _solve(triangle: torch.Tensor, right: torch.Tensor, upper: bool = False) -> torch.Tensor:

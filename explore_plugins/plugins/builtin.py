@@ -33,6 +33,7 @@ from ..models.ensemble import Ensemble
 from ..models.gaussian import Gaussian
 from ..models.gp import GP
 from ..models.latent_bnn import LatentBNN
+from ..models.mechanical import Mechanical
 from ..models.mlp import MLP
 from ..noises.colored import ColoredNoise
 from ..normalizers.identity import Identity
@@ -43,6 +44,7 @@ from ..normalizers.std import Std
 from ..posteriors.bayes import Bayes
 from ..posteriors.bootstrap import Bootstrap
 from ..posteriors.hypermodel import Hypermodel
+from ..rollouts.guided import Guided
 from ..rollouts.moments import Moments
 from ..rollouts.particles import Particles
 from ..weights.auto import AutoWeight
@@ -101,6 +103,7 @@ def explore_models() -> dict[str, type]:
         "latent-bnn": LatentBNN,
         "cvae": CVAE,
         "gp": GP,
+        "mechanical": Mechanical,
     }
 
 
@@ -116,7 +119,7 @@ def explore_noises() -> dict[str, type]:
 
 @hookimpl
 def explore_rollouts() -> dict[str, type]:
-    return {"particles": Particles, "moments": Moments}
+    return {"particles": Particles, "moments": Moments, "guided": Guided}
 
 
 @hookimpl

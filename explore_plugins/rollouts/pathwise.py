@@ -122,7 +122,7 @@ class Pathwise(Rollout):
 
     def sampler(self, n: int) -> Sampler:
         dynamics = self.context.model.dynamics
-        return (lambda x: dynamics.moments(x)[0]) if self.mean_only else dynamics.sampler(dynamics.draw(n))
+        return dynamics.mean_function() if self.mean_only else dynamics.sampler(dynamics.draw(n))
 
     def trajectories(self, problem: Problem, obs: torch.Tensor, sampler: Sampler) -> tuple[torch.Tensor, torch.Tensor]:
         """The states (horizon + 1, n, obs_dim), and the costs (horizon, n), penalties included."""
@@ -156,13 +156,18 @@ class Pathwise(Rollout):
             costs = costs - self.uncertainty_weight * (variance + 1e-20).sqrt()
         return path, costs.view(problem.horizon, -1)
 
-    def _straying(self, problem: Problem, obs: torch.Tensor, scale: torch.Tensor) -> torch.Tensor:
-        """The squared standardised distance to the nearest state of the data, times the cost's sd over the data."""
+    @torch.no_grad()
+    def real_states_and_costs(self, problem: Problem) -> tuple[torch.Tensor, torch.Tensor]:
+        """Of the model's data, thinned to a few thousand transitions."""
         dynamics = self.context.model.dynamics
         rows = dynamics.pool.rows[:: -(-len(dynamics.pool.rows) // _SUPPORT_ROWS)]
         data, action, target = rows.tensor_split([dynamics.y_dim, dynamics.raw_dim], 1)
-        with torch.no_grad():
-            unit = problem.cost(data, action, target if dynamics.absolute else data + target).std(correction=0)
+        return data, problem.cost(data, action, target if dynamics.absolute else data + target)
+
+    def _straying(self, problem: Problem, obs: torch.Tensor, scale: torch.Tensor) -> torch.Tensor:
+        """The squared standardised distance to the nearest state of the data, times the cost's sd over the data."""
+        data, costs = self.real_states_and_costs(problem)
+        unit = costs.std(correction=0)
         data = data / scale
         obs = obs / scale
         half_norms = data.square().sum(-1) / 2

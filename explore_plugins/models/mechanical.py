@@ -1,0 +1,190 @@
+"""Bayesian regression on the terms of a mechanism's equations."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn.functional import pad
+
+from explore_plugins import Context, DynamicsModel
+from explore_plugins.toolkit import LearningRate, log_normal, minimize
+
+from .common import FitSteps, Moments, PoolSize
+from .mechanical_terms import Basis, Terms
+from .network import CHUNK, MinSd
+
+_DRAWS = 32  # from the posterior, at each fit
+_EVIDENCE_ROWS = 400  # of the pool, on which the terms' sizes are chosen
+_SIZE_SD = 3.0  # of the prior over a size's logarithm, which keeps a few transitions from ruling a term out
+_ITERATIONS = 3  # towards the middle of a step
+_LARGEST_CHANGE = 10.0  # standard deviations; products grow without bound, far from the data
+
+
+class Mechanical(DynamicsModel):
+    """A step's change is a weighted sum of terms, taken at the middle of the step (the implicit midpoint rule).
+
+    A term is a wave in the angles, times a product of up to two other features or actions. Rigid bodies follow such
+    equations, so what is learned in one pose carries over to others. A weight's prior sd is its wave's size times
+    its product's, and the sizes maximise the evidence, as in sparse Bayesian learning (Tipping 2001).
+    """
+
+    purpose = "policy search on rigid bodies, whose angles you name"
+    weights: torch.Tensor  # the posterior's mean, (y_dim, products, waves)
+    drawn_weights: torch.Tensor  # (draws, y_dim, products, waves)
+
+    def __init__(
+        self,
+        context: Context,
+        *,
+        min_sd: MinSd = 0.003,
+        learning_rate: LearningRate = 0.15,
+        fit_steps: FitSteps = 100,
+        pool_size: PoolSize = 3_000,
+        **keywords: Any,
+    ) -> None:
+        super().__init__(context, fit_steps=fit_steps, pool_size=pool_size, **keywords)
+        if pool_size > 8_192:
+            raise ValueError("model 'mechanical' solves for its whole pool at once: pool_size must be 8,192 or less")
+        self.min_sd = min_sd
+        self.learning_rate = learning_rate
+        self.basis = Basis(self.raw_dim, self.angles.columns.tolist(), self.y_dim)
+        self.wave_gains = nn.Parameter(torch.zeros(self.y_dim, 1, len(self.basis.multiples)).double())
+        self.product_gains = nn.Parameter(torch.zeros(self.y_dim, 1, self.basis.n_products).double())
+        self.log_noise = nn.Parameter(torch.full((2, self.y_dim), -3.0).double())
+        shape = (self.y_dim, self.basis.n_products, self.basis.n_waves)
+        self.register_buffer("weights", torch.zeros(shape))
+        self.register_buffer("drawn_weights", torch.zeros(_DRAWS, *shape))
+        self.to(context.device)
+
+    def sizes(self) -> Terms:
+        """Each (y_dim, 1, terms). With no gain, higher harmonics and higher degrees are smaller."""
+        waves = (self.wave_gains - self.basis.multiples.abs().sum(1) / 2).exp()
+        products = (self.product_gains - 1 - self.basis.degrees).exp()
+        return Terms(waves.tile(2), products)
+
+    def noise_variance(self, change: torch.Tensor) -> torch.Tensor:
+        """It grows with the whole step's change, as the midpoint rule's error does."""
+        floor, growth = self.log_noise.exp().to(change.dtype)
+        return (self.min_sd + floor) ** 2 + (growth * change.square().mean(-1, keepdim=True)) ** 2
+
+    def learn(self, steps: int) -> dict[str, float]:
+        x, y = self.data()
+        change = y + self._offset
+        midpoints = self._raw(x) + change @ self._half_step
+        terms = Terms(*(part.double() for part in self.basis.in_units(self._scale)(midpoints)))
+        change = change.double()
+        rows = torch.randperm(len(x), generator=self.context.generator)[:_EVIDENCE_ROWS].to(x.device)
+
+        def loss() -> torch.Tensor:
+            sizes = self.sizes()
+            signal = _kernel(terms.waves[rows] * sizes.waves, terms.products[rows] * sizes.products)
+            noise = self.noise_variance(change[rows]).T.diag_embed()
+            log_evidence = log_normal(signal + noise, change[rows].T[..., None])
+            log_prior = -(self.wave_gains.square().sum() + self.product_gains.square().sum()) / (2 * _SIZE_SD**2)
+            return -(log_evidence + log_prior) / len(rows)
+
+        metrics = {"model_loss": minimize(torch.optim.Adam(self.parameters(), self.learning_rate), loss, steps)}
+        self._condition(terms, change)
+        return metrics
+
+    @torch.no_grad()
+    def _condition(self, terms: Terms, change: torch.Tensor) -> None:
+        """Draw weights and noise from the prior, and correct the weights by the data (Matheron's rule)."""
+        sizes = self.sizes()
+        for output, variance in enumerate(self.noise_variance(change).T):
+            waves = terms.waves * sizes.waves[output]
+            products = terms.products * sizes.products[output]
+            root = torch.linalg.cholesky(_kernel(waves, products) + variance.diag())
+            prior = self.context.randn(1 + _DRAWS, *self.weights.shape[1:]).double()
+            noise = self.context.randn(1 + _DRAWS, len(change)) * variance.sqrt()
+            prior[0] = noise[0] = 0  # which gives the mean
+            residuals = change[:, output] - noise - ((products @ prior) * waves).sum(-1)
+            pulls = torch.cholesky_solve(residuals.T, root).T
+            posterior = prior + (products.T * pulls[:, None]) @ waves
+            posterior = posterior * sizes.products[output].T * sizes.waves[output]
+            self.weights[output] = posterior[0]
+            self.drawn_weights[:, output] = posterior[1:]
+
+    def moments(self, x: torch.Tensor) -> Moments:
+        terms_at = self._midpoint_terms()
+        parts = []
+        for chunk in x.split(CHUNK):
+            terms = terms_at(chunk)
+            change = _change(terms, self.weights)
+            epistemic = (_change(terms, self.drawn_weights) - change).square().mean(0)
+            parts.append((change - self._offset, epistemic, self.noise_variance(change)))
+        mean, epistemic, aleatoric = map(torch.cat, zip(*parts, strict=True))
+        return mean, epistemic, aleatoric
+
+    def mean_function(self) -> Callable[[torch.Tensor], torch.Tensor]:
+        terms_at = self._midpoint_terms()
+        offset = self._offset
+        return lambda x: _change(terms_at(x), self.weights) - offset
+
+    def draw(self, n: int) -> torch.Tensor:
+        return self.context.randint(_DRAWS, n)
+
+    def sample(self, x: torch.Tensor, draws: torch.Tensor) -> torch.Tensor:
+        return torch.cat(
+            [self.sampler(its)(chunk) for chunk, its in zip(x.split(CHUNK), draws.split(CHUNK), strict=True)]
+        )
+
+    def sampler(self, draws: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
+        terms_at = self._midpoint_terms()
+        weights = self.drawn_weights[draws]
+        offset = self._offset
+
+        def sample(x: torch.Tensor) -> torch.Tensor:
+            waves, products = terms_at(x)
+            change = _change(Terms(waves[:, None], products[:, None]), weights)[:, 0]
+            with torch.no_grad():
+                noise = self.noise_variance(change).sqrt() * self.context.randn(*change.shape)
+            return change + (noise - offset)
+
+        return sample
+
+    def _midpoint_terms(self) -> Callable[[torch.Tensor], Terms]:
+        """The middle of a step depends on the change, so it is found by iterating the mean weights' prediction."""
+        terms_of = self.basis.in_units(self._scale)
+        half_step = self._half_step
+
+        def terms_at(x: torch.Tensor) -> Terms:
+            start = self._raw(x)
+            terms = terms_of(start)
+            for _ in range(_ITERATIONS):
+                terms = terms_of(torch.addmm(start, _change(terms, self.weights), half_step))
+            return terms
+
+        return terms_at
+
+    def _raw(self, x: torch.Tensor) -> torch.Tensor:
+        """The observation and the action that x stands for, up to whole turns."""
+        columns = self.angles.columns
+        raw = torch.addcmul(self.units.mean[: self.raw_dim], x[:, : self.raw_dim], self._scale)
+        return raw.index_copy(1, columns, torch.atan2(x[:, columns], x[:, self.raw_dim :]))
+
+    @property
+    def _scale(self) -> torch.Tensor:
+        return self.units.scale[: self.raw_dim]
+
+    @property
+    def _offset(self) -> torch.Tensor:
+        """From y to the change, which is scaled but not centred."""
+        return self.units.mean[self.raw_dim :] / self.y_scale
+
+    @property
+    def _half_step(self) -> torch.Tensor:
+        """From the change to half of it in raw units. An observation that jumps has no middle to find."""
+        share = 0.0 if self.absolute else 0.5
+        return pad(share * self.y_scale.diag(), (0, self.context.action_dim))
+
+
+def _kernel(waves: torch.Tensor, products: torch.Tensor) -> torch.Tensor:
+    return (waves @ waves.mT) * (products @ products.mT)
+
+
+def _change(terms: Terms, weights: torch.Tensor) -> torch.Tensor:
+    """(..., n, y_dim), for weights shaped (..., y_dim, products, waves)."""
+    coefficients = (terms.waves @ weights.flatten(-3, -2).mT).unflatten(-1, weights.shape[-3:-1])
+    return (coefficients * terms.products[..., None, :]).sum(-1).clamp(-_LARGEST_CHANGE, _LARGEST_CHANGE)
