@@ -1,13 +1,21 @@
-"""How do the bonuses compare, at one fixed weight? Usage: python benchmarks/bonus_learning.py [part ...]"""
+"""How do the bonuses compare, at one fixed weight?
+
+Each run adds a row to runs/bonus_learning.csv, and a run that has a row is not done again.
+"""
 
 from typing import Any
 
 import numpy as np
-from common import ON_POLICY, at_fixed_weight, first_goal, listed, main, row, sweep
+from common import FIXED_WEIGHT, ON_POLICY, first_goal, header, main, mean_and_seeds, number, row, seeds
+from records import Record
 
 from explore_plugins import available
-from explore_plugins.integrations.studies.workers.jobs import Probe
+from explore_plugins.integrations.studies.results import Result
+from explore_plugins.integrations.studies.settings import RunSettings
+from explore_plugins.integrations.studies.workers.jobs import Job, Probe
 
+RECORD = Record("bonus_learning")
+CAR = {"env": "MountainCar-v0", "steps": 150_000, **ON_POLICY}
 # RL Zoo's settings for DQN on MountainCar-v0, with 64 × 64 units in place of 256 × 256.
 DQN = {
     "learning_rate": 4e-3,
@@ -21,6 +29,12 @@ DQN = {
     "exploration_fraction": 0.2,
     "exploration_final_eps": 0.07,
 }
+TASKS: dict[str, dict[str, Any]] = {
+    "PPO": CAR | {"algo": "ppo"},
+    "TRPO": CAR | {"algo": "trpo"},
+    "noisy": CAR | {"algo": "ppo", "env": "Explore/NoisyMountainCar-v0", "steps": 60_000},
+    "DQN": {"env": "MountainCar-v0", "algo": "dqn", "agent": DQN, "steps": 100_000},
+}
 
 
 class UntilFirstGoal(Probe):
@@ -28,63 +42,80 @@ class UntilFirstGoal(Probe):
         return not any(episode.terminated for episode in self.run.log.episodes[-1:])
 
 
-def goal_row(seeds: int, strategy: str, options: dict[str, Any] | None = None, **settings: Any) -> None:
-    results = sweep(seeds, **ON_POLICY, **at_fixed_weight(strategy, **options or {}), **settings)
-    success = [result.final_mean("terminated") for result in results]
-    arm = settings["algo"], strategy, options or ""
-    solved = f"{sum(share >= 0.9 for share in success)} of {seeds}"
-    row(
-        *arm,
-        solved,
-        f"{np.median(list(map(first_goal, results))):,.0f}",
-        listed(success, ".2f"),
-        f"{np.mean([result.cpu_seconds for result in results]):.0f}",
-    )
+def figures(result: Result) -> list[object]:
+    return [f"{result.final_mean('terminated'):.2f}", first_goal(result), round(result.cpu_seconds)]
+
+
+def run(task: str, strategy: str, n_seeds: int = 5, probe: type[Probe] = Probe, **changes: str) -> None:
+    arm = ", ".join([f"`{strategy}`", *(f'`{name}="{value}"`' for name, value in changes.items())])
+    options = {} if strategy == "none" else FIXED_WEIGHT | changes
+    settings = {"strategy": strategy, "options": options, **TASKS[task]}
+    RECORD.fill({(task, arm, seed): Job(RunSettings(seed=seed, **settings), probe) for seed in seeds(n_seeds)}, figures)
 
 
 def mountain_car() -> None:
-    """algorithm | strategy | options | seeds at 90% success | median first goal | success by seed | CPU seconds"""
-    for algo in ("ppo", "trpo"):
-        for strategy in ("none", "vime"):
-            goal_row(10, env="MountainCar-v0", algo=algo, strategy=strategy, steps=150_000)
+    """vime at the fixed weight and at the default one"""
+    for task in ("PPO", "TRPO"):
+        run(task, "none")
+        run(task, "vime")
+        run(task, "vime", weight="auto")
 
 
 def variants() -> None:
-    """the columns of mountain_car"""
-    for strategy, options in (("l2", {}), ("l2", {"model": "bnn"}), ("vime", {"normalizer": "median"})):
-        goal_row(5, env="MountainCar-v0", algo="trpo", strategy=strategy, options=options, steps=150_000)
+    """prediction error, and the paper's normalizer"""
+    run("TRPO", "vime", normalizer="median")
+    run("TRPO", "l2")
+    run("TRPO", "l2", model="bnn")
 
 
 def every_bonus() -> None:
-    """the columns of mountain_car; vime and none are there"""
+    """the other bonuses, with PPO"""
     for strategy in available("bonus"):
-        if strategy not in ("auto", "vime"):
-            goal_row(3, env="MountainCar-v0", algo="ppo", strategy=strategy, steps=150_000)
+        if strategy not in ("auto", "vime", "vime-paper"):
+            run("PPO", strategy, 3)
 
 
 def noisy() -> None:
-    """the columns of mountain_car"""
+    """the car with a noisy TV"""
     for strategy in ("none", "l2", "vime"):
-        goal_row(10, env="Explore/NoisyMountainCar-v0", algo="ppo", strategy=strategy, steps=60_000)
-
-
-def default_weight() -> None:
-    """the columns of mountain_car, for vime at the default weight"""
-    arm = {"strategy": "vime", "options": {"weight": "auto"}}
-    for algo in ("ppo", "trpo"):
-        goal_row(5, env="MountainCar-v0", algo=algo, steps=150_000, **arm)
-    goal_row(5, env="Explore/NoisyMountainCar-v0", algo="ppo", steps=60_000, **arm)
+        run("noisy", strategy, 10)
+    run("noisy", "vime", weight="auto")
 
 
 def dqn() -> None:
-    """strategy | median first goal | by seed"""
+    """each run stops at its first goal"""
     for strategy in ("none", "vime"):
-        results = sweep(
-            5, UntilFirstGoal, env="MountainCar-v0", algo="dqn", agent=DQN, steps=100_000, **at_fixed_weight(strategy)
-        )
-        steps = list(map(first_goal, results))
-        row(strategy, f"{np.median(steps):,.0f}", listed(steps))
+        run("DQN", strategy, probe=UntilFirstGoal)
+
+
+def _goal_rows(task: str, *lead: str) -> None:
+    first_goals = RECORD.by_arm("first_goal")
+    for key, success in RECORD.by_arm("success").items():
+        if key[0] == task:
+            solved = f"{sum(share >= 0.9 for share in success)} of {len(success)}"
+            row(*lead, key[1], solved, f"{np.mean(success):.0%}", number(np.median(first_goals[key])))
+
+
+def car_table() -> None:
+    """PPO and TRPO"""
+    header("algorithm", "bonus", "seeds solved", "mean final success", "median first goal")
+    for task in ("PPO", "TRPO"):
+        _goal_rows(task, task)
+
+
+def noisy_table() -> None:
+    """the noisy TV"""
+    header("bonus", "seeds solved", "mean final success", "median first goal")
+    _goal_rows("noisy")
+
+
+def dqn_table() -> None:
+    """DQN"""
+    header("bonus", "median first goal, and each seed's")
+    for (task, arm), steps in RECORD.by_arm("first_goal").items():
+        if task == "DQN":
+            row(arm, mean_and_seeds(steps, centre=np.median))
 
 
 if __name__ == "__main__":
-    main(mountain_car, variants, every_bonus, noisy, default_weight, dqn)
+    main(mountain_car, variants, every_bonus, noisy, dqn, car_table, noisy_table, dqn_table)

@@ -35,9 +35,13 @@ WORKERS = int(os.environ.get("WORKERS", 0)) or None
 FIRST_SEED = int(os.environ.get("FIRST_SEED", 0))  # settings were tuned from 100 up, and are reported from 0
 
 
-def sweep(seeds: int, probe: Callable[[Run], Probe] = Probe, own_maps: bool = False, **settings: Any) -> list[Result]:
+def seeds(count: int) -> range:
+    return range(FIRST_SEED, FIRST_SEED + count)
+
+
+def sweep(count: int, probe: Callable[[Run], Probe] = Probe, own_maps: bool = False, **settings: Any) -> list[Result]:
     """One arm on consecutive seeds. With ``own_maps``, each seed also shuffles the task's actions in its own way."""
-    runs = [RunSettings(seed=seed, **settings) for seed in range(FIRST_SEED, FIRST_SEED + seeds)]
+    runs = [RunSettings(seed=seed, **settings) for seed in seeds(count)]
     if own_maps:
         runs = [replace(run, env_options=run.env_options | {"mapping_seed": run.seed}) for run in runs]
     results = dict.fromkeys(Job(run, probe) for run in runs)
@@ -49,11 +53,6 @@ def sweep(seeds: int, probe: Callable[[Run], Probe] = Probe, own_maps: bool = Fa
 
     run_all(list(results), keep, WORKERS)
     return list(results.values())
-
-
-def at_fixed_weight(strategy: str, **options: Any) -> dict[str, Any]:
-    """An arm's settings."""
-    return {"strategy": strategy, "options": {} if strategy == "none" else FIXED_WEIGHT | options}
 
 
 def random_steps(env: gym.Env, n: int, seed: int) -> Transitions:

@@ -1,67 +1,75 @@
-"""Does an episodic bonus solve a maze that is new in each episode? It needs ``pip install minigrid``, and peer.py."""
+"""Does an episodic bonus solve a maze that is new in each episode? It needs the suite extra, and peer.py.
 
+Each run adds a row to runs/grid_learning.csv, and a run that has a row is not done again.
+"""
+
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
-from common import at_fixed_weight, listed, main, row, sweep
+from common import FIXED_WEIGHT, header, main, mean_and_seeds, row, seeds
 from peer import PeerRecipe
+from quick_minigrid import QuickViews
+from records import Record
 
-from explore_plugins.integrations.studies.workers.jobs import Probe
+from explore_plugins.integrations.studies.results import Result
+from explore_plugins.integrations.studies.settings import RunSettings
+from explore_plugins.integrations.studies.workers.jobs import Job, Probe
 
-AGENT = {"n_steps": 128, "batch_size": 256, "n_epochs": 4, "learning_rate": 1e-3, "ent_coef": 0.01}
+RECORD = Record("grid_learning")
+TASK = "MultiRoom-N4-S5-v0"
+SETTINGS = {
+    "env": "Explore/MiniGridView-v0",
+    "env_options": {"task": TASK},
+    "n_envs": 16,
+    "steps": 500_000,
+    "agent": {"n_steps": 128, "batch_size": 256, "n_epochs": 4, "learning_rate": 1e-3, "ent_coef": 0.01},
+}
 
 
-class UntilSolved(Probe):
+class UntilSolved(QuickViews):
     """Stops once 90 of the last 100 training episodes have reached the goal."""
 
     def _on_step(self) -> bool:
-        if self.n_calls % 128 == 0:
-            self.findings["success"] = sum(episode.reward > 0 for episode in self.run.log.episodes[-100:]) / 100
-            self.findings["steps"] = self.num_timesteps if self.findings["success"] >= 0.9 else np.inf
-        return self.findings.get("success", 0) < 0.9
+        if self.n_calls % 128 == 0 and sum(episode.reward > 0 for episode in self.run.log.episodes[-100:]) >= 90:
+            self.findings["steps"] = self.num_timesteps
+        return "steps" not in self.findings
 
 
 class PeerUntilSolved(PeerRecipe, UntilSolved):
     pass
 
 
-def grid_row(
-    label: str,
-    probe: Any = UntilSolved,
-    seeds: int = 3,
-    task: str = "MultiRoom-N4-S5-v0",
-    steps: int = 500_000,
-    **arm: Any,
-) -> None:
-    env = {"env": "Explore/MiniGridView-v0", "env_options": {"task": task}, "n_envs": 16}
-    results = sweep(seeds, probe, agent=AGENT, steps=steps, **env, **arm)
-    needed, success = ([result.findings[key] for result in results] for key in ("steps", "success"))
-    goals = [sum(episode.reward > 0 for episode in result.episodes) for result in results]
-    row(
-        label, listed(needed), listed(success, ".2f"), listed(goals), listed([result.cpu_seconds for result in results])
-    )
+def figures(result: Result) -> list[object]:
+    goals = sum(episode.reward > 0 for episode in result.episodes)
+    return [result.findings.get("steps", np.inf), goals, round(result.cpu_seconds)]
+
+
+def run(arm: str, probe: Callable[..., Probe] = UntilSolved, **settings: Any) -> None:
+    jobs = {(TASK, arm, seed): Job(RunSettings(seed=seed, **SETTINGS, **settings), probe) for seed in seeds(3)}
+    RECORD.fill(jobs, figures)
 
 
 def ours() -> None:
-    """arm | steps to 90% success, by seed | last success | goals reached in all | CPU seconds"""
-    grid_row("e3b", **at_fixed_weight("e3b"))
-
-
-def default_weight() -> None:
-    """the columns of ours"""
-    grid_row("e3b", strategy="e3b")
-
-
-def plain() -> None:
-    """the columns of ours"""
-    grid_row("none", strategy="none")
+    """plain PPO, and e3b"""
+    run("none", strategy="none")
+    run("`e3b`", strategy="e3b", options=FIXED_WEIGHT)
+    run('`e3b`, `weight="auto"`', strategy="e3b")
 
 
 def peers() -> None:
-    """the columns of ours"""
-    grid_row("RLeXplore's E3B", partial(PeerUntilSolved, name="E3B"), strategy="none")
+    """RLeXplore's E3B"""
+    run("RLeXplore's E3B, by its own SB3 recipe", partial(PeerUntilSolved, name="E3B"), strategy="none")
+
+
+def table() -> None:
+    """the median, and each seed's"""
+    header("bonus", "steps to solve", "goals reached until then")
+    goals = RECORD.by_arm("goals")
+    for key, steps in RECORD.by_arm("steps").items():
+        row(key[1], mean_and_seeds(steps, centre=np.median), mean_and_seeds(goals[key], centre=np.median))
 
 
 if __name__ == "__main__":
-    main(ours, default_weight, plain, peers)
+    main(ours, peers, table)

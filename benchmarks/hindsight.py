@@ -1,11 +1,19 @@
-"""Does a bonus help hindsight replay reach a far goal? It needs the suite extra."""
+"""Does a bonus help hindsight replay reach a far goal? It needs the suite extra.
+
+Each run adds a row to runs/hindsight.csv, and a run that has a row is not done again.
+"""
 
 import numpy as np
-from common import listed, main, row, sweep
+from common import header, main, mean_and_seeds, number, row, seeds
+from records import Record
 from stable_baselines3 import HerReplayBuffer
 
+from explore_plugins.integrations.studies.results import Result
+from explore_plugins.integrations.studies.settings import RunSettings
 from explore_plugins.integrations.studies.suite.tasks import TASKS
+from explore_plugins.integrations.studies.workers.jobs import Job
 
+RECORD = Record("hindsight")
 MAZE = next(task for task in TASKS if task.name == "medium-maze")
 AGENT = {
     "replay_buffer_class": HerReplayBuffer,
@@ -15,15 +23,30 @@ AGENT = {
 }
 
 
+def figures(result: Result) -> list[object]:
+    success = np.mean([episode.reward > 0 for episode in result.episodes[-32:]])
+    return [f"{success:.2f}", result.log.first_reward or np.inf, round(result.cpu_seconds)]
+
+
 def far_goal() -> None:
-    """strategy | SAC with HER on PointMaze Medium: mean final success | by seed | first reward by seed"""
+    """SAC with HER on PointMaze Medium"""
     # The episode goes on at the goal, since hindsight replay does not relabel terminations.
-    task = {"env": MAZE.env, "env_options": MAZE.env_options | {"continuing_task": True, "reset_target": False}}
-    for strategy in ("none", "auto"):
-        results = sweep(2, algo="sac", strategy=strategy, agent=AGENT, steps=200_000, n_envs=8, **task)
-        success = [np.mean([episode.reward > 0 for episode in result.episodes[-32:]]) for result in results]
-        row(strategy, f"{np.mean(success):.2f}", listed(success, ".2f"), [run.log.first_reward for run in results])
+    options = MAZE.env_options | {"continuing_task": True, "reset_target": False}
+    jobs = {}
+    for seed in seeds(2):
+        for strategy in ("none", "auto"):
+            settings = RunSettings(MAZE.env, "sac", strategy, 200_000, seed, 8, agent=AGENT, env_options=options)
+            jobs[MAZE.name, strategy, seed] = Job(settings)
+    RECORD.fill(jobs, figures)
+
+
+def table() -> None:
+    """the mean, and each seed's"""
+    header("strategy", "final success", "first goal")
+    first_goals = RECORD.by_arm("first_goal")
+    for key, success in RECORD.by_arm("success").items():
+        row(f"`{key[1]}`", mean_and_seeds(success, ".2f"), "; ".join(map(number, first_goals[key])))
 
 
 if __name__ == "__main__":
-    main(far_goal)
+    main(far_goal, table)

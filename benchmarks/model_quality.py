@@ -1,33 +1,46 @@
-"""How well do the models fit, and how fast do they imagine? Usage: python benchmarks/model_quality.py [part ...]"""
+"""How well do the models fit, and how fast do they imagine?
+
+Each fit on Wet Chicken adds a row to runs/model_quality.csv, and a fit that has a row is not done again.
+"""
 
 from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from common import FIRST_SEED, cpu_seconds, listed, main, random_steps, row
+from common import cpu_seconds, header, main, mean_and_seeds, random_steps, row, seeds
 from matplotlib.figure import Figure
+from records import Record
 
 from explore_plugins import Transitions, available, make_model
 from explore_plugins.integrations.sb3 import ModelVecEnv
 
+RECORD = Record("model_quality")
 # These parts look at successors only, so no time goes on learning rewards and endings.
 NO_OUTCOMES = {"reward": lambda obs, *_: obs[:, 0] * 0, "termination": lambda obs, *_: obs[:, 0] > np.inf}
 
 
 def wet_chicken() -> None:
-    """model | held-out log-likelihood a transition, from 2,500 random ones | by seed"""
+    """the held-out log-likelihood of a transition, from 2,500 random ones"""
     env = gym.make("Explore/WetChicken-v0")
-    arms = [("latent-bnn", {"alpha": alpha}) for alpha in (0.5, 0.0)]
-    for name, options in [*arms, *((name, {}) for name in available("model") if name != "latent-bnn")]:
-        scores = []
-        for seed in range(FIRST_SEED, FIRST_SEED + 5):
-            data = random_steps(env, 5_000, seed)
-            spaces = env.observation_space, env.action_space
-            model = make_model(name, *spaces, seed=seed, holdout=0, absolute=True, **NO_OUTCOMES, **options)
-            model.fit(data[:2_500])
-            scores.append(model.log_likelihood(data[2_500:]).mean())
-        row(f"{name} {options or ''}", f"{np.mean(scores):.2f}", listed(scores, ".2f"))
+    spaces = env.observation_space, env.action_space
+    arms = {f"`{name}`": (name, {}) for name in available("model")}
+    arms["`latent-bnn`, `alpha=0`"] = "latent-bnn", {"alpha": 0.0}
+    for seed in seeds(3):
+        data = random_steps(env, 5_000, seed)
+        for arm, (name, changes) in arms.items():
+            if not RECORD.has(key := ("Wet Chicken", arm, seed)):
+                options = {"holdout": 0, "absolute": True, **changes}
+                model = make_model(name, *spaces, seed=seed, **NO_OUTCOMES, **options)
+                model.fit(data[:2_500])
+                RECORD.add(key, [f"{model.log_likelihood(data[2_500:]).mean():.3f}"], {"model": name, **options})
+
+
+def table() -> None:
+    """the likeliest first"""
+    header("model", "mean log-likelihood, and each seed's")
+    for (_, arm), scores in sorted(RECORD.by_arm("log_likelihood").items(), key=lambda item: -np.mean(item[1])):
+        row(arm, mean_and_seeds(scores, ".2f"))
 
 
 def speed() -> None:
@@ -73,4 +86,4 @@ def plot() -> None:
 
 
 if __name__ == "__main__":
-    main(wet_chicken, speed, plot)
+    main(wet_chicken, table, speed, plot)

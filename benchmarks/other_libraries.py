@@ -1,12 +1,19 @@
-"""Do the examples for other libraries learn MountainCar, as printed? They need the sbx and torchrl extras."""
+"""Do the examples for other libraries learn MountainCar, as printed? They need the sbx and torchrl extras.
+
+Each run adds a row to runs/other_libraries.csv, and a run that has a row is not done again.
+"""
 
 import re
 import subprocess
 import sys
 from pathlib import Path
 
-from common import FIRST_SEED, listed, main, row
+from common import header, main, mean_and_seeds, row, seeds
+from records import Record
 
+RECORD = Record("other_libraries")
+NAMES = ("ppo_on_tensors.py", "with_sbx.py", "with_torchrl.py")
+ARMS = ("as printed", "at weight 0")
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
@@ -17,13 +24,23 @@ def final_return(source: str, seed: int) -> float:
 
 
 def mountain_car() -> None:
-    """example | mean return of the last 50 episodes, by seed | the same at weight 0, on the first seed"""
-    for name in ("ppo_on_tensors", "with_sbx", "with_torchrl"):
-        source = (EXAMPLES / f"{name}.py").read_text(encoding="utf-8")
-        without = re.sub(r'("auto".*?)\)', r"\1, weight=0)", source)
-        returns = [final_return(source, seed) for seed in range(FIRST_SEED, FIRST_SEED + 2)]
-        row(name, listed(returns), f"{final_return(without, FIRST_SEED):.0f}")
+    """with the bonus and without"""
+    for name in NAMES:
+        printed = (EXAMPLES / name).read_text(encoding="utf-8")
+        without = re.sub(r'("auto".*?)\)', r"\1, weight=0)", printed)
+        for arm, source in zip(ARMS, (printed, without), strict=True):
+            for seed in seeds(2):
+                if not RECORD.has(key := (name, arm, seed)):
+                    RECORD.add(key, [final_return(source, seed)], {"script": f"examples/{name}"})
+
+
+def table() -> None:
+    """the mean return of the last 50 episodes"""
+    returns = RECORD.by_arm("final_return")
+    header("example", *ARMS)
+    for name in NAMES:
+        row(f"`{name}`", *(mean_and_seeds(returns[name, arm]) for arm in ARMS))
 
 
 if __name__ == "__main__":
-    main(mountain_car)
+    main(mountain_car, table)

@@ -13,6 +13,8 @@ from minigrid.core.constants import OBJECT_TO_IDX
 from minigrid.core.grid import Grid
 from minigrid.core.world_object import Wall, WorldObj
 
+from explore_plugins.integrations.studies.workers.jobs import Probe
+
 SIDE = 7  # of the view, in cells
 AGENT = SIDE // 2, SIDE - 1
 EMPTY = OBJECT_TO_IDX["empty"], 0, 0
@@ -85,3 +87,11 @@ def quick_maze(task: str, **options: Any) -> gym.Env:
     env = gym.make(f"minigrid:MiniGrid-{task}", disable_env_checker=True, **options)
     quicken(env.unwrapped)
     return env
+
+
+class QuickViews(Probe):
+    """Gives a run's mazes the same views in less time."""
+
+    def _on_training_start(self) -> None:
+        for maze in self.training_env.get_attr("unwrapped"):
+            quicken(maze)

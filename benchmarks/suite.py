@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from common import FIRST_SEED, header, main, number, row
-from quick_minigrid import quicken
+from quick_minigrid import QuickViews
 from records import Record
 
 from explore_plugins.integrations.studies.plan import Arm
@@ -23,14 +23,6 @@ from explore_plugins.integrations.studies.workers.jobs import Job, Probe
 RECORD = Record("suite")
 SEEDS = int(os.environ.get("SEEDS", 5))
 NO_HELP = [task for task in TASKS if task.solved_at is None]
-
-
-class QuickViews(Probe):
-    """Gives MiniGrid's mazes the same views in less time."""
-
-    def _on_training_start(self) -> None:
-        for maze in self.training_env.get_attr("unwrapped"):
-            quicken(maze)
 
 
 def figures(result: Result) -> list[str]:
