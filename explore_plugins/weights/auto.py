@@ -7,6 +7,7 @@ import numpy as np
 from explore_plugins import Weight
 from explore_plugins.toolkit import Experience, NonNegative, about
 
+from .harvest import Harvest
 from .moments import RecentMoments
 from .progress import TaskProgress
 
@@ -26,8 +27,9 @@ _SPAN = 8_192  # transitions
 class AutoWeight(Weight):
     """Sizes the bonus by the task's own signal, and withdraws it as the agent masters the task.
 
-    The strength is (1 − progress)², less where the reward is dense, and tapers to 0 late in a known budget. With a
-    critic, it is the ratio of the two advantages' spreads. Without, it scales a size read from the task's rewards.
+    The strength is (1 − progress)², less where the reward is dense, and 0 while a reward that was hard to find comes
+    often. It tapers to 0 late in a known budget. With a critic, it is the ratio of the two advantages' spreads.
+    Without, it scales a size read from the task's rewards.
     """
 
     uses_critic = True
@@ -37,6 +39,7 @@ class AutoWeight(Weight):
     ) -> None:
         self.factor = strength
         self.task = TaskProgress()
+        self.harvest = Harvest()
         self.bonuses = RecentMoments(_SPAN // 2)
         self.task_advantages = RecentMoments(_SPAN)
         self.bonus_advantages = RecentMoments(_SPAN)
@@ -48,7 +51,7 @@ class AutoWeight(Weight):
 
     @property
     def strength(self) -> float:
-        most = self.factor * (_STALE if self.stale else 1)
+        most = self.factor * (_STALE if self.stale else 1) * (1 - self.harvest.level)
         if not self.task.informative:
             return most
         start, end = _TAPER
@@ -80,6 +83,7 @@ class AutoWeight(Weight):
 
     def update(self, experience: Experience) -> None:
         self.task.update(experience)
+        self.harvest.update(experience, span=2 * self.task.longest * len(self.task.tally.returns))
         self.stale = experience.stale
         if self.early_steps < _SPAN:
             self.early_steps += len(experience.reward)
