@@ -16,6 +16,11 @@ from explore_plugins.testing.harness import CONTROL, VECTOR, same
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 RAW = {"weight": 1.0, "normalizer": "none"}
+BRIEF_SEARCH = {
+    "particles": {"updates": 3, "n_particles": 4},
+    "moments": {"evaluations": 3},
+    "guided": {"plans": 2, "iterations": 2, "imitation_steps": 3},
+}
 QUICK = {"update_every": 16, "train_steps": 2, "batch_size": 16}
 ON_POLICY = [PPO, A2C, TRPO, RecurrentPPO, MaskablePPO]
 OFF_POLICY = [DQN, QRDQN, SAC, TD3]

@@ -8,7 +8,7 @@ from explore_plugins import Explorer, PolicySearch, WorldModel, available
 from explore_plugins.integrations.sb3 import BonusCallback, RolloutCallback, thompson
 from explore_plugins.testing.harness import VECTOR, random_stream
 
-from .helpers import QUICK, clocks, explorer, same_policy, tiny
+from .helpers import BRIEF_SEARCH, QUICK, clocks, explorer, same_policy, tiny
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -56,7 +56,7 @@ def test_a_model_imagines_and_loads_on_the_cpu(name, tmp_path):
 
 @pytest.mark.parametrize("rollout", available("rollout"))
 def test_policy_search_runs_and_loads_on_the_cpu(rollout, tmp_path):
-    options = {"rollout_options": {"updates" if rollout == "particles" else "evaluations": 3}, "horizon": 5}
+    options = {"rollout_options": BRIEF_SEARCH[rollout], "horizon": 5}
     agent = PolicySearch("Explore/CartPoleSwingUp-v0", rollout=rollout, device="cuda", seed=0, **options).learn(2)
     assert all(parameter.is_cuda for parameter in agent._problem.controller.parameters())
     agent.save(tmp_path / "search.pt")

@@ -35,7 +35,9 @@ def toy(kind, n=1000, seed=0):
 
 @cache
 def fitted(name, kind="even", n=1000):
-    model = make_model(name, LINE, LINE, seed=0, reward=lambda *t: t[0][:, 0], termination=lambda *t: t[0][:, 0] > 9)
+    outcomes = {"reward": lambda *t: t[0][:, 0], "termination": lambda *t: t[0][:, 0] > 9}
+    options = {"angles": (0,), "absolute": True} if name == "mechanical" else {}  # it knows the sines of angles alone
+    model = make_model(name, LINE, LINE, seed=0, **outcomes, **options)
     model.fit(
         toy(kind, n),
         steps=model.dynamics.fit_steps // (1 if kind == "bimodal" or (name, n) == ("latent-bnn", 1000) else 3),
@@ -61,7 +63,7 @@ def test_finds_noise_that_depends_on_the_state(name):
     np.testing.assert_allclose(np.sqrt(at(fitted(name, "growing"), -0.7, 0.7).aleatoric[:, 0]), [0.16, 0.44], rtol=0.25)
 
 
-@pytest.mark.parametrize("name", ["ensemble", "bnn", "latent-bnn", "gp"])
+@pytest.mark.parametrize("name", ["ensemble", "bnn", "latent-bnn", "gp", "mechanical"])
 def test_epistemic_variance_is_higher_off_the_data_and_falls_with_more(name):
     inside = np.linspace(-0.9, 0.9, 20)
     plenty, scarce = (at(fitted(name, n=n), *inside).epistemic.mean() for n in (1000, 40))
@@ -87,7 +89,7 @@ def test_mass_on_both_modes_and_little_between(name, bimodal):
     assert (min(low, high) > 0.35 and between < 0.06) if bimodal else between > 0.25
 
 
-@pytest.mark.parametrize("name", ["ensemble", "bnn", "latent-bnn", "gp"])
+@pytest.mark.parametrize("name", ["ensemble", "bnn", "latent-bnn", "gp", "mechanical"])
 def test_a_particle_keeps_its_draw_and_gets_fresh_noise(name):
     model = fitted(name, n=40)
     draws, far = model.draw(200), np.full((200, 1), 3.0)

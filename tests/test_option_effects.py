@@ -20,7 +20,7 @@ STREAM = random_stream(steps=24)
 STREAM.next_obs[::2] = STREAM.next_obs[::2].round()  # so that some states repeat, and some lie on their bounds
 STREAM.next_obs[::3] = 0
 OUTCOMES = {"reward": lambda obs, *_: obs[:, 0], "termination": lambda obs, *_: obs[:, 0] > 9}
-SHORT = {"train_steps": 2, "fit_steps": 2, "updates": 3, "evaluations": 2}
+SHORT = {"train_steps": 2, "fit_steps": 2, "updates": 3, "evaluations": 2, "iterations": 2, "imitation_steps": 3}
 
 
 def bonus(name, options):

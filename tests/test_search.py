@@ -19,7 +19,7 @@ from explore_plugins.rollouts.moments import Moments
 from explore_plugins.search.task import Task
 from explore_plugins.testing.harness import require_private_randomness
 
-from .helpers import Clock, column, tiny
+from .helpers import BRIEF_SEARCH, Clock, column, tiny
 
 A, B = np.array([[1.0, 0.3], [0.0, 1.0]]), np.array([[0.0], [0.5]])
 PLANE, PUSH = spaces.Box(-np.inf, np.inf, (2,)), spaces.Box(-20, 20, (1,))
@@ -86,8 +86,7 @@ def test_a_learned_reward_leads_to_the_same_regulator():
 
 
 def quick(env=CART, rollout="particles", **keywords):
-    effort = {"evaluations": 3} if rollout == "moments" else {"updates": 3, "n_particles": 4}
-    effort |= keywords.pop("rollout_options", {})
+    effort = BRIEF_SEARCH[rollout] | keywords.pop("rollout_options", {})
     settings = {"horizon": 4, "seed": 0, "model_options": {"fit_steps": 4}, "rollout_options": effort}
     return PolicySearch(env, rollout=rollout, **settings | keywords)
 
@@ -107,7 +106,7 @@ def test_particles_pass_through_any_model_and_actions_stay_in_bounds(model, cont
         assert agent._problem.controller(torch.tensor(OBS).float()).abs().max() <= 10
 
 
-@pytest.mark.parametrize("rollout", ["particles", "moments"])
+@pytest.mark.parametrize("rollout", available("rollout"))
 def test_a_seed_repeats_a_run_however_it_is_split_or_saved(rollout, tmp_path):
     whole, part = learned(3, rollout=rollout), learned(2, rollout=rollout)
     part.forecast()

@@ -18,6 +18,7 @@ _DRAWS = 32  # from the posterior, at each fit
 _EVIDENCE_ROWS = 400  # of the pool, on which the terms' sizes are chosen
 _SIZE_SD = 3.0  # of the prior over a size's logarithm, which keeps a few transitions from ruling a term out
 _ITERATIONS = 3  # towards the middle of a step
+_SMALL_CHANGE = 0.05  # a mean square, in standard deviations
 _LARGEST_CHANGE = 10.0  # standard deviations; products grow without bound, far from the data
 
 
@@ -32,6 +33,7 @@ class Mechanical(DynamicsModel):
     purpose = "policy search on rigid bodies, whose angles you name"
     weights: torch.Tensor  # the posterior's mean, (y_dim, products, waves)
     drawn_weights: torch.Tensor  # (draws, y_dim, products, waves)
+    newton: torch.Tensor  # the inverse Jacobian of the midpoint equation, for a linear fit, (y_dim, y_dim)
 
     def __init__(
         self,
@@ -55,6 +57,7 @@ class Mechanical(DynamicsModel):
         shape = (self.y_dim, self.basis.n_products, self.basis.n_waves)
         self.register_buffer("weights", torch.zeros(shape))
         self.register_buffer("drawn_weights", torch.zeros(_DRAWS, *shape))
+        self.register_buffer("newton", torch.eye(self.y_dim))
         self.to(context.device)
 
     def sizes(self) -> Terms:
@@ -72,6 +75,7 @@ class Mechanical(DynamicsModel):
         x, y = self.data()
         change = y + self._offset
         midpoints = self._raw(x) + change @ self._half_step
+        self._linearise(midpoints / self._scale, change)
         terms = Terms(*(part.double() for part in self.basis.in_units(self._scale)(midpoints)))
         change = change.double()
         rows = torch.randperm(len(x), generator=self.context.generator)[:_EVIDENCE_ROWS].to(x.device)
@@ -87,6 +91,14 @@ class Mechanical(DynamicsModel):
         metrics = {"model_loss": minimize(torch.optim.Adam(self.parameters(), self.learning_rate), loss, steps)}
         self._condition(terms, change)
         return metrics
+
+    def _linearise(self, inputs: torch.Tensor, change: torch.Tensor) -> None:
+        """Ridge regression, in which the large changes count for no more than the small."""
+        weighted = inputs / (_SMALL_CHANGE + change.square().mean(1, keepdim=True))
+        ridge = torch.eye(self.raw_dim, device=inputs.device)
+        slopes = torch.linalg.solve((weighted.T @ inputs + ridge).double(), (weighted.T @ change).double())
+        feedback = (self._half_step / self._scale).double() @ slopes
+        self.newton.copy_(torch.linalg.pinv(ridge[: self.y_dim, : self.y_dim] - feedback))
 
     @torch.no_grad()
     def _condition(self, terms: Terms, change: torch.Tensor) -> None:
@@ -138,22 +150,23 @@ class Mechanical(DynamicsModel):
         def sample(x: torch.Tensor) -> torch.Tensor:
             waves, products = terms_at(x)
             change = _change(Terms(waves[:, None], products[:, None]), weights)[:, 0]
-            with torch.no_grad():
-                noise = self.noise_variance(change).sqrt() * self.context.randn(*change.shape)
+            noise = self.noise_variance(change).sqrt() * self.context.randn(*change.shape)
             return change + (noise - offset)
 
         return sample
 
     def _midpoint_terms(self) -> Callable[[torch.Tensor], Terms]:
-        """The middle of a step depends on the change, so it is found by iterating the mean weights' prediction."""
+        """The middle of a step depends on the change, so it is solved for under the mean weights (the chord method)."""
         terms_of = self.basis.in_units(self._scale)
         half_step = self._half_step
 
         def terms_at(x: torch.Tensor) -> Terms:
             start = self._raw(x)
             terms = terms_of(start)
+            change = start.new_zeros(len(start), self.y_dim)
             for _ in range(_ITERATIONS):
-                terms = terms_of(torch.addmm(start, _change(terms, self.weights), half_step))
+                change = torch.addmm(change, _change(terms, self.weights) - change, self.newton)
+                terms = terms_of(torch.addmm(start, change, half_step))
             return terms
 
         return terms_at
