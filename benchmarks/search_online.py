@@ -1,24 +1,27 @@
-"""How little experience does policy search need? Usage: python benchmarks/search_online.py [part ...]"""
+"""How little experience does policy search need?
 
-import sys
-import time
+Each run adds a row to runs/search_online.csv, and a run that has a row is not done again.
+"""
+
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from common import evaluate, listed, main, row, sweep
+from common import DOCS, evaluate, header, main, mean_and_seeds, number, row, seeds
 from matplotlib.figure import Figure
+from records import Record
 
 from explore_plugins import PolicySearch
 from explore_plugins.integrations.studies.results import Result
+from explore_plugins.integrations.studies.settings import RunSettings
 from explore_plugins.integrations.studies.training.agent_run import Run
-from explore_plugins.integrations.studies.workers.jobs import Probe
+from explore_plugins.integrations.studies.workers.jobs import Job, Probe
 
+RECORD = Record("search_online")
 CART_POLE = "Explore/CartPoleSwingUp-v0"
-CPU_LIMIT = 45 * 60
 
 
 def simulate(agent: PolicySearch, env_id: str, episodes: int = 200) -> np.ndarray:
@@ -45,72 +48,97 @@ def upright(agent: PolicySearch, env_id: str) -> float:
     return float(1 - gym.make(env_id).unwrapped.has_failed(simulate(agent, env_id)[-1]).mean())
 
 
-class UntilSolved(Probe):
-    """Tests the controller after each search, and stops at the bar or after 45 CPU minutes. Tests teach it nothing."""
+@dataclass(frozen=True)
+class Task:
+    env: str
+    seconds: float  # of experience, at most
+    measure: Callable[[PolicySearch, str], float]
+    bar: float = 0.9
 
-    def __init__(self, run: Run, measure: Callable[[PolicySearch, str], float], bar: float) -> None:
+    @property
+    def dt(self) -> float:
+        return gym.make(self.env).unwrapped.dt
+
+
+TASKS = {
+    "cart-pole swing-up": Task(CART_POLE, 25, balanced),
+    "Pendulum-v1": Task("Pendulum-v1", 50, evaluate, -200),
+    "double pendulum": Task("Explore/CartDoublePendulum-v0", 120, balanced),
+    "unicycle": Task("Explore/Unicycle-v0", 60, upright),
+}
+
+
+class UntilSolved(Probe):
+    """Tests the controller after each search, and stops at the bar. Tests teach it nothing."""
+
+    def __init__(self, run: Run, task: Task) -> None:
         super().__init__(run)
-        self.measure, self.bar, self.deadline = measure, bar, time.process_time() + CPU_LIMIT
-        self.findings = {"steps": np.inf, "scores": []}
+        self.task = task
+        self.findings = {"seconds": np.inf, "scores": []}
 
     def _on_step(self) -> bool:
         if self.run.model.history[-1].predicted_cost is not None:
-            self.findings["scores"].append(self.measure(self.run.model, self.run.settings.env))
-            print(self.run.log.steps, self.run.model.history[-1], self.findings["scores"][-1], file=sys.stderr)
-            if self.findings["scores"][-1] >= self.bar:
-                self.findings["steps"] = self.run.log.steps
-        return self.findings["steps"] == np.inf and time.process_time() < self.deadline
+            score = self.task.measure(self.run.model, self.task.env)
+            self.findings["scores"].append(score)
+            if score >= self.task.bar:
+                self.findings["seconds"] = self.run.log.steps * self.task.dt
+        return self.findings["seconds"] == np.inf
 
 
-def search_row(
-    label: str, seeds: int, env: str, steps: int, measure: Callable = balanced, bar: float = 0.9, **settings: Any
-) -> list[Result]:
-    probe, unit = partial(UntilSolved, measure=measure, bar=bar), getattr(gym.make(env).unwrapped, "dt", 1)
-    results = sweep(seeds, probe, env=env, algo="policy-search", strategy="gp", steps=steps, **settings)
-    needed = np.array([result.findings["steps"] for result in results]) * unit
-    best = [max(result.findings["scores"]) for result in results]
-    seconds = [result.cpu_seconds for result in results]
-    solved = f"{np.isfinite(needed).sum()} of {seeds}"
-    row(label, solved, f"{np.median(needed):g}", listed(needed, "g"), listed(best, ".2f"), listed(seconds))
-    return results
+def figures(result: Result) -> list[object]:
+    scores = " ".join(f"{score:.3g}" for score in result.findings["scores"])
+    return [f"{result.findings['seconds']:g}", scores, round(result.cpu_seconds)]
 
 
-def particles() -> None:
-    """arm | seeds solved | median seconds of experience | by seed | best score by seed | CPU seconds by seed"""
-    search_row("particles", 10, CART_POLE, 250)
+def run(name: str, n_seeds: int, model: str = "gp", **keywords: Any) -> None:
+    """The arm's name lists every keyword that is not at its default."""
+    task = TASKS[name]
+    arm = ", ".join([f"`{model}`", *(f"`{key}={value}`" for key, value in keywords.items())])
+    settings = partial(RunSettings, task.env, "policy-search", model, round(task.seconds / task.dt), agent=keywords)
+    probe = partial(UntilSolved, task=task)
+    RECORD.fill({(name, arm, seed): Job(settings(seed=seed), probe) for seed in seeds(n_seeds)}, figures)
+
+
+def cart_pole() -> None:
+    """at the defaults"""
+    run("cart-pole swing-up", 10)
+
+
+def mechanical() -> None:
+    """the cart-pole, with the model of rigid bodies"""
+    run("cart-pole swing-up", 10, "mechanical")
 
 
 def moments() -> None:
-    """the columns of particles"""
-    search_row("moments", 5, CART_POLE, 250, agent={"rollout": "moments", "horizon": 20})
-
-
-def mean_only() -> None:
-    """the columns of particles"""
-    search_row("the GP's mean", 3, CART_POLE, 250, agent={"rollout_options": {"mean_only": True}})
+    """the cart-pole, by PILCO's moment matching"""
+    run("cart-pole swing-up", 5, rollout="moments", horizon=20)
 
 
 def pendulum() -> None:
-    """the columns of particles; a step is 0.05 s, so 1,000 are 50 s"""
-    search_row("Pendulum-v1", 10, "Pendulum-v1", 1_000, evaluate, -200)
+    """at the defaults, so with a learned reward"""
+    run("Pendulum-v1", 5)
 
 
 def double_pendulum() -> None:
-    """the columns of particles, then each trial's return out of 100"""
-    agent = {"horizon": 60, "controller_options": {"n_basis": 200}, "rollout_options": {"learning_rate": 0.02}}
-    task = "Explore/CartDoublePendulum-v0"
-    (result,) = search_row("double pendulum", 1, task, 10_000, agent=agent, options={"max_points": 500})
-    row(listed([episode.reward for episode in result.episodes]))
+    """by guided policy search"""
+    run("double pendulum", 1, "mechanical", rollout="guided", controller="mlp", horizon=60, trial_steps=60)
 
 
 def unicycle() -> None:
-    """the columns of particles, then each trial's steps before a fall, out of 67"""
-    agent = {"controller": "linear", "random_trials": 10, "random_scale": 0.2, "horizon": 18, "restarts": 1}
-    agent["rollout_options"] = {"updates": 150, "learning_rate": 0.02}
-    (result,) = search_row(
-        "unicycle", 1, "Explore/Unicycle-v0", 10_000, upright, agent=agent, options={"max_points": 400, "fit_steps": 40}
-    )
-    row(listed([episode.length for episode in result.episodes]))
+    """with the authors' controller and random trials"""
+    trials = {"random_trials": 10, "random_scale": 0.2}
+    run("unicycle", 1, "mechanical", controller="linear", horizon=20, angles=(7, 9), **trials)
+
+
+def table() -> None:
+    """the seconds of experience until each seed is solved"""
+    header("task", "model and keywords", "median seconds, and each seed's", "lowest best score", "median CPU s")
+    best = RECORD.by_arm("scores", lambda text: max(map(float, text.split())))
+    cpu = RECORD.by_arm("cpu_seconds")
+    needed = RECORD.by_arm("seconds")
+    for key in sorted(needed, key=lambda key: list(TASKS).index(key[0])):
+        seconds = mean_and_seeds(needed[key], "g", np.median)
+        row(*key, seconds, number(min(best[key]), ".3g"), number(np.median(cpu[key])))
 
 
 def plot() -> None:
@@ -128,8 +156,8 @@ def plot() -> None:
     figure.axes[0].set(ylabel="the cart's place, m")
     figure.axes[3].set(ylabel="the pole's angle; ±π is up")
     figure.axes[2].legend()
-    figure.savefig(Path(__file__).parent.parent / "docs" / "search.png", dpi=100)
+    figure.savefig(DOCS / "search.png", dpi=100)
 
 
 if __name__ == "__main__":
-    main(particles, moments, mean_only, pendulum, double_pendulum, unicycle, plot)
+    main(cart_pole, mechanical, moments, pendulum, double_pendulum, unicycle, table, plot)
