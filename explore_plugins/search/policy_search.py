@@ -62,7 +62,7 @@ class PolicySearch:
 
     :param env: a Gymnasium env or id; for offline use, ``(observation_space, action_space)`` will do
     :param model: a dynamics model's name or class
-    :param rollout: ``"particles"``, ``"moments"``, or another rollout's name or class
+    :param rollout: ``"particles"``, ``"moments"``, ``"guided"``, or another rollout's name or class
     :param controller: ``"rbf"``, ``"linear"``, ``"mlp"``, or another controller's name or class
     :param horizon: steps to plan for; by default 40, or the episode's length up to 100 if the task has its own cost
     :param cost: a differentiable ``cost(obs, action, next_obs)`` from n rows to n values, a cost's name or class,
