@@ -114,6 +114,11 @@ def moments() -> None:
     run("cart-pole swing-up", 5, rollout="moments", horizon=20)
 
 
+def mean_only() -> None:
+    """the cart-pole, with no uncertainty"""
+    run("cart-pole swing-up", 3, rollout_options={"mean_only": True})
+
+
 def pendulum() -> None:
     """at the defaults, so with a learned reward"""
     run("Pendulum-v1", 5)
@@ -160,4 +165,4 @@ def plot() -> None:
 
 
 if __name__ == "__main__":
-    main(cart_pole, mechanical, moments, pendulum, double_pendulum, unicycle, table, plot)
+    main(cart_pole, mechanical, moments, mean_only, pendulum, double_pendulum, unicycle, table, plot)

@@ -24,7 +24,7 @@ _FIRST_DAMPING = 0.05  # this and the next are in units of the cost's range
 _STIFFNESS = 1.0
 _OPTIMISM = 0.3  # the share of a plan's score that is its cost in the mean model
 _PARTICLES = 100  # that follow each plan
-_IMITATED = 0.8  # of the horizon; a plan's last gains neglect what comes after it
+_TRUSTED = 0.8  # of the horizon; a plan's last steps neglect what comes after it
 _BLUR, _WIDEST = 0.12, 0.36  # standard deviations of a step's change
 _BATCH = 256
 
@@ -62,6 +62,7 @@ class Guided(Rollout):
         with torch.no_grad():
             regulator = self._regulator(problem)
             plans = self._optimised(self._first_plans(problem, regulator.step), regulator)
+            plans = self._held(plans, regulator)
             starts = problem.draw_starts(_PARTICLES, self.context)
             step = partial(self._step, problem.controller, self.particles.sampler(_PARTICLES))
             copies = torch.arange(self.plans, device=starts.device)[:, None].expand(-1, _PARTICLES)
@@ -111,15 +112,26 @@ class Guided(Rollout):
             share = float(np.interp(iteration / self.iterations, _GROWTH, (_FIRST_REACH, _LAST_REACH)))
             weights = ((share * horizon - times) / _REACH_EDGE).sigmoid()
             plans, damping = replace(regulator, weights=weights).iterate(plans, damping)
-        scale = self.context.model.dynamics.units.scale[: self.context.obs_dim]
-        _, gains = regulator.backward(plans, 0 * damping, stiffness=_STIFFNESS / scale**2)
-        return plans._replace(gains=gains)
+        return plans
+
+    def _held(self, plans: Plans, regulator: Regulator) -> Plans:
+        """The plans, staying at their last trusted step, with gains that hold them there for good.
+
+        Gains that look only to the horizon neglect slow drifts, and are unstable in a controller that goes on.
+        """
+        horizon = len(plans.controls)
+        times = torch.arange(2 * horizon + 1, device=plans.controls.device).clamp(max=int(_TRUSTED * horizon))
+        longer = Plans(plans.states[times], plans.controls[times[:-1]], plans.gains[times[:-1]])
+        regulator = replace(regulator, weights=regulator.weights.repeat(2, 1))
+        stiffness = _STIFFNESS / self.context.model.dynamics.units.scale[: self.context.obs_dim] ** 2
+        _, gains = regulator.backward(longer, stiffness.new_zeros(self.plans), stiffness)
+        return Plans(longer.states[: horizon + 1], longer.controls[:horizon], gains[:horizon])
 
     def _imitate(self, controller: Controller, plan: Plans, cloud: torch.Tensor) -> None:
         """Fit the plan's actions where its particles went, blurred so that every gain is seen at work."""
         spread = self.context.model.dynamics.y_spread
         strays = (cloud - plan.states[:, None]).nan_to_num(0).clamp(-_WIDEST * spread, _WIDEST * spread)
-        steps = max(int(_IMITATED * len(plan.controls)), 1)
+        steps = max(int(_TRUSTED * len(plan.controls)), 1)
 
         def loss() -> torch.Tensor:
             t = self.context.randint(steps, _BATCH)
