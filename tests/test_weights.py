@@ -106,6 +106,16 @@ def test_an_easy_reward_or_a_goal_fades_the_bonus_by_progress_alone():
     assert after(*[NOTHING] * 7, goals).metrics["fade_factor"] == pytest.approx(0.95**2)
 
 
+def test_a_reward_in_the_first_episode_is_easy_however_many_envs_there_are():
+    stream = random_stream(steps=LENGTH, envs=1_000)
+    never = np.zeros((LENGTH, 1_000), bool)
+    rewards = never * 0.0
+    rewards[-5:, :100] = 1
+    subject = explorer(Formula, update_every=1_000)
+    subject.observe(replace(stream, reward=rewards, terminated=never, truncated=never))
+    assert subject.metrics["fade_factor"] == 1
+
+
 def test_an_agent_that_has_lost_the_trail_keeps_its_bonus_to_the_end():
     subject = after(GOAL[:10], NOTHING)
     subject.engine.weighting.follow_budget(0, 100)

@@ -83,7 +83,7 @@ class AutoWeight(Weight):
 
     def update(self, experience: Experience) -> None:
         self.task.update(experience)
-        self.harvest.update(experience, span=2 * self.task.longest * len(self.task.tally.returns))
+        self.harvest.update(experience, n_envs=len(self.task.tally.returns), longest_episode=self.task.longest)
         self.stale = experience.stale
         if self.early_steps < _SPAN:
             self.early_steps += len(experience.reward)

@@ -4,8 +4,9 @@ import numpy as np
 
 from explore_plugins.toolkit import Experience, SavedAttributes
 
-_HARD = 8_192  # transitions before the first positive reward
+_HARD = 8_192  # the fewest transitions before the first positive reward
 _OFTEN = (0.001, 0.003)  # the shares of recent steps that are rewarded, between which the level rises
+_SHORTEST_SPAN = 8_192  # transitions that count as recent
 
 
 class Harvest(SavedAttributes):
@@ -17,20 +18,25 @@ class Harvest(SavedAttributes):
 
     def __init__(self) -> None:
         self.steps_to_find = 0
-        self.found = False
+        self.episodes_to_find = 0
+        self.was_hard: bool | None = None  # until it is found
         self.rewarded_share = 0.0
 
     @property
     def level(self) -> float:
-        """From 0, to 1 when the agent needs no more help to find the reward."""
-        return float(np.interp(self.rewarded_share, _OFTEN, (0, 1))) if self.steps_to_find >= _HARD else 0.0
+        """From 0, to 1 while there are rewards enough for the agent to follow by itself."""
+        return float(np.interp(self.rewarded_share, _OFTEN, (0, 1))) if self.was_hard else 0.0
 
-    def update(self, experience: Experience, span: float) -> None:
-        """The share is a moving average over about ``span`` transitions."""
+    def update(self, experience: Experience, n_envs: int, longest_episode: float) -> None:
+        """The share is a moving average over about two episodes of each env."""
         rewarded = experience.reward > 0
-        if not self.found:
-            self.found = bool(rewarded.any())
-            self.steps_to_find += int(rewarded.argmax()) if self.found else len(rewarded)
-        goes_on = ~(experience.terminated | experience.truncated)
-        rate = min(len(rewarded) / max(span, _HARD), 1.0)
-        self.rewarded_share += rate * (float(np.mean(rewarded & goes_on)) - self.rewarded_share)
+        ended = experience.terminated | experience.truncated
+        if self.was_hard is None:
+            searching = rewarded.cumsum() == 0
+            self.steps_to_find += int(searching.sum())
+            self.episodes_to_find += int(ended[searching].sum())
+            if rewarded.any():
+                self.was_hard = self.steps_to_find >= _HARD and self.episodes_to_find >= n_envs
+        span = max(2 * n_envs * longest_episode, _SHORTEST_SPAN)
+        rate = min(len(rewarded) / span, 1.0)
+        self.rewarded_share += rate * (float(np.mean(rewarded & ~ended)) - self.rewarded_share)
