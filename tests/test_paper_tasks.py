@@ -123,7 +123,7 @@ def test_the_swimmers_sensors_equal_a_plain_loop_and_an_apple_pays_once():
     assert envs.step(np.zeros((3, 2)))[1].tolist() == [1, -1, 1]
     observations, rewards, *_, infos = envs.step(np.zeros((3, 2)))
     assert (rewards.tolist(), infos["apples"].tolist()) == ([0, 0, 0], [1, 0, 1])
-    for obs, objects, left in zip(observations, copies.objects, copies.left, strict=True):
+    for obs, objects, left in zip(observations, copies.objects, copies.remaining, strict=True):
         expected = np.zeros(20)
         for index in np.flatnonzero(left):
             dx, dy = objects[index].real - obs[10], objects[index].imag - obs[11]
@@ -177,3 +177,32 @@ def test_the_vector_form_gives_sb3_what_separate_envs_give():
         np.testing.assert_equal({"TimeLimit.truncated": False} | info, expected_info)
         endings.add(info.get("TimeLimit.truncated"))
     assert endings == {None, False, True}
+
+
+@pytest.mark.parametrize("name", [SWING_UP, CHEETAH, SWIMMER, "Explore/SparseMountainCar-v1"])
+def test_an_action_that_is_nan_or_misshapen_is_refused(name):
+    env = gym.make(name).unwrapped
+    env.reset(seed=0)
+    with pytest.raises(ValueError, match="NaN"):
+        env.step(np.nan * env.action_space.high)
+    with pytest.raises(ValueError, match="shape"):
+        env.step(np.zeros(7))
+
+
+def test_the_vector_form_refuses_a_step_before_a_reset_and_transposed_actions():
+    envs = gym.make_vec(CHEETAH, 3)
+    with pytest.raises(gym.error.ResetNeeded):
+        envs.step(np.zeros((3, 6)))
+    envs.reset(seed=0)
+    with pytest.raises(ValueError, match="shape"):
+        envs.step(np.zeros((6, 3)))
+
+
+@pytest.mark.parametrize("no_limit", [None, -1])
+def test_the_vector_form_takes_a_reset_mask_and_no_time_limit(no_limit):
+    envs = gym.make_vec(SWING_UP, 3, max_episode_steps=no_limit)
+    envs.reset(seed=0)
+    before, *_, truncated, _ = envs.step(np.zeros((3, 1)))
+    after, _ = envs.reset(options={"reset_mask": np.array([True, False, False])})
+    assert not truncated.any()
+    assert (before != after).any(1).tolist() == [True, False, False]

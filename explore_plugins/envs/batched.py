@@ -39,7 +39,7 @@ class OneCopy(gym.Env):
     def __init__(self) -> None:
         self.copies = self.task(1)
         self.observation_space = self.copies.observation_space
-        self.action_space = self.copies.action_space
+        self.action_space: gym.spaces.Box = self.copies.action_space
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
@@ -47,7 +47,7 @@ class OneCopy(gym.Env):
         return self.copies.observations()[0], {}
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        rewards, terminated = self.copies.step(_limited(self.copies, action, 1))
+        rewards, terminated = self.copies.step(limited(action, self.action_space)[None])
         info = {key: values[0] for key, values in self.copies.infos().items()}
         return self.copies.observations()[0], float(rewards[0]), bool(terminated[0]), False, info
 
@@ -60,14 +60,15 @@ class ManyCopies(gym.vector.VectorEnv):
     def __init__(
         self,
         num_envs: int = 1,
-        max_episode_steps: int = 500,
+        max_episode_steps: int | None = 500,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     ) -> None:
         self.metadata = {"autoreset_mode": AutoresetMode(autoreset_mode)}
         if self.metadata["autoreset_mode"] is AutoresetMode.DISABLED:
             raise ValueError("this vector env resets by itself: for resets of your own, pass vectorization_mode='sync'")
         self.num_envs = checked("num_envs", Count, num_envs)
-        self.max_episode_steps = max_episode_steps
+        endless = max_episode_steps in (None, -1)  # as gym.make reads them
+        self.max_episode_steps = np.inf if endless else checked("max_episode_steps", Count, max_episode_steps)
         self.copies = self.task(num_envs)
         self.single_observation_space = self.copies.observation_space
         self.single_action_space = self.copies.action_space
@@ -75,41 +76,49 @@ class ManyCopies(gym.vector.VectorEnv):
         self.action_space = batch_space(self.single_action_space, num_envs)
         self.ages = np.zeros(num_envs, int)
         self.ended = np.zeros(num_envs, bool)  # and not yet reset
+        self.started = np.zeros(num_envs, bool)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
-        self.ended[:] = True
-        self._restart_ended()
+        rows = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
+        self.started[rows] = True
+        self._restart(rows)
         return self.copies.observations(), {}
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        rewards, terminated = self.copies.step(_limited(self.copies, actions, self.num_envs))
+        if not self.started.all():
+            raise gym.error.ResetNeeded("call reset() before step()")
+        rewards, terminated = self.copies.step(limited(actions, self.action_space))
         self.ages += 1
-        stepped = ~self.ended
-        self._restart_ended()
+        stepped = ~self.ended  # the others spend this step on their reset
+        self._restart(~stepped)
         rewards = rewards * stepped
         terminated = terminated & stepped
         truncated = self.ages >= self.max_episode_steps
         self.ended = terminated | truncated
         obs = self.copies.observations()
-        infos = _where(self.copies.infos(), stepped)
-        if self.metadata["autoreset_mode"] is AutoresetMode.SAME_STEP and self.ended.any():
-            final = {"final_obs": obs, "final_info": _where(self.copies.infos(), self.ended)}
-            infos = _where(self.copies.infos(), ~self.ended) | _where(final, self.ended)
-            self._restart_ended()
-            obs = self.copies.observations()
-        return obs, rewards, terminated, truncated, infos
+        infos = self.copies.infos()
+        if self.metadata["autoreset_mode"] is AutoresetMode.NEXT_STEP or not self.ended.any():
+            return obs, rewards, terminated, truncated, _where(infos, stepped)
+        final = {"final_obs": obs, "final_info": _where(self.copies.infos(), self.ended)}
+        infos = _where(infos, ~self.ended) | _where(final, self.ended)
+        self._restart(self.ended)
+        return self.copies.observations(), rewards, terminated, truncated, infos
 
-    def _restart_ended(self) -> None:
-        if self.ended.any():
-            self.copies.reset(np.flatnonzero(self.ended), self.np_random)
-            self.ages[self.ended] = 0
-            self.ended = np.zeros(self.num_envs, bool)
+    def _restart(self, rows: np.ndarray) -> None:
+        if rows.any():
+            self.copies.reset(np.flatnonzero(rows), self.np_random)
+            self.ages[rows] = 0
+            self.ended = self.ended & ~rows
 
 
-def _limited(copies: Copies, actions: np.ndarray, n: int) -> np.ndarray:
-    space = copies.action_space
-    return np.reshape(actions, (n, *space.shape)).clip(space.low, space.high).astype(float)
+def limited(action: np.ndarray, space: Any) -> np.ndarray:
+    """Clipped to a Box. The last axis may be left out if its length is 1."""
+    if np.shape(action) not in (space.shape, space.shape[:-1] if space.shape[-1] == 1 else None):
+        raise ValueError(f"the action has shape {np.shape(action)}, and its space has {space.shape}")
+    if np.isnan(action).any():
+        raise ValueError("the action is NaN")
+    return np.reshape(action, space.shape).clip(space.low, space.high).astype(float)
 
 
 def _where(infos: dict[str, Any], rows: np.ndarray) -> dict[str, Any]:

@@ -86,24 +86,24 @@ class Gatherers(_Bodies):
         self.model.actuator_gear[:, 0] = 50
         mujoco.mj_setConst(self.model, self.data[0])
         self.objects = np.zeros((n, len(_VALUES)), complex)
-        self.left = np.zeros(self.objects.shape, bool)
+        self.remaining = np.zeros(self.objects.shape, bool)
 
     def reset(self, rows: np.ndarray, rng: np.random.Generator) -> None:
         super().reset(rows, rng)
         self.objects[rows] = [rng.permutation(_SPOTS)[: len(_VALUES)] for _ in rows]
-        self.left[rows] = True
+        self.remaining[rows] = True
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         self.move(actions)
-        caught = self.left & (np.abs(self._offsets()) < 1)
-        self.left &= ~caught
-        return caught @ _VALUES, self.left.sum(1) == 0
+        caught = self.remaining & (np.abs(self._offsets()) < 1)
+        self.remaining &= ~caught
+        return caught @ _VALUES, self.remaining.sum(1) == 0
 
     def observations(self) -> np.ndarray:
         return np.hstack([self.qpos, self.qvel, self.centre, self._readings()])
 
     def infos(self) -> dict[str, np.ndarray]:
-        return {"place": self.centre[:, :2].copy(), "apples": (~self.left & (_VALUES > 0)).sum(1)}
+        return {"place": self.centre[:, :2].copy(), "apples": (~self.remaining & (_VALUES > 0)).sum(1)}
 
     def _offsets(self) -> np.ndarray:
         return self.objects - self.centre[:, :1] - 1j * self.centre[:, 1:2]
@@ -113,7 +113,7 @@ class Gatherers(_Bodies):
         offsets = self._offsets() * np.exp(-1j * self.qpos[:, 2:3])  # as the swimmer faces
         bins = np.floor((np.angle(offsets) / np.pi + 0.5) * _BINS).astype(int)
         nearness = 1 - np.abs(offsets) / _RANGE
-        seen = self.left & (bins >= 0) & (bins < _BINS)
+        seen = self.remaining & (bins >= 0) & (bins < _BINS)
         sensors = bins + _BINS * (_VALUES < 0)
         readings = np.zeros((len(offsets), 2 * _BINS))
         np.maximum.at(readings, (np.nonzero(seen)[0], sensors[seen]), nearness[seen])

@@ -5,6 +5,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from .batched import limited
+
 try:
     import Box2D
 except ModuleNotFoundError:
@@ -35,7 +37,7 @@ class SlidingCar(gym.Env):
         return self._observe(), {}
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        push = float(np.clip(action[0], -1, 1))
+        push = limited(action, self.action_space).item()
         self.car.ApplyForceToCenter(self.car.GetWorldVector((push, 0)), True)
         self.world.Step(0.05, 8, 3)
         out = not -_RIM < self.car.position.x < _GOAL
