@@ -1,14 +1,18 @@
 """iLQR, and the policy search that imitates its plans."""
 
+import contextlib
+
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 from scipy.linalg import solve_discrete_are
 from scipy.optimize import minimize
 
 from explore_plugins import PolicySearch
 from explore_plugins.rollouts.ilqr import Plans, Regulator
 
+from .helpers import column
 from .test_search import PLANE, PUSH, A, B, linear_log, quadratic
 
 EFFORT = 0.3
@@ -65,6 +69,37 @@ def test_the_controller_brings_the_real_system_to_rest():
     for _ in range(30):
         obs = A @ obs + B @ agent.predict(obs)[0]
     assert np.abs(obs).max() < 0.1
+
+
+def test_starts_on_both_sides_of_a_wrapped_angles_seam_are_close_together():
+    def wrapped(obs):
+        return np.column_stack([(obs[:, 0] + np.pi) % (2 * np.pi) - np.pi, obs[:, 1]])
+
+    rng = np.random.default_rng(0)
+    obs, action = rng.uniform([-np.pi, -2], [np.pi, 2], (100, 2)), rng.normal(size=(100, 1))
+    circle = spaces.Box(np.float32([-np.pi, -9]), np.float32([np.pi, 9]))
+    starts = np.array([[3.1, 0], [-3.1, 0]])
+    options = {"plans": 3, "iterations": 10, "imitation_steps": 400, "effort": 0.1}
+    keywords = {"controller": "linear", "horizon": 15, "restarts": 0, "seed": 0, "rollout_options": options}
+    agent = PolicySearch(
+        (circle, spaces.Box(-2, 2, (1,))),
+        model="mechanical",
+        rollout="guided",
+        cost=lambda _, __, after: 1 - (after[:, 0] - 3.6).cos(),
+        angles=(0,),
+        starts=starts,
+        **keywords,
+    ).fit(column(obs, action, wrapped(obs @ A.T + action @ B.T)))
+    for _ in range(30):
+        starts = wrapped(starts @ A.T + agent.predict(starts)[0] @ B.T)
+    np.testing.assert_allclose(starts, [[3.6 - 2 * np.pi, 0]] * 2, atol=0.1)
+
+
+@pytest.mark.parametrize("factor", [0, np.nan])
+def test_a_flat_or_nan_cost_gives_a_warning(factor):
+    agent = guided(cost=lambda *rows: factor * quadratic(*rows), iterations=1, imitation_steps=1)
+    with pytest.warns(UserWarning, match="flat or not finite"), contextlib.suppress(FloatingPointError):
+        agent.fit(linear_log())
 
 
 def test_starts_all_over_the_data_give_a_warning():

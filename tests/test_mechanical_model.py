@@ -64,6 +64,20 @@ def test_it_predicts_faster_swings_than_it_has_seen_better_than_a_gp():
     assert errors["mechanical"] < errors["gp"]
 
 
+@pytest.mark.parametrize(("origin", "tick"), [(0, 0.1), (1_000, 0.1), (0, 1e3)])
+def test_a_clock_is_predicted_and_spoils_no_other_feature(origin, tick):
+    def with_clock(obs, action, next_obs):
+        times = origin + tick * np.random.default_rng(0).integers(30, size=(len(obs), 1))
+        return np.hstack([obs, times]), action, np.hstack([next_obs, times + tick])
+
+    space = spaces.Box(-np.inf, np.inf, (5,))
+    model = make_model("mechanical", space, CART.action_space, seed=0, angles=(1,), **NO_OUTCOMES)
+    model.fit(column(*with_clock(*cart_steps(100, speed=1, seed=0))), 50)
+    obs, action, next_obs = with_clock(*cart_steps(50, speed=1, seed=1))
+    errors = np.abs(model.predict(obs, action).mean - next_obs).mean(0)
+    assert (errors < [0.01, 0.01, 0.05, 0.1, tick / 100]).all()
+
+
 def test_the_mean_function_is_the_mean():
     world = make_model("mechanical", CART.observation_space, CART.action_space, seed=0, angles=(1,), **NO_OUTCOMES)
     world.fit(column(*cart_steps(30, speed=1, seed=0)), 5)

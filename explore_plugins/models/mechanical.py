@@ -19,6 +19,7 @@ _EVIDENCE_ROWS = 400  # of the pool, on which the terms' sizes are chosen
 _SIZE_SD = 3.0  # of the prior over a size's logarithm, which keeps a few transitions from ruling a term out
 _ITERATIONS = 3  # towards the middle of a step
 _SMALL_CHANGE = 0.05  # a mean square, in standard deviations
+_FAR = 3.0  # standard deviations between a mean and 0
 _LARGEST_CHANGE = 10.0  # standard deviations; products grow without bound, far from the data
 
 
@@ -74,7 +75,7 @@ class Mechanical(DynamicsModel):
     def learn(self, steps: int) -> dict[str, float]:
         x, y = self.data()
         change = y + self._offset
-        midpoints = self._raw(x) + change @ self._half_step
+        midpoints = self._start(x) + change @ self._half_step
         self._linearise(midpoints / self._scale, change)
         terms = Terms(*(part.double() for part in self.basis.in_units(self._scale)(midpoints)))
         change = change.double()
@@ -95,10 +96,10 @@ class Mechanical(DynamicsModel):
     def _linearise(self, inputs: torch.Tensor, change: torch.Tensor) -> None:
         """Ridge regression, in which the large changes count for no more than the small."""
         weighted = inputs / (_SMALL_CHANGE + change.square().mean(1, keepdim=True))
-        ridge = torch.eye(self.raw_dim, device=inputs.device)
-        slopes = torch.linalg.solve((weighted.T @ inputs + ridge).double(), (weighted.T @ change).double())
+        identity = torch.eye(self.raw_dim, device=inputs.device)
+        slopes = torch.linalg.solve((weighted.T @ inputs + identity).double(), (weighted.T @ change).double())
         feedback = (self._half_step / self._scale).double() @ slopes
-        self.newton.copy_(torch.linalg.pinv(ridge[: self.y_dim, : self.y_dim] - feedback))
+        self.newton.copy_(torch.linalg.pinv(identity[: self.y_dim, : self.y_dim] - feedback))
 
     @torch.no_grad()
     def _condition(self, terms: Terms, change: torch.Tensor) -> None:
@@ -138,9 +139,8 @@ class Mechanical(DynamicsModel):
         return self.context.randint(_DRAWS, n)
 
     def sample(self, x: torch.Tensor, draws: torch.Tensor) -> torch.Tensor:
-        return torch.cat(
-            [self.sampler(its)(chunk) for chunk, its in zip(x.split(CHUNK), draws.split(CHUNK), strict=True)]
-        )
+        chunks = zip(x.split(CHUNK), draws.split(CHUNK), strict=True)
+        return torch.cat([self.sampler(their_draws)(rows) for rows, their_draws in chunks])
 
     def sampler(self, draws: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
         terms_at = self._midpoint_terms()
@@ -161,7 +161,7 @@ class Mechanical(DynamicsModel):
         half_step = self._half_step
 
         def terms_at(x: torch.Tensor) -> Terms:
-            start = self._raw(x)
+            start = self._start(x)
             terms = terms_of(start)
             change = start.new_zeros(len(start), self.y_dim)
             for _ in range(_ITERATIONS):
@@ -171,11 +171,18 @@ class Mechanical(DynamicsModel):
 
         return terms_at
 
-    def _raw(self, x: torch.Tensor) -> torch.Tensor:
-        """The observation and the action that x stands for, up to whole turns."""
+    def _start(self, x: torch.Tensor) -> torch.Tensor:
+        """The middle of a step whose ``change`` is 0, in the units of the observation and the action."""
         columns = self.angles.columns
-        raw = torch.addcmul(self.units.mean[: self.raw_dim], x[:, : self.raw_dim], self._scale)
-        return raw.index_copy(1, columns, torch.atan2(x[:, columns], x[:, self.raw_dim :]))
+        raw = torch.addcmul(self._kept_means[: self.raw_dim], x[:, : self.raw_dim], self._scale)
+        raw = raw.index_copy(1, columns, torch.atan2(x[:, columns], x[:, self.raw_dim :]))
+        drift = (self.units.mean - self._kept_means)[self.raw_dim :] / self.y_scale
+        return raw + drift @ self._half_step
+
+    @property
+    def _kept_means(self) -> torch.Tensor:
+        """A mechanism's equations are simplest about 0. Only a value that stays far from it is centred."""
+        return self.units.mean * (self.units.mean.abs() <= _FAR * self.units.scale)
 
     @property
     def _scale(self) -> torch.Tensor:
@@ -183,8 +190,8 @@ class Mechanical(DynamicsModel):
 
     @property
     def _offset(self) -> torch.Tensor:
-        """From y to the change, which is scaled but not centred."""
-        return self.units.mean[self.raw_dim :] / self.y_scale
+        """From y to the change, which is scaled but keeps its 0."""
+        return self._kept_means[self.raw_dim :] / self.y_scale
 
     @property
     def _half_step(self) -> torch.Tensor:

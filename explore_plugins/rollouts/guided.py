@@ -15,14 +15,14 @@ from explore_plugins.toolkit import Count, Forecast, Positive, Problem, RolloutC
 from .ilqr import Plans, Regulator, Step
 from .pathwise import Pathwise, Sampler
 
-_FIRST_REACH, _LAST_REACH = 0.35, 1.2  # of the horizon: the steps whose cost counts
-_GROWTH = (0.15, 0.93)  # of the iterations, between which that reach grows
-_REACH_EDGE = 2.0  # steps
+_FIRST_LOOKAHEAD, _LAST_LOOKAHEAD = 0.35, 1.2  # of the horizon: the steps whose cost counts
+_GROWTH = (0.15, 0.93)  # of the iterations, between which that share grows
+_LOOKAHEAD_EDGE = 2.0  # steps
 _KNOT_EVERY = 5  # steps of a random plan
 _KNOT_SD = 0.3
 _FIRST_DAMPING = 0.05  # this and the next are in units of the cost's range
 _STIFFNESS = 1.0
-_OPTIMISM = 0.3  # the share of a plan's score that is its cost in the mean model
+_OPTIMISM = 0.3  # the share of a plan's score that is its objective in the mean model, effort included
 _PARTICLES = 100  # that follow each plan
 _TRUSTED = 0.8  # of the horizon; a plan's last steps neglect what comes after it
 _BLUR, _WIDEST = 0.12, 0.36  # standard deviations of a step's change
@@ -58,6 +58,8 @@ class Guided(Rollout):
         return self.particles.forecast(problem)
 
     def improve(self, problem: Problem) -> None:
+        circles = self.context.model.dynamics.circles
+        problem = replace(problem, starts=problem.starts[0] + circles.shortest(problem.starts - problem.starts[0]))
         self._warn_if_starts_are_spread(problem)
         with torch.no_grad():
             regulator = self._regulator(problem)
@@ -74,10 +76,14 @@ class Guided(Rollout):
     def _regulator(self, problem: Problem) -> Regulator:
         """Its controls are actions before their squashing, and its cost's unit is the range over the data."""
         _, real_costs = self.particles.real_states_and_costs(problem)
-        unit = float(real_costs.max() - real_costs.min()) or 1.0
+        unit = float(real_costs.max() - real_costs.min())
+        if not 0 < unit < np.inf:
+            warnings.warn("the cost is flat or not finite on the data: give a smooth cost that varies", stacklevel=2)
+            unit = 1.0
+        circles = self.context.model.dynamics.circles
 
         def cost(obs: torch.Tensor, control: torch.Tensor, next_obs: torch.Tensor) -> torch.Tensor:
-            costs = problem.cost(obs, _squashed(problem.controller, control), next_obs)
+            costs = problem.cost(circles(obs), _squashed(problem.controller, control), circles(next_obs))
             if control.requires_grad and not costs.requires_grad:
                 raise ValueError("the cost has no gradient: compute it with torch, from next_obs or action")
             return costs / unit
@@ -86,9 +92,11 @@ class Guided(Rollout):
         return Regulator(step, cost, self.effort, weights=real_costs.new_ones(problem.horizon, 1))
 
     def _step(self, controller: Controller, sampler: Sampler, obs: torch.Tensor, control: torch.Tensor) -> torch.Tensor:
+        """Plans do not wrap their angles, so that near states have a small difference."""
         dynamics = self.context.model.dynamics
         next_obs = dynamics.successor(obs, sampler(dynamics.inputs(obs, _squashed(controller, control))))
-        return next_obs.clamp(self.particles.low, self.particles.high)
+        next_obs = next_obs.clamp(self.particles.low, self.particles.high)
+        return obs + dynamics.circles.shortest(next_obs - obs) if dynamics.circles.any else next_obs
 
     def _first_plans(self, problem: Problem, step: Step) -> Plans:
         """What the controller does now, and smooth random controls."""
@@ -109,8 +117,8 @@ class Guided(Rollout):
         times = torch.arange(horizon, device=plans.controls.device)[:, None]
         damping = plans.controls.new_full((self.plans,), _FIRST_DAMPING)
         for iteration in range(1, self.iterations + 1):
-            share = float(np.interp(iteration / self.iterations, _GROWTH, (_FIRST_REACH, _LAST_REACH)))
-            weights = ((share * horizon - times) / _REACH_EDGE).sigmoid()
+            share = float(np.interp(iteration / self.iterations, _GROWTH, (_FIRST_LOOKAHEAD, _LAST_LOOKAHEAD)))
+            weights = ((share * horizon - times) / _LOOKAHEAD_EDGE).sigmoid()
             plans, damping = replace(regulator, weights=weights).iterate(plans, damping)
         return plans
 
@@ -147,8 +155,8 @@ class Guided(Rollout):
         scale = self.context.model.dynamics.units.scale[: self.context.obs_dim]
         if (problem.starts.std(0, correction=0) / scale).median() > 0.7:
             warnings.warn(
-                "rollout 'guided' plans from one start, and these are as spread as the data: give starts=, or use "
-                "'particles'",
+                "rollout 'guided' plans from one start, and these are as spread as the data: give starts='episodes' "
+                "or your own starts, or use 'particles'",
                 stacklevel=2,
             )
 
