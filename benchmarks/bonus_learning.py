@@ -56,8 +56,8 @@ def run(task: str, strategy: str, n_seeds: int = 5, probe: type[Probe] = Probe, 
 def mountain_car() -> None:
     """vime at the fixed weight and at the default one"""
     for task in ("PPO", "TRPO"):
-        run(task, "none")
-        run(task, "vime")
+        run(task, "none", 10)
+        run(task, "vime", 10)
         run(task, "vime", weight="auto")
 
 

@@ -26,7 +26,7 @@ def wet_chicken() -> None:
     spaces = env.observation_space, env.action_space
     arms = {f"`{name}`": (name, {}) for name in available("model")}
     arms["`latent-bnn`, `alpha=0`"] = "latent-bnn", {"alpha": 0.0}
-    for seed in seeds(3):
+    for seed in seeds(5):
         data = random_steps(env, 5_000, seed)
         for arm, (name, changes) in arms.items():
             if not RECORD.has(key := ("Wet Chicken", arm, seed)):

@@ -121,7 +121,7 @@ def mean_only() -> None:
 
 def pendulum() -> None:
     """at the defaults, so with a learned reward"""
-    run("Pendulum-v1", 5)
+    run("Pendulum-v1", 10)
 
 
 def double_pendulum() -> None:
