@@ -32,12 +32,14 @@ class Task:
     batch: int = 5_000
     hidden: tuple[int, ...] = (64, 32)
     published: str = ""  # VIME's median at this budget, read off the paper's plots
+    gae_lambda: float = 0.95
 
     def settings(self, strategy: str, seed: int, **options: Any) -> RunSettings:
         agent = {
             "n_steps": self.batch // self.n_envs,
             "batch_size": self.batch // 5,  # the critic's
             "gamma": 0.995,
+            "gae_lambda": self.gae_lambda,
             "policy_kwargs": {"net_arch": list(self.hidden)},
         }
         return RunSettings(self.env, "trpo", strategy, self.steps, seed, self.n_envs, agent=agent, options=options)
@@ -50,13 +52,13 @@ SPARSE = {
     "SwimmerGather": Task("Explore/SwimmerGather-v1", 25_000_000, 1, 100, 50_000, published="0.13"),
 }
 DENSE = {
-    name: Task(name, steps, 3, hidden=hidden)
-    for name, steps, hidden in [
-        ("CartPole-v1", 150_000, (32,)),
-        ("MountainCarContinuous-v0", 150_000, (32,)),
-        ("InvertedDoublePendulum-v5", 300_000, (32,)),
-        ("HalfCheetah-v5", 300_000, (64, 32)),
-        ("Walker2d-v5", 300_000, (64, 32)),
+    task.env: task
+    for task in [
+        Task("CartPole-v1", 150_000, 3, hidden=(32,), gae_lambda=1.0),  # at 0.95, plain TRPO collapses to about 90
+        Task("MountainCarContinuous-v0", 150_000, 3, hidden=(32,)),
+        Task("InvertedDoublePendulum-v5", 300_000, 3, hidden=(32,)),
+        Task("HalfCheetah-v5", 300_000, 3),
+        Task("Walker2d-v5", 300_000, 3),
     ]
 }
 
