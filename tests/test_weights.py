@@ -89,10 +89,13 @@ def one_in_twenty(rewarded):
     return Transitions.concatenate([part for _ in range(20) for part in (rewarded, NOTHING[: 19 * LENGTH])])
 
 
-def test_a_hard_reward_that_comes_often_withdraws_the_bonus_until_it_is_lost():
+def test_a_hard_reward_that_keeps_coming_withdraws_the_bonus_until_it_is_lost():
     search = [NOTHING] * 7
     lucky = one_in_twenty(episodes(lambda step, *_: float(step >= 10), count=1))
     subject = after(*search, lucky)
+    assert subject.metrics["fade_factor"] == pytest.approx(0.95**2)  # not yet twice the search's steps
+    for _ in range(3):
+        subject.observe(lucky)
     assert subject.metrics["fade_factor"] == 0
     for _ in range(25):
         subject.observe(NOTHING)
@@ -103,7 +106,7 @@ def test_an_easy_reward_or_a_goal_fades_the_bonus_by_progress_alone():
     easy = one_in_twenty(episodes(lambda step, *_: float(step >= 10), count=1))
     goals = one_in_twenty(episodes(lambda step, *_: float(step == LENGTH - 1), count=1))
     assert after(easy, easy).metrics["fade_factor"] == pytest.approx(0.95**2)
-    assert after(*[NOTHING] * 7, goals).metrics["fade_factor"] == pytest.approx(0.95**2)
+    assert after(*[NOTHING] * 7, *[goals] * 4).metrics["fade_factor"] == pytest.approx(0.95**2)
 
 
 def test_a_reward_in_the_first_episode_is_easy_however_many_envs_there_are():
