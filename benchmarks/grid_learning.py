@@ -19,34 +19,39 @@ from explore_plugins.integrations.studies.workers.jobs import Job, Probe
 
 RECORD = Record("grid_learning")
 TASK = "MultiRoom-N4-S5-v0"
+AGENT = {"n_steps": 128, "batch_size": 256, "n_epochs": 4, "learning_rate": 1e-3, "ent_coef": 0.01}
 SETTINGS = {
     "env": "Explore/MiniGridView-v0",
     "env_options": {"task": TASK},
     "n_envs": 16,
     "steps": 500_000,
-    "agent": {"n_steps": 128, "batch_size": 256, "n_epochs": 4, "learning_rate": 1e-3, "ent_coef": 0.01},
+    "agent": AGENT,
 }
 
 
-class UntilSolved(QuickViews):
+class UntilSolved(Probe):
     """Stops once 90 of the last 100 training episodes have reached the goal."""
 
     def _on_step(self) -> bool:
-        if self.n_calls % 128 == 0 and sum(episode.reward > 0 for episode in self.run.log.episodes[-100:]) >= 90:
-            self.findings["steps"] = self.num_timesteps
-        return "steps" not in self.findings
+        solved = self.n_calls % 128 == 0 and sum(episode.reward > 0 for episode in self.run.log.episodes[-100:]) >= 90
+        self.findings["steps"] = self.num_timesteps if solved else np.inf
+        return not solved
 
 
-class PeerUntilSolved(PeerRecipe, UntilSolved):
+class QuickUntilSolved(QuickViews, UntilSolved):
+    pass
+
+
+class PeerUntilSolved(PeerRecipe, QuickUntilSolved):
     pass
 
 
 def figures(result: Result) -> list[object]:
     goals = sum(episode.reward > 0 for episode in result.episodes)
-    return [result.findings.get("steps", np.inf), goals, round(result.cpu_seconds)]
+    return [result.findings["steps"], goals, round(result.cpu_seconds)]
 
 
-def run(arm: str, probe: Callable[..., Probe] = UntilSolved, **settings: Any) -> None:
+def run(arm: str, probe: Callable[..., Probe] = QuickUntilSolved, **settings: Any) -> None:
     jobs = {(TASK, arm, seed): Job(RunSettings(seed=seed, **SETTINGS, **settings), probe) for seed in seeds(3)}
     RECORD.fill(jobs, figures)
 

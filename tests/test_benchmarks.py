@@ -8,11 +8,17 @@ import numpy as np
 import pytest
 from minigrid.wrappers import RGBImgPartialObsWrapper
 
+BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
+
+
+@pytest.fixture(autouse=True)
+def importable_scripts(monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+
 
 @pytest.mark.parametrize("task", ["DoorKey-5x5-v0", "KeyCorridorS3R3-v0", "MultiRoom-N4-S5-v0"])
 @pytest.mark.parametrize("pixels", [False, True])
-def test_the_quick_maze_shows_what_minigrid_shows(task, pixels, monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parent.parent / "benchmarks")
+def test_the_quick_maze_shows_what_minigrid_shows(task, pixels):
     envs = [gym.make(f"minigrid:MiniGrid-{task}"), importlib.import_module("quick_minigrid").quick_maze(task)]
     if pixels:
         envs = [RGBImgPartialObsWrapper(env, 5) for env in envs]
@@ -26,8 +32,12 @@ def test_the_quick_maze_shows_what_minigrid_shows(task, pixels, monkeypatch):
             np.testing.assert_array_equal(*(env.reset()[0]["image"] for env in envs))
 
 
-def test_the_docs_tables_are_those_of_the_recorded_runs(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parent.parent / "benchmarks")
+@pytest.mark.parametrize("script", sorted(path.stem for path in BENCHMARKS.glob("*.py")))
+def test_each_script_imports_and_says_what_it_is_for(script):
+    assert importlib.import_module(script).__doc__
+
+
+def test_the_docs_tables_are_those_of_the_recorded_runs():
     publish = importlib.import_module("publish")
     pages = [path.read_text(encoding="utf-8") for path in publish.PAGES]
     assert sum(page.count("<!-- end -->") for page in pages) > 5

@@ -89,6 +89,7 @@ def one_in_twenty(rewarded):
     return Transitions.concatenate([part for _ in range(20) for part in (rewarded, NOTHING[: 19 * LENGTH])])
 
 
+@pytest.mark.filterwarnings("ignore:The bonus has stopped falling")
 def test_a_hard_reward_that_keeps_coming_withdraws_the_bonus_until_it_is_lost():
     search = [NOTHING] * 7
     lucky = one_in_twenty(episodes(lambda step, *_: float(step >= 10), count=1))
