@@ -1,13 +1,16 @@
 import os
+import random
 import signal
 import sys
 import warnings
 
 os.environ["OMP_NUM_THREADS"] = "1"  # before torch loads, here and in subprocesses
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import settings
+from stable_baselines3.common.utils import set_random_seed
 
 from explore_plugins.integrations.studies import cli, comparison
 from explore_plugins.integrations.studies.reporting import page
@@ -19,6 +22,14 @@ settings.load_profile("seeded")
 torch.distributions.Distribution.set_default_validate_args(False)  # a tenth of a tiny agent's time
 # A suite that a shell starts in the background ignores Ctrl-C, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def seeded(monkeypatch):
+    """Code that names no seed, as in the docs, draws the same numbers in every run and in any order of the tests."""
+    set_random_seed(0)
+    # NumPy's source of entropy for `seed=None`, which Gymnasium's envs and spaces use too.
+    monkeypatch.setattr(np.random.bit_generator, "randbits", random.Random(0).getrandbits)
 
 
 @pytest.fixture

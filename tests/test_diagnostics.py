@@ -16,7 +16,6 @@ from .helpers import RAW, Formula, clocks, column, tiny
 from .test_callback import first_rollout
 
 SQUARE = spaces.Box(0, 1, (2,))
-RNG = np.random.default_rng(0)
 
 
 class FirstFeature(Bonus):
@@ -25,8 +24,9 @@ class FirstFeature(Bonus):
 
 
 def period(length=64, terminates=False, reward=0.0, height=1.0):
-    obs = RNG.random((PERIOD + 1, 2)) * [height, 1]
-    stream = column(obs[:-1], RNG.random((PERIOD, 2)), obs[1:])
+    rng = np.random.default_rng(0)
+    obs = rng.random((PERIOD + 1, 2)) * [height, 1]
+    stream = column(obs[:-1], rng.random((PERIOD, 2)), obs[1:])
     last = (np.arange(PERIOD) % length == length - 1)[:, None]
     rewards = np.zeros((PERIOD, 1)) + reward
     return replace(stream, reward=rewards, terminated=last & terminates, truncated=last & (not terminates))
@@ -41,7 +41,7 @@ def advice(periods, bonus=FirstFeature, **keywords):
     return [sentence.partition(":")[0] for sentence in engine.advice]
 
 
-DENSE = RNG.normal(size=(PERIOD, 1))
+DENSE = np.random.default_rng(1).normal(size=(PERIOD, 1))
 
 
 def test_too_weak():
@@ -91,7 +91,7 @@ def test_coverage_and_the_first_reward():
 
 
 def test_discrete_states_are_counted():
-    states = RNG.integers(500, size=513)
+    states = np.random.default_rng(0).integers(500, size=513)
     engine = Explorer(FirstFeature, spaces.Discrete(500), spaces.Discrete(500))
     engine.observe(column(states[:-1], states[1:], states[1:]))
     assert engine.metrics["cells_seen"] == pytest.approx(len(set(states[1:])), abs=3)

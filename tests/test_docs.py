@@ -60,15 +60,21 @@ def everything_that_trains_passes_an_update(monkeypatch):
         monkeypatch.setattr(cls, method, noted)
         return found
 
+    def update_and_note(self):
+        update(self)
+        if self.metrics["score_median"] or self.metrics["bonus_std"]:
+            scoring.append(self)
+
+    # Any update will do: where visits are counted, a whole batch can be revisits, which score 0.
+    update, scoring = Engine._update, []
+    monkeypatch.setattr(Engine, "_update", update_and_note)
     monkeypatch.setitem(Explorer.__init__.__kwdefaults__, "update_every", 64)
     agents, explorers = collect(BaseAlgorithm, "_setup_learn"), collect(Engine, "_take")
     yield
     assert all(
         agent._n_updates for agent in agents if agent.num_timesteps >= 300 > getattr(agent, "learning_starts", 0)
     )
-    # Where visits are counted, most steps are revisits, which score 0.
-    metrics = [explorer.metrics for explorer in explorers if explorer.steps >= 300]
-    assert all(each["bonus_std" if each.get("counts_visits") else "score_median"] for each in metrics)
+    assert all(explorer in scoring for explorer in explorers if explorer.steps >= 300)
 
 
 def blocks(page, language):
