@@ -6,7 +6,8 @@ from functools import partial
 import gymnasium as gym
 import numpy as np
 import torch
-from common import cpu_seconds, main, peak_mib, row
+from common import cpu_seconds, main, peak_mib
+from costs import report
 from stable_baselines3 import PPO
 
 from explore_plugins import Explorer
@@ -16,27 +17,29 @@ from explore_plugins.testing.harness import CONTROL, VECTOR, random_stream
 from explore_plugins.wrappers import ExplorationBonus
 
 ROLLOUT = 2048
+PPO_RUN = {"env": "MountainCar-v0", "algo": "ppo", "n_steps": ROLLOUT}
+STREAM = {"steps": 128, "envs": 16}
 
 
 def overhead() -> None:
-    """adapter | CPU added to all-default PPO on MountainCar-v0, the median of 40 rounds | its quartiles"""
+    """the share of CPU that vime adds to all-default PPO: the median of 40 rounds, and its quartiles"""
 
     def iteration(env: gym.Env, callback: BonusCallback | None = None) -> Callable[[], object]:
         model = PPO("MlpPolicy", env, seed=0, device="cpu").learn(ROLLOUT, callback)
         return partial(model.learn, ROLLOUT, callback, reset_num_timesteps=False)
 
-    make = partial(gym.make, "MountainCar-v0")
+    make = partial(gym.make, PPO_RUN["env"])
     arms = [iteration(make(), BonusCallback("vime")), iteration(make()), iteration(ExplorationBonus(make(), "vime"))]
     # The arms take turns of one rollout and update, so that a change in the machine's speed hits all alike.
     callback, plain, wrapper = np.array([[cpu_seconds(arm) for arm in arms] for _ in range(40)]).T
     for label, seconds in (("callback", callback), ("wrapper", wrapper)):
         low, median, high = np.percentile(seconds / plain - 1, [25, 50, 75])
-        row(label, f"{median:.1%}", f"{low:.1%} to {high:.1%}")
-    row("plain PPO", f"{np.median(plain) / ROLLOUT * 1e6:.0f} µs a step", "")
+        report("overhead", label, PPO_RUN | {"bonus": "vime"}, added=median, low=low, high=high)
+    report("overhead", "none", PPO_RUN, us=np.median(plain) / ROLLOUT * 1e6)
 
 
 def in_callback() -> None:
-    """bonus | CPU spent inside the callback, over the rest of the same run: far steadier, but blind to caches"""
+    """CPU spent inside the callback, over the rest of the same run: far steadier, but blind to caches"""
 
     class Timed(BonusCallback):
         seconds = 0.0
@@ -49,14 +52,14 @@ def in_callback() -> None:
             self.seconds += cpu_seconds(super()._on_rollout_end)
 
     for bonus in ("vime", "auto"):
-        model, callback = PPO("MlpPolicy", "MountainCar-v0", seed=0, device="cpu"), Timed(bonus)
+        model, callback = PPO("MlpPolicy", PPO_RUN["env"], seed=0, device="cpu"), Timed(bonus)
         total = cpu_seconds(partial(model.learn, 20 * ROLLOUT, callback))
-        row(bonus, f"{callback.seconds / (total - callback.seconds):.1%}")
+        report("in_callback", bonus, PPO_RUN, added=callback.seconds / (total - callback.seconds))
 
 
 def scoring() -> None:
-    """µs a transition, batched | µs by a per-transition autograd loop | ratio"""
-    explorer, stream = Explorer("vime", VECTOR, CONTROL, seed=0), random_stream(steps=128, envs=16)
+    """µs a transition, in a batch and by an autograd loop"""
+    explorer, stream = Explorer("vime", VECTOR, CONTROL, seed=0), random_stream(**STREAM)
     explorer.observe(stream)
     bonus = explorer.engine.bonus
     model, network = bonus.model, bonus.model.network
@@ -77,12 +80,12 @@ def scoring() -> None:
     np.testing.assert_allclose(np.median(explorer.score(stream).ravel() / loop()), 1, rtol=1e-4)
     batched = np.median([cpu_seconds(partial(explorer.score, stream)) for _ in range(50)])
     looped = np.median([cpu_seconds(loop) for _ in range(3)])
-    row(f"{batched / ROLLOUT * 1e6:.2f}", f"{looped / ROLLOUT * 1e6:.0f}", f"{looped / batched:.0f}×")
+    report("scoring", "vime", STREAM, batched_us=batched / ROLLOUT * 1e6, looped_us=looped / ROLLOUT * 1e6)
 
 
 def growth() -> None:
-    """steps | peak memory of the process, MiB | µs a step"""
-    stream = random_stream(steps=128, envs=16)
+    """the process's peak memory and the time a step, after so many steps of vime"""
+    stream = random_stream(**STREAM)
 
     def aged(steps: int) -> Explorer:
         explorer = Explorer("vime", VECTOR, CONTROL, seed=0)
@@ -96,7 +99,7 @@ def growth() -> None:
         peaks.append(peak_mib())
     turns = [[cpu_seconds(partial(explorer.observe, stream)) for explorer in explorers] for _ in range(20)]
     for steps, peak, seconds in zip(ages, peaks, np.median(turns, 0), strict=True):
-        row(f"{steps:,}", f"{peak:.1f}", f"{seconds / ROLLOUT * 1e6:.1f}")
+        report("growth", f"{steps:,}", STREAM, mib=peak, us=seconds / ROLLOUT * 1e6)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 from common import cpu_seconds, header, main, mean_and_seeds, random_steps, row, seeds
+from costs import report
 from matplotlib.figure import Figure
 from records import Record
 
@@ -44,7 +45,7 @@ def table() -> None:
 
 
 def speed() -> None:
-    """imagined steps a CPU second with 256 particles | with one | ratio"""
+    """imagined steps a CPU second, with 256 particles and with one"""
     env = gym.make("Pendulum-v1")
     model = make_model("ensemble", env.observation_space, env.action_space, seed=0)
     model.fit(random_steps(env, 2_000, 0))
@@ -58,7 +59,7 @@ def speed() -> None:
     many, one = np.median(
         [[100 * envs.num_envs / cpu_seconds(partial(play, envs)) for envs in arms] for _ in range(10)], 0
     )
-    row(f"{many:,.0f}", f"{one:,.0f}", f"{many / one:.0f}×")
+    report("imagining", "ensemble", {"env": "Pendulum-v1"}, many=many, one=one)
 
 
 def plot() -> None:

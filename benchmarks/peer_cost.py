@@ -6,7 +6,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
-from common import cpu_seconds, main, row
+from common import cpu_seconds, main
+from costs import report
 from peer import FIELDS, peer_bonus
 from stable_baselines3.common.env_util import make_vec_env
 
@@ -48,14 +49,14 @@ def peers_turn(bonus: Any, rollout: Transitions) -> None:
 
 
 def cost() -> None:
-    """bonus | µs a transition, scoring and learning | RLeXplore's | ratio, over 48 rollouts after 4 to warm up"""
+    """µs a transition for scoring and learning, ours and RLeXplore's, over 48 rollouts after 4 to warm up"""
     stream, env = rollouts(52), gym.make(TASK)
     for name, (theirs, keywords) in ARMS.items():
         ours = Explorer(name, env.observation_space, env.action_space, update_every=ENVS * STEPS, seed=0, **keywords)
         arms = ours.observe, partial(peers_turn, peer_bonus(theirs, make_vec_env(TASK, ENVS)))
         turns = [[cpu_seconds(partial(arm, rollout)) for arm in arms] for rollout in stream]
         own, peers = np.mean(turns[4:], 0) / (ENVS * STEPS) * 1e6
-        row(name, f"{own:.1f}", f"{peers:.1f}", f"{peers / own:.2f}×")
+        report("rlexplore", name, {"env": TASK, **keywords}, us=own, peer_us=peers, ratio=peers / own)
 
 
 if __name__ == "__main__":

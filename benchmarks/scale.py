@@ -11,7 +11,8 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import torch
-from common import cpu_seconds, main, peak_mib, row
+from common import cpu_seconds, main, peak_mib
+from costs import report
 
 from explore_plugins import Explorer, Transitions
 
@@ -34,14 +35,14 @@ def measure(bonus: str, envs: int, steps: int, features: int) -> tuple[float, fl
 
 
 def tenfold() -> None:
-    """bonus | µs a transition and MiB: as usual | with ten times the envs | steps a rollout | features"""
-    sizes, spawn = [USUAL, *(USUAL | {key: 10 * USUAL[key]} for key in USUAL)], multiprocessing.get_context("spawn")
+    """µs a transition and MiB: as usual, and with ten times the envs, the steps a rollout or the features"""
+    sizes = {"usual": USUAL} | {key: USUAL | {key: 10 * USUAL[key]} for key in USUAL}
+    spawn = multiprocessing.get_context("spawn")
     for bonus in ("vime", "rnd", "e3b"):
-        cells = []
-        for size in sizes:
+        for label, size in sizes.items():
             with ProcessPoolExecutor(1, spawn) as process:  # so that each has its own peak
-                cells.append("{:.0f} µs, {:.0f} MiB".format(*process.submit(measure, bonus, **size).result()))
-        row(bonus, *cells)
+                microseconds, grown = process.submit(measure, bonus, **size).result()
+            report("tenfold", f"{bonus} {label}", size, us=microseconds, mib=grown)
 
 
 def start_up() -> None:
@@ -51,7 +52,7 @@ def start_up() -> None:
         start = time.perf_counter()
         subprocess.run([Path(sys.executable).with_name("explore-plugins"), "--help"], check=True, capture_output=True)
         seconds.append(time.perf_counter() - start)
-    row(f"{np.median(seconds):.2f}")
+    report("start_up", "--help", {}, seconds=np.median(seconds))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from common import FIXED_WEIGHT, ON_POLICY, cpu_seconds, listed, main, row
+from common import FIXED_WEIGHT, ON_POLICY, cpu_seconds, main
+from costs import report
 
 from explore_plugins.integrations.studies import compare
 from explore_plugins.integrations.studies.results import Result
@@ -14,6 +15,8 @@ from explore_plugins.integrations.studies.settings import RunSettings
 from explore_plugins.integrations.studies.study import Study
 from explore_plugins.integrations.studies.training.envs import make_envs
 from explore_plugins.integrations.studies.training.episodes import Log
+
+STUDY = {"algos": "trpo", "options": FIXED_WEIGHT, "seeds": 4, "steps": 150_000, **ON_POLICY}
 
 
 def steps_a_second(env: str, n_envs: int) -> float:
@@ -24,34 +27,35 @@ def steps_a_second(env: str, n_envs: int) -> float:
 
 
 def speed() -> None:
-    """task | steps a second of 100 envs in a run: -v0 | -v1, an env at a time | -v1's vector form"""
+    """steps a second of 100 envs in a run: -v0, -v1 an env at a time, and -v1's vector form"""
     for task in ("SparseCartPoleSwingUp", "SparseHalfCheetah", "SwimmerGather"):
         gym.register(f"Separate{task}-v1", gym.spec(f"Explore/{task}-v1").entry_point, max_episode_steps=500)
-        forms = f"Explore/{task}-v0", f"Separate{task}-v1", f"Explore/{task}-v1"
-        row(task, *(f"{steps_a_second(env, 100):,.0f}" for env in forms))
+        forms = {"v0": f"Explore/{task}-v0", "separate": f"Separate{task}-v1", "vector": f"Explore/{task}-v1"}
+        report("task_speed", task, {"n_envs": 100}, **{form: steps_a_second(env, 100) for form, env in forms.items()})
 
 
 def timed_study(workers: int) -> tuple[float, list[Result]]:
     """Seconds by the wall clock, and the runs."""
-    runs = {"algos": "trpo", "options": FIXED_WEIGHT, "seeds": 4, "steps": 150_000, **ON_POLICY}
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
-        compare("MountainCar-v0", folder, workers=workers, progress=False, **runs)
+        compare("MountainCar-v0", folder, workers=workers, progress=False, **STUDY)
         elapsed = time.perf_counter() - start
         stored = Study.read(Path(folder))
         return elapsed, [stored.outcome(arm, seed) for arm, seeds in stored.plan for seed in seeds]
 
 
 def scaling() -> None:
-    """runs an hour with 1 worker | with 2 | ratio | by pair | identical results; on an otherwise idle machine"""
-    seconds, logs = {1: [], 2: []}, []
+    """runs an hour with 1 worker and with 2, which must give the same results; on an otherwise idle machine"""
+    rates, run_seconds, logs = {1: [], 2: []}, {1: [], 2: []}, []
     for workers in (1, 2, 2, 1) * 2:  # in turns, since a machine's speed drifts
         elapsed, runs = timed_study(workers)
-        seconds[workers].append(elapsed)
+        rates[workers].append(len(runs) * 3600 / elapsed)
+        run_seconds[workers] += [run.cpu_seconds for run in runs]
         logs.append([run.log for run in runs])
-    one, two = (len(runs) * 3600 / np.mean(each) for each in seconds.values())
-    pairs = listed(np.divide(seconds[1], seconds[2]), ".2f")
-    row(f"{one:.0f}", f"{two:.0f}", f"{two / one:.2f}×", pairs, all(each == logs[0] for each in logs))
+    assert all(each == logs[0] for each in logs), "the results depend on the workers"
+    for workers, rate in rates.items():
+        figures = {"runs_an_hour": np.mean(rate), "low": min(rate), "high": max(rate)}
+        report("scaling", str(workers), STUDY, **figures, run_seconds=np.mean(run_seconds[workers]))
 
 
 if __name__ == "__main__":

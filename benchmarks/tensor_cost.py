@@ -9,7 +9,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
-from common import cpu_seconds, main, peak_mib, row
+from common import cpu_seconds, main, peak_mib
+from costs import report
 from gymnasium import spaces
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
@@ -47,13 +48,14 @@ def peak_of(bonus: str | None, space: gym.Space, envs: int, steps: int) -> float
 
 
 def memory() -> None:
-    """envs × steps | observation | peak MiB of plain PPO | with rnd | ratio, over a rollout and an update"""
-    for label, *size in (("84 × 84 × 3 and a vector", MIXED, 32, 512), ("4 × 210 × 160 × 3", FRAMES, 8, 128)):
+    """the peak memory of PPO over a rollout and an update, plain and with rnd"""
+    for label, space, envs, steps in (("mixed", MIXED, 32, 512), ("frames", FRAMES, 8, 128)):
         peaks = []
         for bonus in (None, "rnd"):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                peaks.append(process.submit(peak_of, bonus, *size).result())
-        row(f"{size[1]} × {size[2]}", label, f"{peaks[0]:.0f}", f"{peaks[1]:.0f}", f"{peaks[1] / peaks[0]:.2f}×")
+                peaks.append(process.submit(peak_of, bonus, space, envs, steps).result())
+        settings = {"space": space, "envs": envs, "steps": steps}
+        report("memory", label, settings, plain_mib=peaks[0], ratio=peaks[1] / peaks[0])
 
 
 def rollout(steps: int, envs: int, features: int, device: str = "cpu") -> Transitions:
@@ -64,8 +66,9 @@ def rollout(steps: int, envs: int, features: int, device: str = "cpu") -> Transi
 
 
 def many_envs() -> None:
-    """rnd on 4,096 envs × 24 steps × 48 features: ms to observe | ms of its networks alone | ratio, over 12 turns"""
-    data = rollout(24, 4_096, 48)
+    """rnd's time to observe, beside that of its networks alone, over 12 turns"""
+    size = {"steps": 24, "envs": 4_096, "features": 48}
+    data = rollout(**size)
     explorer = Explorer("rnd", spaces.Box(-np.inf, np.inf, (48,)), ACTIONS, seed=0)
     explorer.observe(data)
     rnd = copy.deepcopy(explorer.engine.bonus)
@@ -76,23 +79,25 @@ def many_envs() -> None:
         for x in data.next_obs:
             with torch.no_grad():
                 (rnd.predictor(x) - rnd.target(x)).square().mean(-1)
-            size = rnd.training_loop.batch_size
-            for inputs, targets in zip(x.split(size), rnd.target(x).split(size), strict=True):
+            batch_size = rnd.training_loop.batch_size
+            for inputs, targets in zip(x.split(batch_size), rnd.target(x).split(batch_size), strict=True):
                 optimizer.zero_grad()
                 torch.nn.functional.mse_loss(rnd.predictor(inputs), targets).backward()
                 optimizer.step()
 
     turns = np.array([[cpu_seconds(partial(explorer.observe, data)), cpu_seconds(networks)] for _ in range(12)])
-    row(*(f"{seconds * 1e3:.0f}" for seconds in np.median(turns, 0)), f"{np.median(turns[:, 0] / turns[:, 1]):.2f}×")
+    observing, networks_alone = turns.T
+    report("many_envs", "rnd", size, ms=np.median(observing) * 1e3, ratio=np.median(observing / networks_alone))
 
 
 def torchrl() -> None:
-    """steps scored at once | µs a transition for rnd | for TorchRL's RND | ratio. It needs the torchrl extra"""
+    """µs a transition for rnd and for TorchRL's RND, by the steps scored at once. It needs the torchrl extra"""
     from tensordict import TensorDict
     from torchrl.envs.transforms import RNDTransform
     from torchrl.objectives.rnd import RNDLoss
 
-    data = rollout(128, 16, 17)
+    size = {"steps": 128, "envs": 16, "features": 17}
+    data = rollout(**size)
     observations = TensorDict(observation=data.next_obs, batch_size=[128, 16])
 
     def ours(explorer: Explorer, at_once: int) -> None:
@@ -117,7 +122,7 @@ def torchrl() -> None:
         arms = partial(ours, explorer), partial(theirs, RNDTransform(rnd.target, rnd.predictor), loss, optimizer)
         turns = [[cpu_seconds(partial(arm, at_once)) for arm in arms] for _ in range(34)]
         own, peers = np.median(turns[4:], 0) / 2_048 * 1e6
-        row(at_once, f"{own:.1f}", f"{peers:.1f}", f"{peers / own:.2f}×")
+        report("torchrl", str(at_once), size, us=own, peer_us=peers, ratio=peers / own)
 
 
 if __name__ == "__main__":

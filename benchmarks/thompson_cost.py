@@ -5,7 +5,8 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from common import cpu_seconds, main, row
+from common import cpu_seconds, main
+from costs import report
 from stable_baselines3 import DQN
 
 from explore_plugins.integrations.sb3 import thompson
@@ -24,7 +25,7 @@ class Screen(gym.Env):
         return self.observation_space.sample(), float(action == 0), False, False, {}
 
 
-def compare(label: str, env: Any, policy: str, steps: int, arms: dict[str, dict[str, Any]]) -> None:
+def compare(part: str, env: Any, policy: str, steps: int, arms: dict[str, dict[str, Any]]) -> None:
     def trainer(**keywords: Any) -> Any:
         model = DQN(env=env, buffer_size=500, learning_starts=490, seed=0, device="cpu", **keywords).learn(500)
         return partial(model.train, steps, 32)
@@ -32,19 +33,27 @@ def compare(label: str, env: Any, policy: str, steps: int, arms: dict[str, dict[
     trainers = [trainer(policy=policy), *(trainer(**thompson(**arm)) for arm in arms.values())]
     plain, *others = np.array([[cpu_seconds(train) for train in trainers] for _ in range(20)]).T
     for name, seconds in zip(arms, others, strict=True):
-        row(label, name, f"{np.median(plain) / steps * 1e3:.2f}", f"{np.median(seconds / plain):.2f}×")
+        settings = {"policy": policy, **arms[name]}
+        report(part, name, settings, plain_ms=np.median(plain) / steps * 1e3, ratio=np.median(seconds / plain))
 
 
 def gradient_step() -> None:
-    """network | form | plain DQN, ms a step of batch 32 | ratio, the median of 20 turns"""
-    forms = {"hypermodel": {"posterior": "hypermodel"}, "bootstrap": {}, "bootstrap, no prior": {"prior_scale": 0}}
-    compare("64 × 64", "CartPole-v1", "MlpPolicy", 50, forms)
+    """plain DQN's ms a step of batch 32, and each posterior's ratio to it: the median of 20 turns"""
+    forms = {
+        "`hypermodel`": {"posterior": "hypermodel"},
+        "`bootstrap`": {"posterior": "bootstrap"},
+        "`bootstrap`, `prior_scale=0`": {"posterior": "bootstrap", "prior_scale": 0},
+    }
+    compare("gradient_step", "CartPole-v1", "MlpPolicy", 50, forms)
 
 
 def atari() -> None:
-    """the columns of gradient_step, for bootstrap"""
-    forms = {"shared 512 units": {"shared_layers": 1, "prior_scale": 0}, "512 units a head": {"prior_scale": 0}}
-    compare("Atari", Screen(), "CnnPolicy", 1, forms)
+    """the same for bootstrap on Atari's network"""
+    forms = {
+        "`bootstrap`, `shared_layers=1`, `prior_scale=0`": {"shared_layers": 1, "prior_scale": 0},
+        "`bootstrap`, the paper's 512 units a head, `prior_scale=0`": {"prior_scale": 0},
+    }
+    compare("atari", Screen(), "CnnPolicy", 1, forms)
 
 
 if __name__ == "__main__":
