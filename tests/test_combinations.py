@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import sb3_contrib
 import stable_baselines3
+from packaging.version import Version
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from explore_plugins import PolicySearch, make_model
@@ -102,6 +103,10 @@ def run_posterior(cell, task):
 
 
 def run_noise(cell, task):
+    if cell.algorithm == "RecurrentPPO" and not cell.refusal and Version(sb3_contrib.__version__) < Version("2.8"):
+        with pytest.raises(TypeError, match="upgrade sb3-contrib"):
+            train(cell, task(), NoiseCallback(cell.strategy))
+        return
     noisy, plain = (train(cell, task(), callback).policy for callback in (NoiseCallback(cell.strategy), None))
     assert (noisy.parameters_to_vector() != plain.parameters_to_vector()).any()
 

@@ -12,6 +12,7 @@ from scipy import signal, stats
 from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.policies import ActorCriticPolicy
 
 from explore_plugins import Noise
 from explore_plugins.integrations.sb3 import BonusCallback, NoiseCallback
@@ -141,6 +142,10 @@ def test_it_trains_beside_a_bonus_and_leaves_a_plain_model(tmp_path):
     assert pickle.loads(pickle.dumps(noise)).recipe == noise.recipe
 
 
+class SkipsHooks(ActorCriticPolicy):
+    __call__ = ActorCriticPolicy.forward
+
+
 @pytest.mark.parametrize(
     ("build", "callbacks", "message"),
     [
@@ -148,6 +153,7 @@ def test_it_trains_beside_a_bonus_and_leaves_a_plain_model(tmp_path):
         (lambda: PPO("MlpPolicy", Still(), use_sde=True), 1, "gSDE has action noise of its own"),
         (lambda: PPO("MlpPolicy", Still(spaces.MultiBinary(2))), 1, "Box or Discrete actions"),
         (lambda: PPO("MlpPolicy", Still()), 2, "only one noise"),
+        (lambda: PPO(SkipsHooks, Still()), 1, "the noise cannot reach them"),
     ],
 )
 def test_what_cannot_work_is_refused(build, callbacks, message):

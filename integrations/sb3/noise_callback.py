@@ -59,6 +59,7 @@ class NoiseCallback(BaseCallback):
         self._hook.attach()
 
     def _on_step(self) -> bool:
+        self._hook.require_effect()
         for env in np.flatnonzero(self.locals["dones"]):
             self._streams[env] = self._stream()
         return True

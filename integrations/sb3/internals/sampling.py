@@ -37,6 +37,7 @@ class SamplingHook:
         self._model = model
         self._next_noise = next_noise
         self._off_policy = isinstance(model, OffPolicyAlgorithm)
+        self._has_sampled = False
 
     def attach(self) -> None:
         sampler = actor_of(self._model)
@@ -50,9 +51,18 @@ class SamplingHook:
         self._handle.remove()
         self._learn = None
 
+    def require_effect(self) -> None:
+        """Call it after a step. Off-policy agents are exempt, since they start with random actions."""
+        if not (self._has_sampled or self._off_policy):
+            raise TypeError(
+                f"{type(self._model).__name__} takes its actions without calling policy(obs), so the noise cannot "
+                "reach them: for RecurrentPPO, upgrade sb3-contrib to 2.8 or later"
+            )
+
     def __call__(self, sampler: nn.Module, inputs: Any, output: Any) -> Any:
         if not self._is_collecting():
             return None
+        self._has_sampled = True
         distribution: Any = sampler.action_dist
         noise = torch.as_tensor(self._next_noise(), device=self._model.device)
         actions = _sample(distribution.distribution, noise)
