@@ -138,6 +138,8 @@ def test_a_rollout_of_images_is_scored_as_it_goes_with_the_same_result_and_no_co
 
     (whole, most), (in_parts, least) = trained(2**30), trained(50_000)
     assert same_policy(whole, in_parts, 1e-3)
+    if whole.rollout_buffer.observations["image"].dtype != np.uint8:
+        pytest.skip("this SB3 keeps images as floats, whose size hides our peak")
     assert least < 3.5 < most  # in rollouts, of which SB3 holds two
 
 
