@@ -96,13 +96,6 @@ def imagining() -> None:
     row(256, f"{speeds['many']:,.0f}")
 
 
-def scaling() -> None:
-    """from study_speed.py"""
-    header("workers", "runs an hour, and their range", "CPU seconds a run")
-    for workers, each in recorded("scaling").items():
-        row(workers, "{runs_an_hour:.0f} ({low:.0f} to {high:.0f})".format(**each), f"{each['run_seconds']:.1f}")
-
-
 def start_up() -> None:
     """from scale.py"""
     print(
@@ -111,4 +104,4 @@ def start_up() -> None:
 
 
 if __name__ == "__main__":
-    main(ppo, tensors, rlexplore, growth, tenfold, montezuma, task_speed, thompson, imagining, scaling, start_up)
+    main(ppo, tensors, rlexplore, growth, tenfold, montezuma, task_speed, thompson, imagining, start_up)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from common import FIXED_WEIGHT, ON_POLICY, cpu_seconds, main
+from common import FIXED_WEIGHT, ON_POLICY, cpu_seconds, listed, main, row
 from costs import report
 
 from explore_plugins.integrations.studies import compare
@@ -15,8 +15,6 @@ from explore_plugins.integrations.studies.settings import RunSettings
 from explore_plugins.integrations.studies.study import Study
 from explore_plugins.integrations.studies.training.envs import make_envs
 from explore_plugins.integrations.studies.training.episodes import Log
-
-STUDY = {"algos": "trpo", "options": FIXED_WEIGHT, "seeds": 4, "steps": 150_000, **ON_POLICY}
 
 
 def steps_a_second(env: str, n_envs: int) -> float:
@@ -36,26 +34,25 @@ def speed() -> None:
 
 def timed_study(workers: int) -> tuple[float, list[Result]]:
     """Seconds by the wall clock, and the runs."""
+    runs = {"algos": "trpo", "options": FIXED_WEIGHT, "seeds": 4, "steps": 150_000, **ON_POLICY}
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
-        compare("MountainCar-v0", folder, workers=workers, progress=False, **STUDY)
+        compare("MountainCar-v0", folder, workers=workers, progress=False, **runs)
         elapsed = time.perf_counter() - start
         stored = Study.read(Path(folder))
         return elapsed, [stored.outcome(arm, seed) for arm, seeds in stored.plan for seed in seeds]
 
 
 def scaling() -> None:
-    """runs an hour with 1 worker and with 2, which must give the same results; on an otherwise idle machine"""
-    rates, run_seconds, logs = {1: [], 2: []}, {1: [], 2: []}, []
+    """runs an hour with 1 worker | with 2 | ratio | by pair | identical results; on an otherwise idle machine"""
+    seconds, logs = {1: [], 2: []}, []
     for workers in (1, 2, 2, 1) * 2:  # in turns, since a machine's speed drifts
         elapsed, runs = timed_study(workers)
-        rates[workers].append(len(runs) * 3600 / elapsed)
-        run_seconds[workers] += [run.cpu_seconds for run in runs]
+        seconds[workers].append(elapsed)
         logs.append([run.log for run in runs])
-    assert all(each == logs[0] for each in logs), "the results depend on the workers"
-    for workers, rate in rates.items():
-        figures = {"runs_an_hour": np.mean(rate), "low": min(rate), "high": max(rate)}
-        report("scaling", str(workers), STUDY, **figures, run_seconds=np.mean(run_seconds[workers]))
+    one, two = (len(runs) * 3600 / np.mean(each) for each in seconds.values())
+    pairs = listed(np.divide(seconds[1], seconds[2]), ".2f")
+    row(f"{one:.0f}", f"{two:.0f}", f"{two / one:.2f}×", pairs, all(each == logs[0] for each in logs))
 
 
 if __name__ == "__main__":
