@@ -62,11 +62,10 @@ def everything_that_trains_passes_an_update(monkeypatch):
 
     def update_and_note(self):
         update(self)
-        if self.metrics["score_median"] or self.metrics["bonus_std"]:
-            scoring.append(self)
+        if self.metrics.get("counts_visits") and self.metrics["bonus_std"]:
+            paid_for_visits.append(self)
 
-    # Any update will do: where visits are counted, a whole batch can be revisits, which score 0.
-    update, scoring = Engine._update, []
+    update, paid_for_visits = Engine._update, []
     monkeypatch.setattr(Engine, "_update", update_and_note)
     monkeypatch.setitem(Explorer.__init__.__kwdefaults__, "update_every", 64)
     agents, explorers = collect(BaseAlgorithm, "_setup_learn"), collect(Engine, "_take")
@@ -74,7 +73,12 @@ def everything_that_trains_passes_an_update(monkeypatch):
     assert all(
         agent._n_updates for agent in agents if agent.num_timesteps >= 300 > getattr(agent, "learning_starts", 0)
     )
-    assert all(explorer in scoring for explorer in explorers if explorer.steps >= 300)
+    # Where visits are counted, the whole last batch can be revisits, which score 0.
+    assert all(
+        explorer in paid_for_visits if explorer.metrics.get("counts_visits") else explorer.metrics["score_median"]
+        for explorer in explorers
+        if explorer.steps >= 300
+    )
 
 
 def blocks(page, language):
