@@ -82,8 +82,9 @@ class AutoWeight(Weight):
         return float(np.clip(_DEATH_PER_STEP * life, *_DEATH))
 
     def update(self, experience: Experience) -> None:
-        self.task.update(experience)
+        episodes = self.task.update(experience)
         self.harvest.update(experience, n_envs=len(self.task.tally.returns), longest_episode=self.task.longest)
+        self.harvest.count(episodes, experience.reward, self.task.lost)
         self.stale = experience.stale
         if self.early_steps < _SPAN:
             self.early_steps += len(experience.reward)

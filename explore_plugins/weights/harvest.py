@@ -4,8 +4,12 @@ import numpy as np
 
 from explore_plugins.toolkit import Experience, SavedAttributes
 
+from .episodes import Episodes
+
 _HARD = 8_192  # the fewest transitions before the first positive reward
 _OFTEN = (0.001, 0.003)  # the shares of recent steps that are rewarded, between which the level rises
+_MANY = (30, 60)  # likewise, the remembered episodes that were paid
+_REMEMBERED = 2_000  # episodes
 _PATIENCE = (2, 4)  # likewise, the transitions so far, in multiples of those before the first reward
 _SHORTEST_SPAN = 8_192  # transitions that count as recent
 
@@ -14,6 +18,7 @@ class Harvest(SavedAttributes):
     """Follows rewards that come within episodes, such as one for each step beyond a line.
 
     One lucky episode then earns many times the mean, so returns alone would show no progress for a long time.
+    Nor would they where each episode holds a few prizes that take long to learn to gather, so paid episodes count too.
     A reward that was found at once does not count, since it may hide a larger one.
     """
 
@@ -23,6 +28,8 @@ class Harvest(SavedAttributes):
         self.episodes_to_find = 0
         self.was_hard: bool | None = None  # until it is found
         self.rewarded_share = 0.0
+        self.paid_episodes = 0.0
+        self.lost = False
 
     @property
     def level(self) -> float:
@@ -33,8 +40,9 @@ class Harvest(SavedAttributes):
         if not self.was_hard:
             return 0.0
         often = np.interp(self.rewarded_share, _OFTEN, (0, 1))
+        many = 0.0 if self.lost else np.interp(self.paid_episodes, _MANY, (0, 1))
         waited = np.interp(self.steps / self.steps_to_find, _PATIENCE, (0, 1))
-        return float(often * waited)
+        return float(max(often, many) * waited)
 
     def update(self, experience: Experience, n_envs: int, longest_episode: float) -> None:
         """The share is a moving average over about two episodes of each env."""
@@ -50,3 +58,10 @@ class Harvest(SavedAttributes):
         span = max(2 * n_envs * longest_episode, _SHORTEST_SPAN)
         rate = min(len(rewarded) / span, 1.0)
         self.rewarded_share += rate * (float(np.mean(rewarded & ~ended)) - self.rewarded_share)
+
+    def count(self, episodes: Episodes, rewards: np.ndarray, lost: bool) -> None:
+        """An episode is paid if its return was positive before its last step. Old ones are slowly forgotten."""
+        paid = episodes.returns > rewards[episodes.last_rows]
+        self.paid_episodes *= (1 - 1 / _REMEMBERED) ** len(paid)
+        self.paid_episodes += int(paid.sum())
+        self.lost = lost
