@@ -83,8 +83,7 @@ class AutoWeight(Weight):
 
     def update(self, experience: Experience) -> None:
         episodes = self.task.update(experience)
-        self.harvest.update(experience, n_envs=len(self.task.tally.returns), longest_episode=self.task.longest)
-        self.harvest.count(episodes, experience.reward, self.task.lost)
+        self.harvest.update(experience, episodes, self.task)
         self.stale = experience.stale
         if self.early_steps < _SPAN:
             self.early_steps += len(experience.reward)
