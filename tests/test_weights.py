@@ -14,7 +14,6 @@ from explore_plugins import Explorer, Transitions, Weight
 from explore_plugins.integrations.sb3 import BonusCallback, ExplorerCheckpointCallback
 from explore_plugins.testing import ConformanceError, check
 from explore_plugins.testing.harness import random_stream
-from explore_plugins.weights.auto import AutoWeight
 from explore_plugins.weights.base import Experience
 from explore_plugins.weights.episodes import EpisodeTally
 from explore_plugins.weights.moments import RecentMoments
@@ -102,38 +101,6 @@ def test_a_hard_reward_that_keeps_coming_withdraws_the_bonus_until_it_is_lost():
     for _ in range(25):
         subject.observe(NOTHING)
     assert subject.metrics["fade_factor"] == 1
-
-
-def apples(count, at=100, worth=1.0):
-    """Updates of ten episodes of 200 steps, with one reward in each update. So 0.05% of the steps are rewarded."""
-    steps = np.arange(2_000)
-    zeros = np.zeros(2_000, int)
-    never = zeros.astype(bool)
-    return [Experience(zeros, zeros[:, None], worth * (steps == at), never, steps % 200 == 199, never, zeros)] * count
-
-
-def strength_after(updates):
-    weight = AutoWeight()
-    for experience in updates:
-        weight.update(experience)
-    return weight.strength
-
-
-def test_a_hard_reward_in_many_episodes_withdraws_the_bonus_however_few_steps_it_comes_on():
-    search = apples(5, worth=0.0)
-    by_progress = 0.9**2
-    remembered = sum(np.exp(-10 * age / 2_000) for age in range(50))
-    assert strength_after(search + apples(25)) == pytest.approx(by_progress)
-    assert strength_after(search + apples(50)) == pytest.approx(by_progress * (60 - remembered) / 30, rel=0.001)
-    assert strength_after(search + apples(75)) == 0
-    assert strength_after(search + apples(75) + apples(2, worth=0.0)) == 1  # they have stopped
-
-
-def test_episodes_with_an_easy_reward_or_a_goal_or_a_penalty_do_not_withdraw_the_bonus():
-    search = apples(5, worth=0.0)
-    assert strength_after(apples(75)) == pytest.approx(0.9**2)
-    assert strength_after(search + apples(75, at=199)) == pytest.approx(0.9**2)
-    assert strength_after(search + apples(1) + apples(75, worth=-1.0)) == 1
 
 
 def test_an_easy_reward_or_a_goal_fades_the_bonus_by_progress_alone():

@@ -82,8 +82,8 @@ class AutoWeight(Weight):
         return float(np.clip(_DEATH_PER_STEP * life, *_DEATH))
 
     def update(self, experience: Experience) -> None:
-        episodes = self.task.update(experience)
-        self.harvest.update(experience, episodes, self.task)
+        self.task.update(experience)
+        self.harvest.update(experience, n_envs=len(self.task.tally.returns), longest_episode=self.task.longest)
         self.stale = experience.stale
         if self.early_steps < _SPAN:
             self.early_steps += len(experience.reward)
