@@ -5,7 +5,7 @@ environment, with commas between names, and SEEDS choose the runs.
 """
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -101,6 +101,11 @@ def sparse() -> None:
     run(SPARSE, ARMS)
 
 
+def swimmer_lambda() -> None:
+    """the swimmer with the paper's GAE λ of 1, on a shorter budget"""
+    run({"SwimmerGather at λ = 1": replace(SPARSE["SwimmerGather"], steps=15_000_000, gae_lambda=1.0)}, ["vime"])
+
+
 def dense() -> None:
     """the paper's tasks that have a dense reward, in Gymnasium's form"""
     run(DENSE, ["none", "vime"])
@@ -173,4 +178,4 @@ def plot_states() -> None:
 
 
 if __name__ == "__main__":
-    main(sparse, dense, weights, sparse_table, dense_table, plot_weights, plot_states)
+    main(sparse, swimmer_lambda, dense, weights, sparse_table, dense_table, plot_weights, plot_states)
