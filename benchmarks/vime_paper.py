@@ -46,10 +46,12 @@ class Task:
 
 
 CAR = Task("Explore/SparseMountainCar-v1", 150_000, 3, hidden=(32,))
+SWIMMER = Task("Explore/SwimmerGather-v1", 25_000_000, 1, 100, 50_000, published="0.13")
 SPARSE = {
     "swing-up": Task("Explore/SparseCartPoleSwingUp-v1", 5_000_000, 5, 50, hidden=(32,), published="170"),
     "HalfCheetah": Task("Explore/SparseHalfCheetah-v1", 5_000_000, 3, 50, published="50"),
-    "SwimmerGather": Task("Explore/SwimmerGather-v1", 25_000_000, 1, 100, 50_000, published="0.13"),
+    "SwimmerGather": SWIMMER,
+    "SwimmerGather at λ = 1": replace(SWIMMER, gae_lambda=1.0),  # the paper's value
 }
 DENSE = {
     task.env: task
@@ -99,11 +101,6 @@ def run(tasks: dict[str, Task], arms: list[str]) -> None:
 def sparse() -> None:
     """the three hard tasks, which take many hours"""
     run(SPARSE, ARMS)
-
-
-def swimmer_lambda() -> None:
-    """the swimmer with the paper's GAE λ of 1, on a shorter budget"""
-    run({"SwimmerGather at λ = 1": replace(SPARSE["SwimmerGather"], steps=15_000_000, gae_lambda=1.0)}, ["vime"])
 
 
 def dense() -> None:
@@ -178,4 +175,4 @@ def plot_states() -> None:
 
 
 if __name__ == "__main__":
-    main(sparse, swimmer_lambda, dense, weights, sparse_table, dense_table, plot_weights, plot_states)
+    main(sparse, dense, weights, sparse_table, dense_table, plot_weights, plot_states)
