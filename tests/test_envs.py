@@ -12,6 +12,16 @@ def test_passes_gymnasiums_checker(name):
     assert check_env(gym.make(name).unwrapped, skip_render_check=True) is None
 
 
+@pytest.mark.filterwarnings("ignore:.*render_mode")
+@pytest.mark.parametrize("name", [name for name in gym.registry if name.startswith("Explore/")])
+def test_takes_no_render_mode_and_any_that_it_lists(name):
+    if "rgb_array" in gym.make(name, render_mode=None).metadata["render_modes"]:
+        assert gym.make(name, render_mode="rgb_array").render_mode == "rgb_array"
+    else:
+        with pytest.raises(TypeError, match="does not render"):
+            gym.make(name, render_mode="rgb_array")
+
+
 def episode(name, policy):
     env = gym.make(name)
     obs, _ = env.reset(seed=0)

@@ -8,6 +8,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from ..options import Count, checked
+from .rendering import refuse_to_render
 
 
 class Copies:
@@ -36,7 +37,8 @@ class Copies:
 class OneCopy(gym.Env):
     task: ClassVar[type[Copies]]
 
-    def __init__(self) -> None:
+    def __init__(self, render_mode: str | None = None) -> None:
+        refuse_to_render(render_mode)
         self.copies = self.task(1)
         self.observation_space = self.copies.observation_space
         self.action_space: gym.spaces.Box = self.copies.action_space
@@ -62,7 +64,9 @@ class ManyCopies(gym.vector.VectorEnv):
         num_envs: int = 1,
         max_episode_steps: int | None = 500,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        render_mode: str | None = None,
     ) -> None:
+        refuse_to_render(render_mode)
         self.metadata = {"autoreset_mode": AutoresetMode(autoreset_mode)}
         if self.metadata["autoreset_mode"] is AutoresetMode.DISABLED:
             raise ValueError("this vector env resets by itself: for resets of your own, pass vectorization_mode='sync'")
@@ -80,7 +84,7 @@ class ManyCopies(gym.vector.VectorEnv):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
-        rows = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
+        rows = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs)), bool)
         self.started[rows] = True
         self._restart(rows)
         return self.copies.observations(), {}

@@ -5,6 +5,7 @@ import numpy as np
 from ..costs.saturating import SaturatingCost
 from ..options import NonNegative, checked
 from .mechanism import GRAVITY, Mechanism
+from .rendering import refuse_to_render
 
 MASS = 0.5  # of the cart, and of each rod
 
@@ -54,7 +55,10 @@ class CartPoleSwingUp(CartPendulum):
     dt = 0.1
     substeps = 5
 
-    def __init__(self, friction: float = 0.1, noise: float = 0.01, wide_cost: bool = True) -> None:
+    def __init__(
+        self, friction: float = 0.1, noise: float = 0.01, wide_cost: bool = True, render_mode: str | None = None
+    ) -> None:
+        refuse_to_render(render_mode)
         super().__init__([0.5], 10, 0.25, friction, noise)
         if checked("wide_cost", bool, wide_cost):
             self.cost += SaturatingCost([[1, 0, 0, 0], [0, 0.5, 0, 0]], [[0, np.pi / 2], [0, -np.pi / 2]])
@@ -67,7 +71,10 @@ class CartDoublePendulum(CartPendulum):
     dt = 0.05
     substeps = 10
 
-    def __init__(self, friction: float = 0.1, noise: float = 0.01, wide_cost: bool = True) -> None:
+    def __init__(
+        self, friction: float = 0.1, noise: float = 0.01, wide_cost: bool = True, render_mode: str | None = None
+    ) -> None:
+        refuse_to_render(render_mode)
         super().__init__([0.6, 0.6], 20, 0.5, friction, noise)
         if checked("wide_cost", bool, wide_cost):
             self.cost += SaturatingCost(self.tip, [0, 1.2], 1.5, self.angles)

@@ -7,6 +7,7 @@ from gymnasium import spaces
 
 from ..options import checked
 from .corridor import Corridor
+from .rendering import refuse_to_render
 
 
 class Chain(Corridor):
@@ -24,7 +25,9 @@ class Chain(Corridor):
         stochastic: bool = False,
         one_hot: bool = False,
         mapping_seed: int = 0,
+        render_mode: str | None = None,
     ) -> None:
+        refuse_to_render(render_mode)
         super().__init__(size, 1, shuffle, stochastic, mapping_seed)
         self.one_hot = checked("one_hot", bool, one_hot)
         self.observation_space = spaces.Box(0, 1, (self.size,))

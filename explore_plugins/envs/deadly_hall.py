@@ -5,6 +5,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from .rendering import refuse_to_render
+
 SIDE = 20.0
 WIDTH = 6.0
 STRIDE = 0.5
@@ -16,7 +18,8 @@ class DeadlyHall(gym.Env):
     Touching a wall ends the episode with nothing, but for the one behind the start. The far end rewards 1.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, render_mode: str | None = None) -> None:
+        refuse_to_render(render_mode)
         self.observation_space = gym.spaces.Box(0, SIDE, (2,))
         self.action_space = gym.spaces.Box(-1, 1, (2,))
 

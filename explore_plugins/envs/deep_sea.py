@@ -7,6 +7,7 @@ from gymnasium import spaces
 
 from ..options import checked
 from .corridor import Corridor
+from .rendering import refuse_to_render
 
 
 class DeepSea(Corridor):
@@ -19,8 +20,15 @@ class DeepSea(Corridor):
     """
 
     def __init__(
-        self, size: int = 10, shuffle: bool = True, stochastic: bool = False, mapping_seed: int = 0, index: bool = False
+        self,
+        size: int = 10,
+        shuffle: bool = True,
+        stochastic: bool = False,
+        mapping_seed: int = 0,
+        index: bool = False,
+        render_mode: str | None = None,
     ) -> None:
+        refuse_to_render(render_mode)
         super().__init__(size, 2, shuffle, stochastic, mapping_seed)
         self.index = checked("index", bool, index)
         cells = self.size**2

@@ -47,9 +47,9 @@ def has_minigrid_view(env: gym.Env) -> bool:
     return not pixels and space["image"].dtype == np.uint8 and (space["image"].shape or ())[2:] == (3,)
 
 
-def one_hot_view(task: str = "MultiRoom-N4-S5-v0") -> gym.Env:
+def one_hot_view(task: str = "MultiRoom-N4-S5-v0", render_mode: str | None = None) -> gym.Env:
     """``MiniGrid-<task>``, observed as the agent's own 7 × 7 view with each code one-hot."""
-    return OneHotView(gym.make(f"minigrid:MiniGrid-{task}"))
+    return OneHotView(gym.make(f"minigrid:MiniGrid-{task}", render_mode=render_mode))
 
 
 def _layers(env: gym.Env) -> list[gym.Env]:

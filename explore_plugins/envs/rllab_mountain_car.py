@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from .batched import limited
+from .rendering import refuse_to_render
 
 try:
     import Box2D
@@ -22,7 +23,8 @@ class SlidingCar(gym.Env):
     It observes x and ẋ. Reaching x = 0.6, or the valley's left rim, pays 1 and ends the episode.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, render_mode: str | None = None) -> None:
+        refuse_to_render(render_mode)
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (2,))
         self.action_space = gym.spaces.Box(-1, 1, (1,))
 

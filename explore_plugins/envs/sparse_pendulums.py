@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from .integration import runge_kutta
+from .rendering import refuse_to_render
 
 GRAVITY = 10.0
 
@@ -17,7 +18,8 @@ GRAVITY = 10.0
 class SparseCartPoleSwingUp(gym.Env):
     """A rod of 1 m and 0.1 kg on a cart of 1 kg. The state is (x, ẋ, the angle from upright, its rate)."""
 
-    def __init__(self) -> None:
+    def __init__(self, render_mode: str | None = None) -> None:
+        refuse_to_render(render_mode)
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (4,))
         self.action_space = gym.spaces.Box(-1, 1, (1,))
 
@@ -53,7 +55,8 @@ class SparseDoublePendulum(gym.Env):
     The observation is the sine, cosine and rate of each rod's angle from hanging. Rates are capped, as Box2D's are.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, render_mode: str | None = None) -> None:
+        refuse_to_render(render_mode)
         high = np.array([1, 1, 50 * np.pi] * 2, np.float32)
         self.observation_space = gym.spaces.Box(-high, high)
         self.action_space = gym.spaces.Box(-1, 1, (1,))

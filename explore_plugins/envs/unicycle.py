@@ -4,6 +4,7 @@ import numpy as np
 
 from ..costs.saturating import SaturatingCost
 from .mechanism import GRAVITY, Mechanism
+from .rendering import refuse_to_render
 
 RADIUS, FRAME, TOP = 0.225, 0.54, 0.81  # of the wheel; from the hub to the frame's centre, and to the turntable
 MASSES = np.array([1.0, 23.5, 10.0])  # wheel, frame, turntable
@@ -26,7 +27,8 @@ class Unicycle(Mechanism):
     start_mean = np.zeros(10)
     start_sd = np.array([0.02] * 5 + [0.1] * 2 + [0.02] * 3)
 
-    def __init__(self, noise: float = 0.003) -> None:
+    def __init__(self, noise: float = 0.003, render_mode: str | None = None) -> None:
+        refuse_to_render(render_mode)
         super().__init__([10, 50], noise)
         roll, pitch = np.eye(10)[[ROLL, PITCH]]
         errors = np.zeros((4, 18))  # of the features: the state, then sines and cosines of the four angles below

@@ -5,6 +5,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from .rendering import refuse_to_render
+
 SIZE = 5.0
 
 
@@ -14,7 +16,8 @@ class WetChicken(gym.Env):
     The observation is (x, y), across and down a 5 × 5 river. The current grows with x, and the turbulence shrinks.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, render_mode: str | None = None) -> None:
+        refuse_to_render(render_mode)
         self.observation_space = gym.spaces.Box(0, SIZE, (2,))
         self.action_space = gym.spaces.Box(-1, 1, (2,))
 
