@@ -1,7 +1,7 @@
 """The VIME paper's experiments, with stock TRPO. They need the mujoco extra, and gymnasium[box2d].
 
 Each run adds a row to runs/vime_paper.csv, and a run that has a row is not done again. TASKS and STRATEGIES in the
-environment, with commas between names, and SEEDS choose the runs.
+environment, with commas between names, and SEEDS choose among the runs of `sparse` or of `dense`.
 """
 
 import os

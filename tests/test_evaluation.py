@@ -160,7 +160,7 @@ def test_a_study_keeps_agents_whose_greedy_return_it_reported(no_workers, tmp_pa
     found = compare(
         "CartPole-v1", tmp_path, algos="a2c", strategies=["none", "rnd"], seeds=1, steps=50, keep_agents=True
     )
-    kept = shlex.split(re.search("explore-plugins evaluate (.*) --video", str(found))[1])[0]
+    kept = shlex.split(re.search("explore-plugins evaluate (.*)", str(found))[1])[0]
     assert np.mean(evaluate(kept, episodes=10).greedy) == max(row.greedy_return for row in found.rows)
     assert "greedy_return" in (tmp_path / "results.csv").read_text(encoding="utf-8")
 

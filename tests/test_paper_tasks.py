@@ -12,6 +12,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from explore_plugins.integrations.studies.settings import RunSettings
 from explore_plugins.integrations.studies.training.agent_run import make_run
+from explore_plugins.integrations.studies.training.envs import monitored_envs
 from explore_plugins.integrations.studies.training.vector_envs import NativeVecEnv
 
 SWING_UP = "Explore/SparseCartPoleSwingUp-v1"
@@ -164,6 +165,16 @@ def test_a_run_uses_the_vector_form_and_logs_its_episodes(algo, strategy):
     assert np.abs(run.log.places)[:, 1].max() <= 1
 
 
+def test_a_run_on_several_envs_keeps_the_configs_monitor_keywords():
+    config = {"monitor_kwargs": "dict(info_keywords=('apples',))"}
+    envs = monitored_envs(
+        RunSettings(SWIMMER, "ppo", "none", 8, 0, 2, config=config, env_options={"max_episode_steps": 1})
+    )
+    envs.reset()
+    *_, infos = envs.step(np.zeros((2, 2)))
+    assert [info["episode"]["apples"] for info in infos] == [0, 0]
+
+
 def test_the_vector_form_gives_sb3_what_separate_envs_give():
     ours = NativeVecEnv(gym.spec(SWING_UP), 1, {"max_episode_steps": 15})
     theirs = DummyVecEnv([lambda: gym.make(SWING_UP, max_episode_steps=15)])
@@ -198,11 +209,18 @@ def test_the_vector_form_refuses_a_step_before_a_reset_and_transposed_actions():
         envs.step(np.zeros((6, 3)))
 
 
+@pytest.mark.parametrize("mask", [np.array([True, False, False]), np.array([1, 0, 0]), [True, False, False]])
+def test_a_reset_mask_restarts_only_its_copies_and_their_time_limits(mask):
+    envs = gym.make_vec(SWING_UP, 3, max_episode_steps=2, render_mode=None)
+    envs.reset(seed=0)
+    before, *_ = envs.step(np.zeros((3, 1)))
+    after, _ = envs.reset(options={"reset_mask": mask})
+    assert (before != after).any(1).tolist() == [True, False, False]
+    assert envs.step(np.zeros((3, 1)))[3].tolist() == [False, True, True]
+
+
 @pytest.mark.parametrize("no_limit", [None, -1])
-def test_the_vector_form_takes_a_reset_mask_and_no_time_limit(no_limit):
+def test_the_vector_form_takes_no_time_limit(no_limit):
     envs = gym.make_vec(SWING_UP, 3, max_episode_steps=no_limit)
     envs.reset(seed=0)
-    before, *_, truncated, _ = envs.step(np.zeros((3, 1)))
-    after, _ = envs.reset(options={"reset_mask": np.array([True, False, False])})
-    assert not truncated.any()
-    assert (before != after).any(1).tolist() == [True, False, False]
+    assert not envs.step(np.zeros((3, 1)))[3].any()

@@ -192,7 +192,9 @@ def _where_to_look(study: Study, finished: list[tuple[Arm, Result]]) -> list[str
     for env in dict.fromkeys(arm.env for arm, _ in kept):
         arm, run = max((pair for pair in kept if pair[0].env == env), key=lambda pair: _merit(pair[1]))
         path = shlex.quote(str(study.path(arm, run.settings.seed, "")))
-        notes.append(f"To watch the best agent on {env}: explore-plugins evaluate {path} --video")
+        notes.append(
+            f"To play the best agent on {env} (add --video if the task renders): explore-plugins evaluate {path}"
+        )
     return notes
 
 

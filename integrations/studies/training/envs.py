@@ -53,7 +53,7 @@ def monitored_envs(settings: RunSettings) -> VecEnv:
     first = _monitored_env(settings)
     spec = _registered(first)
     is_plain = isinstance(first.observation_space, spaces.Box) and settings.algo != "maskable-ppo"
-    is_plain &= not settings.config.get("env_wrapper")
+    is_plain &= not (settings.config.get("env_wrapper") or settings.config.get("monitor_kwargs"))
     if settings.n_envs > 1 and settings.defaults_version > 1 and is_plain and has_vector_form(spec):
         first.close()
         return VecMonitor(NativeVecEnv(spec, settings.n_envs, settings.env_options))
