@@ -5,9 +5,9 @@ from collections import deque
 import torch
 from tensordict import TensorDictBase
 
+from .agents import TRAJECTORY
 from .layout import Layout
 
-TRAJECTORY = "collector", "traj_ids"
 _REMEMBERED = 2**16  # broken trajectories
 
 

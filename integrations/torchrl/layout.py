@@ -7,34 +7,40 @@ import gymnasium as gym
 import numpy as np
 import torch
 from gymnasium import spaces
-from tensordict import TensorDictBase, unravel_key
+from tensordict import TensorDictBase
 from torchrl.data import Binary, Bounded, Categorical, MultiCategorical, MultiOneHot, OneHot, TensorSpec, Unbounded
 from torchrl.envs import AutoResetEnv, EnvBase
 
 from explore_plugins.transitions import Transitions
 
+from .agents import PRESENT, Agents
+
 
 class Layout:
-    """Reads tensordicts with any batch size. One-hot values are read as the indices that they stand for."""
+    """Reads the agents' view of tensordicts with any batch size. One-hot values are read as their indices."""
 
-    def __init__(self, env: EnvBase, in_keys: Sequence[Any]) -> None:
-        observations = env.full_observation_spec_unbatched
-        self.obs_keys = list(dict.fromkeys(map(unravel_key, in_keys)))
+    def __init__(self, env: EnvBase, agents: Agents, in_keys: Sequence[Any]) -> None:
+        observations = agents.part(env.full_observation_spec_unbatched)
+        actions = agents.part(env.full_action_spec_unbatched)
+        self.obs_keys = list(dict.fromkeys(map(agents.own_key, in_keys)))
         for key in self.obs_keys:
             if key not in observations.keys(include_nested=True, leaves_only=True):
                 known = list(observations.keys(include_nested=True, leaves_only=True))
                 raise ValueError(f"the env's observations have no key {key!r}; in_keys can name {known}")
-        if len(env.action_keys) != 1 or env.reward_keys != ["reward"]:
-            raise ValueError("BonusTransform needs an env with one action, and one reward under the key 'reward'")
-        self.reward_dtype = env.reward_spec.dtype
+        action_keys = list(actions.keys(include_nested=True, leaves_only=True))
+        if len(action_keys) != 1:
+            raise ValueError(f"BonusTransform needs one action for an agent, and there are {action_keys}")
+        self.reward_dtype = env.full_reward_spec[agents.key("reward")].dtype
         if not self.reward_dtype.is_floating_point:
             raise TypeError(f"a bonus cannot be added to rewards of {self.reward_dtype}: cast them to floats first")
         # Such an env resets within the step, and TorchRL then blanks what stands in the final observation's place.
         self.loses_finals = isinstance(env, AutoResetEnv) or vars(env).get("_torchrl_native_autoreset", False)
         self.n_envs = env.batch_size.numel()
-        self.action_key = env.action_key
+        (self.action_key,) = action_keys
         self._specs = {key: observations[key] for key in self.obs_keys}
-        self._specs[self.action_key] = env.full_action_spec_unbatched[self.action_key]
+        self._specs[self.action_key] = actions[self.action_key]
+        if agents.group:
+            self._specs = {key: _of_one_agent(key, spec) for key, spec in self._specs.items()}
         self.action_space = _space(self._specs[self.action_key])
         if len(self.obs_keys) == 1:
             self.observation_space = _space(self._specs[self.obs_keys[0]])
@@ -58,6 +64,7 @@ class Layout:
             next_obs=self.observations(after),
             terminated=terminated,
             truncated=after["done"].reshape(data.shape) & ~terminated,
+            valid=data.get(PRESENT, None),
             lacks_next_obs=lacking,
         )
 
@@ -94,6 +101,12 @@ class Layout:
 def _is_blank(values: torch.Tensor) -> torch.Tensor:
     """TorchRL's mark for a missing value. Pixels cannot be NaN, and are set to 0."""
     return values == 0 if values.dtype is torch.uint8 else values.isnan()
+
+
+def _of_one_agent(key: Any, spec: TensorSpec) -> TensorSpec:
+    if -1 in spec.shape:
+        raise ValueError(f"the agents of this group differ in the shape of {key!r}: put each kind in its own group")
+    return spec[0]
 
 
 def _name(key: Any) -> str:

@@ -18,13 +18,13 @@ from explore_plugins.bonuses.base import Bonus
 from explore_plugins.explorer import Explorer
 from explore_plugins.options import Count, NonNegative
 
-from .continuity import TRAJECTORY, Continuity
+from .agents import MASK, PRESENT, TRAJECTORY, Agents
+from .continuity import Continuity
 from .layout import Layout
 
 _EXTRINSIC = "extrinsic_reward"
 _INTRINSIC = "intrinsic_reward"
 _CHECKSUM = "bonus_checksum"  # of the next observation, as the bonus first saw it
-_MASK = "collector", "mask"  # false for the padding of split trajectories
 _LOCK = threading.RLock()  # a replay buffer that prefetches scores its samples in threads, while the bonus learns
 
 
@@ -35,9 +35,13 @@ class BonusTransform(Transform):
     from each step when it first meets it. In a replay buffer it also scores each sample afresh, unless the bonus
     is episodic.
 
+    In a multi-agent env, each agent of a group gets its own bonus, under the group's key. An episodic memory is each
+    agent's own, and what the bonus learns over the run is shared by the group.
+
     :param env: the env whose steps it will be given, for its specs
     :param bonus: a bonus's name or class, or a ready ``Explorer``
     :param in_keys: the observations that count
+    :param group: the key of the agents that get the bonus, if the env has several groups
     :param extrinsic_weight: the factor on the task's own reward
     :param total_frames: the run's budget, so that the default weight can withdraw before its end
     :param keywords: passed to ``Explorer``. By default, the seed is the one given to ``torch.manual_seed``
@@ -49,6 +53,7 @@ class BonusTransform(Transform):
         bonus: str | type[Bonus] | Explorer = "auto",
         *,
         in_keys: Sequence[Any] = ("observation",),
+        group: str | tuple[str, ...] | None = None,
         extrinsic_weight: float = 1.0,
         total_frames: int | None = None,
         **keywords: Any,
@@ -60,7 +65,8 @@ class BonusTransform(Transform):
         self.total_frames = checked("total_frames", Count | None, total_frames)
         if isinstance(in_keys, str):
             in_keys = [in_keys]
-        self._layout = Layout(env, in_keys)
+        self._agents = Agents(env, group)
+        self._layout = Layout(env, self._agents, in_keys)
         self.explorer = explorer_for(bonus, self._layout.observation_space, self._layout.action_space, keywords)
         self.explorer.adopt(seed=torch.initial_seed())
         self._continuity = Continuity(self._layout)
@@ -72,48 +78,54 @@ class BonusTransform(Transform):
 
     def forward(self, tensordict: TensorDictBase) -> TensorDictBase:
         """For a collector's batch, or a replay buffer's sample."""
-        if _has_bonus(tensordict):
+        if self._has_bonus(tensordict):
             return self._replayed(tensordict)
         return self._collected(tensordict)
 
     def _inv_call(self, tensordict: TensorDictBase) -> TensorDictBase:
         """For steps on their way into a replay buffer, or an action on its way into an env."""
         if self.parent is not None:
-            self._action = tensordict.select(self._layout.action_key, strict=False).clone()
+            self._action = tensordict.select(self._agents.key(self._layout.action_key), strict=False).clone()
             return tensordict
-        if _has_bonus(tensordict):
+        if self._has_bonus(tensordict):
             return tensordict
         return self._collected(tensordict)
 
     def _reset(self, tensordict: TensorDictBase | None, tensordict_reset: TensorDictBase) -> TensorDictBase:
         self._require_own_returns()
-        obs = tensordict_reset.select(*self._layout.obs_keys).clone()
-        if self._obs is not None and tensordict is not None and tensordict.get("_reset", None) is not None:
-            obs = obs.where(tensordict["_reset"].reshape(obs.shape), self._obs)  # only some envs were reset
+        start = self._agents.view(tensordict_reset)
+        obs = start.select(*self._layout.obs_keys, PRESENT, strict=False).clone()
+        were_reset = None if tensordict is None else self._agents.flag(tensordict, "_reset")
+        if self._obs is not None and were_reset is not None:
+            obs = obs.where(were_reset.reshape(obs.shape), self._obs)
         self._obs = obs
-        done = tensordict_reset["done"]
-        return tensordict_reset.update({key: torch.zeros_like(done, dtype=kind) for key, kind in self._dtypes.items()})
+        zeros = {key: torch.zeros_like(start["done"], dtype=kind) for key, kind in self._dtypes.items()}
+        self._agents.part(tensordict_reset).update(zeros)
+        return tensordict_reset
 
     _reset_on_native_autoreset = _reset
 
     def _step(self, tensordict: TensorDictBase, next_tensordict: TensorDictBase) -> TensorDictBase:
-        step = self._obs.update(self._action).set("next", next_tensordict)
-        self._obs = next_tensordict.select(*self._layout.obs_keys).clone()
+        after = self._agents.view(next_tensordict)
+        step = self._obs.update(self._agents.part(self._action)).set("next", after)
+        self._obs = after.select(*self._layout.obs_keys, PRESENT, strict=False).clone()
         bonuses = self._observe(step.reshape(-1, 1), self._reaches_step_limit(tensordict))
-        self._written = self._rewards(next_tensordict, next_tensordict["reward"], bonuses)
-        return next_tensordict.update(self._written)
+        self._written = self._rewards(after, after["reward"], bonuses)
+        self._agents.part(next_tensordict).update(self._written)
+        return next_tensordict
 
     def _post_step_mdp_hooks(
         self, tensordict: TensorDictBase, tensordict_: TensorDictBase
     ) -> tuple[TensorDictBase, TensorDictBase]:
         """Where TorchRL blanks a final observation, it takes our keys for parts of that."""
         if self._layout.loses_finals:
-            tensordict["next"].update({key: self._written[key] for key in self._dtypes})
+            self._agents.part(tensordict["next"]).update({key: self._written[key] for key in self._dtypes})
         return tensordict, tensordict_
 
     def transform_observation_spec(self, observation_spec: Composite) -> Composite:
+        own = self._agents.part(observation_spec)
         for key, dtype in self._dtypes.items():
-            observation_spec[key] = Unbounded((*observation_spec.shape, 1), observation_spec.device, dtype)
+            own[key] = Unbounded((*own.shape, 1), own.device, dtype)
         return observation_spec
 
     def get_extra_state(self) -> dict[str, Any]:
@@ -137,42 +149,48 @@ class BonusTransform(Transform):
         return transforms[transforms.index(self) + 1 :]
 
     def _require_own_returns(self) -> None:
-        if any(isinstance(later, RewardSum) and "reward" in later.in_keys for later in self._later_transforms()):
+        reward = self._agents.key("reward")
+        if any(isinstance(later, RewardSum) and reward in later.in_keys for later in self._later_transforms()):
             raise ValueError("RewardSum would count the bonus in the task's returns: put it before BonusTransform")
 
     def _reaches_step_limit(self, tensordict: TensorDictBase) -> torch.Tensor | bool:
-        """For each env. A ``StepCounter`` that comes after us, as a collector's does, has yet to say so."""
+        """For each agent. A ``StepCounter`` that comes after us, as a collector's does, has yet to say so."""
         reaches: Any = False
         for transform in self._later_transforms():
             if isinstance(transform, StepCounter) and transform.max_steps and transform.update_done:
-                reaches = reaches | (tensordict[transform.step_count_keys[0]].flatten() + 1 >= transform.max_steps)
+                counts = tensordict[transform.step_count_keys[0]].reshape(self._layout.n_envs, -1)
+                reaches = reaches | (counts + 1 >= transform.max_steps).expand(-1, self._agents.count).flatten()
         return reaches
 
     def _collected(self, data: TensorDictBase) -> TensorDictBase:
-        mask = data.get(_MASK, None)
+        mask = data.get(MASK, None)
         steps = data if mask is None else data[mask]  # which puts split trajectories end to end again
         envs = self._layout.n_envs
         if steps.ndim > 1:
             envs = math.prod(steps.shape[:-1])
         if steps.numel() % envs:
             raise ValueError(f"{steps.numel()} steps cannot be the same number from each of {envs} envs")
-        bonuses = self._observe(steps.reshape(envs, -1))
+        agents = self._agents.count
+        by_agent = self._agents.view(steps).reshape(envs, -1, agents).transpose(1, 2)
+        bonuses = self._observe(by_agent.reshape(envs * agents, -1)).reshape(by_agent.shape).transpose(1, 2)
         if mask is not None:
-            bonuses = bonuses.new_zeros(mask.shape).masked_scatter(mask, bonuses)
-        return _with(data, self._rewards(data["next"], data["next", "reward"], bonuses))
+            bonuses = bonuses.new_zeros(*mask.shape, agents).masked_scatter(mask[..., None], bonuses)
+        after = self._agents.part(data["next"])
+        return self._with(data, self._rewards(after, after["reward"], bonuses))
 
     def _replayed(self, data: TensorDictBase) -> TensorDictBase:
         if self.explorer.episodic:
             return data
-        after = data["next"]
-        valid = ~self._layout.lacks_final(after) & data.get(_MASK, True)
+        steps = self._agents.view(data)
+        after = steps["next"]
+        valid = ~self._layout.lacks_final(after) & steps.get(MASK, True) & steps.get(PRESENT, True)
         extrinsic = after[_EXTRINSIC].to(after["reward"].dtype)
-        transitions = self._layout.transitions(data.reshape(-1, 1), self.extrinsic_weight * extrinsic)
+        transitions = self._layout.transitions(steps.reshape(-1, 1), self.extrinsic_weight * extrinsic)
         transitions.valid = valid.reshape(-1, 1)
         with _LOCK:
             self._require_unchanged(after, valid)
             bonuses = self.explorer.bonus(transitions)
-        return _with(data, self._rewards(after, extrinsic, bonuses))
+        return self._with(data, self._rewards(after, extrinsic, bonuses))
 
     def _require_unchanged(self, after: TensorDictBase, valid: torch.Tensor) -> None:
         if not (self.explorer.steps or self.explorer.frozen) and after[_INTRINSIC].any():
@@ -194,9 +212,10 @@ class BonusTransform(Transform):
             )
 
     def _observe(self, data: TensorDictBase, cut: torch.Tensor | bool = False) -> torch.Tensor:
-        """The bonuses of each env's steps in a row, (envs, steps). ``cut`` marks the envs that will be reset now."""
+        """The bonuses of each agent's steps in a row, (agents, steps). ``cut`` marks those that will be reset now."""
         layout = self._layout
-        steps = data.select("next", layout.action_key, TRAJECTORY, *layout.obs_keys, strict=False).transpose(0, 1)
+        steps = data.select("next", layout.action_key, TRAJECTORY, PRESENT, *layout.obs_keys, strict=False)
+        steps = steps.transpose(0, 1)
         transitions = layout.transitions(steps, self.extrinsic_weight * steps["next", "reward"])
         transitions.episode_start = self._continuity.follow(steps)
         self._require_whole_episodes()
@@ -206,7 +225,7 @@ class BonusTransform(Transform):
         transitions.truncated = transitions.truncated | (ends & ~transitions.terminated)
         with _LOCK:
             if self.total_frames:
-                self.explorer.set_budget(self.explorer.steps, self.total_frames)
+                self.explorer.set_budget(self.explorer.steps, self.total_frames * self._agents.count)
             return self.explorer.observe(transitions).T
 
     def _require_whole_episodes(self) -> None:
@@ -225,11 +244,11 @@ class BonusTransform(Transform):
         checksums = self._layout.checksums(after).reshape(extrinsic.shape)
         return {"reward": reward, _EXTRINSIC: extrinsic.clone(), _INTRINSIC: intrinsic, _CHECKSUM: checksums}
 
+    def _has_bonus(self, data: TensorDictBase) -> bool:
+        return data.get(("next", self._agents.key(_INTRINSIC)), None) is not None
 
-def _has_bonus(data: TensorDictBase) -> bool:
-    return data.get(("next", _INTRINSIC), None) is not None
-
-
-def _with(data: TensorDictBase, rewards: dict[str, torch.Tensor]) -> TensorDictBase:
-    """A shallow copy, since a collector fills the same tensordict again."""
-    return data.copy().update({"next": rewards})
+    def _with(self, data: TensorDictBase, rewards: dict[str, torch.Tensor]) -> TensorDictBase:
+        """A shallow copy, since a collector fills the same tensordict again."""
+        data = data.copy()
+        self._agents.part(data["next"]).update(rewards)
+        return data

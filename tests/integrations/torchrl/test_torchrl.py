@@ -30,8 +30,9 @@ def envs(make=Clock, n=2, **keywords):
     return SerialEnv(n, lambda: GymWrapper(make(), **keywords)) if n else GymWrapper(make(), **keywords)
 
 
-def batches(env, frames=40, **keywords):
-    return [batch.clone() for batch in Collector(env, None, frames_per_batch=20, total_frames=frames, **keywords)]
+def batches(env, frames=40, frames_per_batch=20, **keywords):
+    collector = Collector(env, None, frames_per_batch=frames_per_batch, total_frames=frames, **keywords)
+    return [batch.clone() for batch in collector]
 
 
 def in_the_env(env, explorer, steps):
