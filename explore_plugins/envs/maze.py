@@ -16,7 +16,7 @@ Dynamics = Literal["velocity", "force", "car"]
 SIDE = 15  # blocks, the outer walls among them
 START = (1, 1)
 _DIRECTIONS = ((1, 0), (0, 1), (-1, 0), (0, -1))
-_DRAG = 0.25  # the share of its velocity that a pushed point loses in a step
+DRAG = 0.25  # the share of its velocity that a pushed point loses in a step
 _TURN = 0.6  # radians in a step, at most
 
 
@@ -97,7 +97,7 @@ class Maze(gym.Env):
             self.velocity = (first, second)
         elif self.dynamics == "force":
             along_x, along_y = self.velocity
-            self.velocity = (along_x + _DRAG * (first - along_x), along_y + _DRAG * (second - along_y))
+            self.velocity = (along_x + DRAG * (first - along_x), along_y + DRAG * (second - along_y))
         else:
             self.heading += _TURN * second
             self.velocity = (first * math.cos(self.heading), first * math.sin(self.heading))
