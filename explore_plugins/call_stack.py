@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from types import FrameType
 
 _LIBRARIES = frozenset(
-    {"explore_plugins", "stable_baselines3", "sb3_contrib", "sbx", "gymnasium", "torch", "torchrl", "tensordict"}
+    {"explore_plugins", "gymnasium", "torch", "tensordict"}
+    | {"stable_baselines3", "sb3_contrib", "sbx", "torchrl", "rsl_rl", "skrl"}
 )
 
 

@@ -10,7 +10,7 @@ from gymnasium.vector.utils import iterate
 
 from explore_plugins.adapter.chosen_state import ChosenStates, of_env, stacked
 from explore_plugins.adapter.explorers import BonusLike, checked_extrinsic_weight
-from explore_plugins.adapter.final_obs import NextObservations
+from explore_plugins.adapter.final_obs import NextObservations, autoreset_mode_of
 from explore_plugins.adapter.lives import Lives
 from explore_plugins.adapter.wrapping import check_monitors, wrapper_explorer
 from explore_plugins.transitions import Transitions
@@ -44,10 +44,7 @@ class VectorExplorationBonus(VectorWrapper):
                 "ExplorationBonus for one env, or VecExplorationBonus for an SB3 VecEnv"
             )
         super().__init__(env)
-        if "autoreset_mode" not in env.metadata:
-            raise ValueError("the env must say how it resets: set env.metadata['autoreset_mode']")
-        # Gymnasium's own vector envs may share one metadata dict, where a later env overwrites the mode.
-        self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", env.metadata["autoreset_mode"]))
+        self._mode = autoreset_mode_of(env)
         self.extrinsic_weight = checked_extrinsic_weight(extrinsic_weight)
         self.explorer = wrapper_explorer(bonus, env.single_observation_space, env.single_action_space, keywords)
         self._next_observations = NextObservations()

@@ -5,12 +5,20 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium.vector import AutoresetMode, VectorEnv
 
 from ..call_stack import warn_user
 from ..storage.attributes import SavedAttributes
 from ..trees import arrays_in, copied, join_arrays, map_arrays, to_numpy
 
 _DOUBTS = 3  # episodes in a row that may end on the next one's first observation by chance
+
+
+def autoreset_mode_of(env: VectorEnv) -> AutoresetMode:
+    if "autoreset_mode" not in env.metadata:
+        raise ValueError("the env must say how it resets: set env.metadata['autoreset_mode']")
+    # Gymnasium's own vector envs may share one metadata dict, where a later env overwrites the mode.
+    return AutoresetMode(getattr(env.unwrapped, "autoreset_mode", env.metadata["autoreset_mode"]))
 
 
 class NextObservations(SavedAttributes):

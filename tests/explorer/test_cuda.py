@@ -5,8 +5,11 @@ from gymnasium import spaces
 from stable_baselines3 import DQN, PPO
 
 from explore_plugins import Explorer, PolicySearch, WorldModel, available
+from explore_plugins.adapter import BatchedBonus
+from explore_plugins.envs.torch_maze import TorchMaze
 from explore_plugins.integrations.sb3 import BonusCallback, RolloutCallback, thompson
 from explore_plugins.testing.harness import VECTOR, random_stream
+from tests.batched import rsl_rl_runner, same_parameters, skrl_trainer
 from tests.helpers import BRIEF_SEARCH, QUICK, clocks, explorer, same_policy, tiny
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -63,3 +66,43 @@ def test_policy_search_runs_and_loads_on_the_cpu(rollout, tmp_path):
     np.testing.assert_allclose(
         PolicySearch.load(tmp_path / "search.pt").predict(obs)[0], agent.predict(obs)[0], atol=1e-3
     )
+
+
+@pytest.mark.parametrize("algorithm", ["PPO", "SAC"])
+@pytest.mark.parametrize("bonus", available("bonus"))
+def test_under_rsl_rl_the_bonus_trains_on_the_gpu_and_loads_on_the_cpu(bonus, algorithm, tmp_path):
+    add_bonus = pytest.importorskip("explore_plugins.integrations.rsl_rl").add_bonus
+    runner, on_cpu = (rsl_rl_runner(algorithm=algorithm, device=device) for device in ("cuda", "cpu"))
+    trained, loaded = (add_bonus(each, bonus, update_every=16) for each in (runner, on_cpu))
+    runner.learn(3)
+    assert trained.device.type == "cuda"
+    runner.save(tmp_path / "model.pt")
+    on_cpu.load(tmp_path / "model.pt", map_location="cpu")
+    on_cpu.learn(1)
+    assert (trained.steps, loaded.steps) == (96, 128)
+
+
+@pytest.mark.parametrize("algorithm", ["PPO", "SAC"])
+def test_under_skrl_the_bonus_takes_the_agents_device_and_leaves_its_generator_alone(algorithm):
+    add_bonus = pytest.importorskip("explore_plugins.integrations.skrl").add_bonus
+    ours = skrl_trainer(algorithm=algorithm, device="cuda")
+    trained = add_bonus(ours, "rnd", weight=0, critic=algorithm == "PPO", update_every=16)
+    ours.train()
+    assert all(parameter.is_cuda for parameter in trained.scorer.bonus.parameters())
+    plain = skrl_trainer(algorithm=algorithm, device="cuda")
+    plain.train()
+    assert same_parameters(ours.agents.policy, plain.agents.policy)
+
+
+def test_a_batched_step_never_waits_for_the_host():
+    maze = TorchMaze(64, show_final_obs=True, device="cuda")
+    bonus = BatchedBonus(maze.single_observation_space, maze.single_action_space, rollout_steps=4)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        for actions in torch.randn(4, 64, 2, device="cuda"):
+            bonus.before_step(maze.observations(), actions)
+            *outcome, extras = maze.step(actions)
+            bonus.after_step(*outcome, extras["final_obs"])
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert bonus.advantages(torch.zeros(4, 64, device="cuda")).is_cuda

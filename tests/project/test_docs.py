@@ -31,7 +31,9 @@ DATA = ROOT / "tests" / "data"
 # The Python of the manuals of releases 1 and 2, by page. It lacks only the snippet that starts a Slurm cluster.
 EARLIER_PAGES = sorted((DATA / "manuals").glob("*.md"))
 UPGRADE_STEPS = {'"tolerance"': '"margin"'}
-COUNTS = r'(trials=|episodes=|seeds=|--seeds |gradient_steps=|"updates": )\d+'  # which are cut to 1
+COUNTS = (
+    r'(trials=|episodes=|seeds=|--seeds |gradient_steps=|iterations=|num_envs=|"updates": )\d+'  # which are cut to 1
+)
 pytestmark = pytest.mark.usefixtures("clean_registry", "no_workers")
 
 
