@@ -23,16 +23,17 @@ COST = Record("batched_cost")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 ENVS = 1_024
 STEPS = 24  # of each env in an iteration
-ITERATIONS = 100
+ITERATIONS = 80
+DISTANCE = 24  # the most that the maze allows. RND solves 12 within two episodes, which leaves nothing to compare
 BAR = 0.7  # the share of envs whose latest episode reached the goal, as in the family of mazes
-RND_WEIGHTS = {f"rsl_rl:{weight}": weight for weight in (0.1, 1, 10)}
+RND_WEIGHTS = {f"rsl_rl:{weight}": weight for weight in (0.3, 1, 3)}  # around 1, which beat 0.1 in tuning
 
 
 class ScoredMaze(MazeVecEnv):
     """Notes whether each env's latest episode reached the goal."""
 
     def __init__(self, envs: int, seed: int) -> None:
-        super().__init__(envs, seed=seed, device=DEVICE)
+        super().__init__(envs, distance=DISTANCE, seed=seed, device=DEVICE)
         self.successes = torch.zeros(envs, device=DEVICE)
 
     def step(self, actions: torch.Tensor) -> Any:
@@ -102,7 +103,7 @@ def learning() -> None:
             start = time.process_time()
             curve = success_curve(runner_for(arm, seed, ENVS, hidden))
             steps = len(curve) * ENVS * STEPS if curve[-1] >= BAR else np.inf
-            settings = {"envs": ENVS, "iterations": ITERATIONS, "device": DEVICE, **config(arm, hidden)}
+            settings = {"envs": ENVS, "distance": DISTANCE, "iterations": ITERATIONS, "device": DEVICE, **config(arm, hidden)}
             LEARNING.add(key, [steps, f"{max(curve):.2f}", round(time.process_time() - start)], settings)
 
 
