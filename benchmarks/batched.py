@@ -103,7 +103,13 @@ def learning() -> None:
             start = time.process_time()
             curve = success_curve(runner_for(arm, seed, ENVS, hidden))
             steps = len(curve) * ENVS * STEPS if curve[-1] >= BAR else np.inf
-            settings = {"envs": ENVS, "distance": DISTANCE, "iterations": ITERATIONS, "device": DEVICE, **config(arm, hidden)}
+            settings = {
+                "envs": ENVS,
+                "distance": DISTANCE,
+                "iterations": ITERATIONS,
+                "device": DEVICE,
+                **config(arm, hidden),
+            }
             LEARNING.add(key, [steps, f"{max(curve):.2f}", round(time.process_time() - start)], settings)
 
 
