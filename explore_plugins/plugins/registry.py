@@ -93,12 +93,18 @@ def kind_of(cls: object) -> str | None:
     return next((name for name, kind in kinds().items() if isinstance(cls, type) and issubclass(cls, kind.base)), None)
 
 
-def locate(text: str, among: Iterable[str] | None = None) -> tuple[str, str]:
-    """Read ``name`` or ``kind:name`` as a kind and a name. By default, it may be of any kind."""
+def locate_all(text: str, among: Iterable[str] | None = None) -> list[tuple[str, str]]:
+    """Every kind and name that ``name`` or ``kind:name`` may stand for. By default, they may be of any kind."""
     known = [(kind, name) for kind in among or kinds() for name in available(kind)]
     found = [(kind, name) for kind, name in known if text in (name, f"{kind}:{name}")]
     if not found:
         raise ValueError(f"unknown name {text!r}; choose from {', '.join(map(':'.join, known))}")
+    return found
+
+
+def locate(text: str, among: Iterable[str] | None = None) -> tuple[str, str]:
+    """The one of ``locate_all`` that is meant. A strategy goes before a part of the same name."""
+    found = locate_all(text, among)
     strategies = [(kind, name) for kind, name in found if not kinds()[kind].is_part]
     if strategies:
         found = strategies

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from explore_plugins.plugins.registry import available, kinds, locate, resolve
+from explore_plugins.plugins.registry import available, kinds, locate_all, resolve
 from explore_plugins.plugins.signatures import REQUIRED, options_of
 
 from .flags import pairs
@@ -33,7 +33,7 @@ def list_plugins(name: str | None) -> None:
     elif name in _OTHER_STRATEGIES:
         lines = _other_strategy(name)
     elif name:
-        lines = _entry(*locate(name))
+        lines = _namesakes(name)
     else:
         lines = _everything()
     click.echo("\n".join(lines))
@@ -65,6 +65,12 @@ def _other_strategy(name: str) -> Iterator[str]:
     summary, purpose = _OTHER_STRATEGIES[name]
     yield f"{name}  {summary}"
     yield f"    for {purpose}"
+
+
+def _namesakes(text: str) -> Iterator[str]:
+    """Plugins of different kinds may share a name."""
+    for kind, name in locate_all(text):
+        yield from _entry(kind, name)
 
 
 def _entries(kind: str) -> Iterator[str]:

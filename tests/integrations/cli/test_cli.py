@@ -136,6 +136,14 @@ def test_list_says_what_each_strategy_is_for(command, kind):
     assert all(line.startswith("    for ") for line in purposes)
 
 
+def test_list_shows_every_plugin_of_a_name_unless_the_kind_is_given(command):
+    def shown(name):
+        return {line.split()[0] for line in command(f"list {name}")[1].splitlines() if not line.startswith(" ")}
+
+    assert shown("particles") == {"rollout:particles", "planner:particles"}
+    assert shown("planner:particles") == {"planner:particles"}
+
+
 def test_a_warning_shows_no_source(command):
     command("list vime")
     assert warnings.formatwarning("too weak", UserWarning, __file__, 1) == "warning: too weak\n"
