@@ -8,6 +8,7 @@ from typing import Annotated, Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 import torch
+from gymnasium.vector.utils import batch_space
 from pydantic import Field
 
 from .data.batch import Batch
@@ -15,6 +16,7 @@ from .data.featurizer import Featurizer
 from .models.base import DynamicsModel, TrainSteps
 from .models.held_out import HeldOut, missed_share
 from .models.outcomes import Outcome, Outcomes, given_outcome
+from .models.relevance import irrelevant_noise
 from .nn.images import is_image
 from .nn.training import run_update
 from .options import Seed, Share, about, checked
@@ -248,14 +250,29 @@ class WorldModel:
     def unexplained(self) -> float | None:
         """The share of the variance that the model misses on held-out transitions, from 0 to 1; None without any.
 
-        It is the reward's share or the mean of the features' shares, whichever is worse.
+        It is the reward's share or the mean of the features' shares, whichever is worse. A feature is left out if it
+        cannot be predicted and nothing else depends on it.
         """
         if not len(self._held_out.rows):
             return None
-        features = missed_share(self._held_out.errors(self.dynamics), self.dynamics)
+        errors = self._held_out.errors(self.dynamics)
+        left_out = irrelevant_noise(errors, self.dynamics, self._outcomes_under_any_action)
+        features = missed_share(errors, self.dynamics, left_out)
         if self._reward:
             return features
         return min(1.0, max(features, self.outcomes.reward_error(self._held_out.rows)))
+
+    def _outcomes_under_any_action(self, flat_obs: torch.Tensor, flat_next_obs: torch.Tensor) -> torch.Tensor:
+        """Rewards and endings as (n, 2), under the same random actions at every call.
+
+        A user's function takes actions in the env's own form, which the model's data does not keep.
+        """
+        actions = batch_space(self.action_space, len(flat_obs))
+        actions.seed(0)
+        action = map_arrays(lambda array: torch.as_tensor(array, device=self.device), actions.sample())
+        shape = (-1, *self.observation_space.shape)
+        reward, terminated = self.outcome(flat_obs.reshape(shape), action, flat_next_obs.reshape(shape))
+        return torch.stack([reward, terminated.float()], -1)
 
     def require_uncertainty(self, option: str) -> None:
         if not self.dynamics.has_epistemic:

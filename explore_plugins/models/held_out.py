@@ -42,7 +42,9 @@ class HeldOut(Pool):
         return ((dynamics.successor(obs, mean) - next_obs) / dynamics.y_scale).square().mean(0)
 
 
-def missed_share(errors: torch.Tensor, dynamics: DynamicsModel) -> float:
+def missed_share(errors: torch.Tensor, dynamics: DynamicsModel, left_out: torch.Tensor | None = None) -> float:
     """The mean error of the features that vary. Each counts as 1 at most: one that hardly moves can miss by far."""
-    varies = dynamics.y_spread > 0
-    return float(errors.clamp(max=1)[varies].sum() / varies.sum().clamp(min=1))
+    counts = dynamics.y_spread > 0
+    if left_out is not None:
+        counts &= ~left_out
+    return float(errors.clamp(max=1)[counts].sum() / counts.sum().clamp(min=1))

@@ -35,6 +35,52 @@ def test_the_unexplained_share_is_that_of_the_noise_in_the_change_or_in_the_rewa
     assert model.unexplained() == pytest.approx(0.5, abs=0.1)
 
 
+def with_noise_features(memory, drives=0.0):
+    """The first feature is moved by the action, and by ``drives`` times the second. The other three are noise."""
+    rng = np.random.default_rng(0)
+    obs, fresh = rng.normal(size=(2, 1_000, 4))
+    action = rng.normal(size=(1_000, 1))
+    next_obs = memory * obs + (1 - memory**2) ** 0.5 * fresh
+    next_obs[:, 0] = obs[:, 0] + action[:, 0] + drives * obs[:, 1]
+    return column(obs, action, next_obs)
+
+
+def unexplained_in(steps, **functions):
+    known = {"reward": lambda obs, action, _: obs[:, 0] + action[:, 0], "termination": lambda obs, *_: obs[:, 0] > 1}
+    model = make_model("mlp", spaces.Box(-10, 10, (4,)), LINE, seed=0, holdout=0.5, **known | functions)
+    model.fit(steps, 150)
+    return model.unexplained()
+
+
+@pytest.mark.parametrize("memory", [0.0, 0.98])
+def test_noise_that_bears_on_nothing_is_not_held_against_the_model(memory):
+    assert unexplained_in(with_noise_features(memory)) < 0.03
+
+
+@pytest.mark.parametrize(
+    ("drives", "functions"),
+    [
+        (1.0, {}),
+        (0.0, {"reward": lambda obs, action, next_obs: next_obs[:, 1]}),
+        (0.0, {"termination": lambda obs, action, next_obs: next_obs[:, 1] > 1}),
+    ],
+    ids=["feature", "reward", "ending"],
+)
+def test_noise_counts_where_something_depends_on_it(drives, functions):
+    """The model misses half of the variance of white noise's change, and that is one of two features."""
+    assert unexplained_in(with_noise_features(0.0, drives), **functions) == pytest.approx(0.25, abs=0.06)
+
+
+def test_ants_contact_forces_do_not_switch_the_model_off():
+    env = gym.make("Ant-v5")
+    act = random_actions(env.action_space, 0)
+    steps = as_transitions(list(islice(play(env, lambda *_: act(), 0), 1_500)))
+    known = {"reward": lambda obs, action, next_obs: next_obs[:, 13], "termination": lambda obs, *_: obs[:, 0] > 1}
+    model = make_model("gaussian", env.observation_space, env.action_space, seed=0, **known)
+    model.fit(steps, 200)
+    assert model.unexplained() < 0.6
+
+
 def test_a_good_model_gives_long_rollouts_and_most_of_the_batch():
     agent = tiny(SAC, "Pendulum-v1", learning_starts=396)
     agent.learn(400, RolloutCallback(update_every=400, n_rollouts=20, fit_steps=800, hidden=(16,)), log_interval=None)
