@@ -13,6 +13,7 @@ from explore_plugins.data.spaces import checked_observations, warn_if_outside
 from explore_plugins.options import Count, checked
 from explore_plugins.plugins.recipe import Recipe
 from explore_plugins.rollouts.base import Rollout, make_rollout
+from explore_plugins.rollouts.particles import Particles
 from explore_plugins.trees import copied
 from explore_plugins.world_model import WorldModel
 
@@ -28,7 +29,7 @@ class ModelVecEnv(VecEnv):
     :param n_envs: imagined episodes that run side by side
     :param horizon: the most steps in an episode
     :param rollout: a rollout's name or class
-    :param rollout_options: the rollout's options
+    :param rollout_options: the rollout's options. Here ``particles`` cuts only if you give it ``margin`` or ``cut``
     """
 
     render_mode = None
@@ -51,7 +52,7 @@ class ModelVecEnv(VecEnv):
             self.starts = checked_observations("starts", starts, model.observation_space)
             warn_if_outside("starts", self.starts, model.observation_space)
         self.horizon = checked("horizon", Count, horizon)
-        self.rollout = make_rollout(Recipe.of("rollout", rollout, rollout_options), model)
+        self.rollout = make_rollout(_uncut_by_default(rollout, rollout_options), model)
         self.num_envs = checked("n_envs", Annotated[int, Field(gt=0, le=100_000)], n_envs)
         super().__init__(self.num_envs, model.observation_space, model.action_space)
         self._drawn_for: int | None = None  # the model's version
@@ -114,3 +115,12 @@ class ModelVecEnv(VecEnv):
 
     def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]
+
+
+def _uncut_by_default(rollout: str | type[Rollout], options: Mapping[str, Any] | None) -> Recipe:
+    """An agent that has no real steps learns nothing beyond a cut, and so may never gather the data to lift it."""
+    recipe = Recipe.of("rollout", rollout, options)
+    options = options or {}
+    if recipe.cls is not Particles or "margin" in options:
+        return recipe
+    return Recipe.of("rollout", rollout, {"cut": False, **options})

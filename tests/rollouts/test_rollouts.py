@@ -112,10 +112,11 @@ def test_what_a_rollout_cannot_do_is_refused():
     ("start", "keywords", "length", "time_limit", "cut"),
     [
         (0.0, {"rollout_options": {"margin": 1}}, 4, True, True),
-        (0.0, {"horizon": 2}, 2, True, False),
+        (8.0, {"rollout_options": {"cut": True}}, 3, True, True),
+        (8.0, {"horizon": 5}, 5, True, False),
         (-8.0, {"rollout_options": {"cut": False}}, 1, False, False),
     ],
-    ids=["cut", "horizon", "termination"],
+    ids=["margin", "cut", "no cut by default", "termination"],
 )
 def test_the_model_env_ends_episodes_as_sb3_expects(start, keywords, length, time_limit, cut):
     envs = ModelVecEnv(drift(), [[start]], n_envs=3, **keywords)
@@ -125,7 +126,7 @@ def test_the_model_env_ends_episodes_as_sb3_expects(start, keywords, length, tim
         assert dones.tolist() == [step == length] * 3
     assert (obs == start).all()
     assert (infos[2]["TimeLimit.truncated"], infos[2]["cut"]) == (time_limit, cut)
-    assert infos[2]["terminal_observation"] == pytest.approx(start + length, abs=1e-3)
+    assert infos[2]["terminal_observation"] == pytest.approx(min(start + length, 10), abs=1e-3)
 
 
 def test_a_rollout_of_ones_own_needs_only_a_step():
