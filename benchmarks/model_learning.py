@@ -48,7 +48,7 @@ CALLBACKS: dict[str, Callable[[], list[BaseCallback]]] = {
     "plain": list,
     "LayerNorm": list,
     "rollouts": lambda: [RolloutCallback("ensemble")],
-    "optimistic": lambda: [RolloutCallback("ensemble"), BonusCallback("disagreement")],
+    "optimistic": lambda: [RolloutCallback("ensemble", max_updates=1), BonusCallback("disagreement")],
 }
 
 

@@ -124,9 +124,11 @@ def _explicit(settings: Plain, begun_in: int, plugins_in: PluginsIn) -> Plain:
     agent = _without(settings["agent"], "rollout", "particles", [*_HELD_OUT_CUT, "cut", "margin"])
     options = _without(settings["options"], "rollout", "particles", _HELD_OUT_CUT + _PLANNING)
     options = _without(options, "normalizer", "log-median", ["fade"])
+    plugins = plugins_in(settings["strategy"])
+    if "model" in plugins and settings["algo"] != _SEARCH:
+        options = {"max_updates": 1} | options
     if begun_in > 1:
         return settings | {"agent": agent, "options": options}
-    plugins = plugins_in(settings["strategy"])
     if settings["algo"] == _SEARCH:
         planner = agent.get("rollout", "particles")
         agent["rollout_options"] = with_former_defaults("planner", planner, agent.get("rollout_options") or {})

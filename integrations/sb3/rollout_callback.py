@@ -20,19 +20,21 @@ from explore_plugins.plugins.recipe import Recipe, other_keywords
 from explore_plugins.rollouts.base import Rollout, make_rollout
 from explore_plugins.world_model import WorldModel, check_model_settings, make_model
 
+from .internals.extra_updates import LongerTraining, extra_updates, hasten_target_network, own_updates
 from .internals.imagination import Imagination
 from .internals.learner_recorder import LearnerRecorder, RecordingCallback
-from .internals.mixing import MixedBuffer
 
 
 class RolloutCallback(RecordingCallback):
     """Mixes short model rollouts from real states into an off-policy algorithm's training (Janner et al. 2019).
 
-    It pays off when the algorithm takes several gradient steps for each real one, which is yours to set.
+    The algorithm takes more gradient steps as more of a batch is imagined, up to ten times its own.
 
     :param model: a dynamics model's name or class, or a ready model from ``make_model``
     :param ratio: the share of each training batch that is imagined; by default up to 0.9, and less for a poor model
     :param horizon: the most steps in a rollout; by default from 1 to 10, as the model's held-out error allows
+    :param max_updates: the most gradient steps for each of the algorithm's own, and for each step of the envs. With 1,
+        none is added
     :param n_rollouts: rollouts after each update of the model; they replace the earlier ones
     :param update_every: real transitions between updates of the model
     :param model_steps: gradient steps in an update; by default an eighth of the model's ``fit_steps``
@@ -45,6 +47,7 @@ class RolloutCallback(RecordingCallback):
     _SETTINGS = (
         "ratio",
         "horizon",
+        "max_updates",
         "n_rollouts",
         "update_every",
         "model_steps",
@@ -56,7 +59,7 @@ class RolloutCallback(RecordingCallback):
 
     _imagination: Any
     _buffer_left: tuple[Any, ...]  # as the last learn() left it
-    _mixed: MixedBuffer | None
+    _mixed: LongerTraining | None
     _metrics: dict[str, float]
 
     def __init__(
@@ -65,6 +68,7 @@ class RolloutCallback(RecordingCallback):
         *,
         ratio: float | None = None,
         horizon: int | None = None,
+        max_updates: int = 10,
         n_rollouts: int = 4_000,
         update_every: int = 200,
         model_steps: int | None = None,
@@ -81,6 +85,7 @@ class RolloutCallback(RecordingCallback):
                 check_model_settings(model, keywords)
         self.ratio = checked("ratio", Fraction | None, ratio)
         self.horizon = checked("horizon", SmallCount | None, horizon)
+        self.max_updates = checked("max_updates", SmallCount, max_updates)
         self.n_rollouts = checked("n_rollouts", Count, n_rollouts)
         self.update_every = checked("update_every", Annotated[int, Field(ge=2, le=100_000)], update_every)
         self.model_steps = checked("model_steps", TrainSteps | None, model_steps)
@@ -136,13 +141,15 @@ class RolloutCallback(RecordingCallback):
         algorithm: Any = self.model
         world = self.world_model
         imagination = self._imagination
+        env_steps = len(self._recorder)
         self._queue_steps()
         if world.queued >= self.update_every:
             self._update_model()
         if imagination.version != world.version and algorithm.num_timesteps > algorithm.learning_starts:
             self._metrics |= imagination.renew(self.n_rollouts, self.ratio, self.horizon, self.random_actions)
+        self._metrics["extra_updates"] = 0
         if imagination.rows is not None:
-            self._mixed = MixedBuffer(algorithm, imagination.rows, imagination.ratio)
+            self._mix(env_steps)
         for name, value in self._metrics.items():
             self.logger.record(f"explore/{name}", value)
 
@@ -173,11 +180,23 @@ class RolloutCallback(RecordingCallback):
             require_endings(stored[lacking[0] :])
             self._metrics = world.update(stored[lacking[0] : lacking[-1] + 1], world.dynamics.fit_steps, keep=True)
 
+    def _mix(self, env_steps: int) -> None:
+        """Prepare the training that follows a rollout of so many steps of each env."""
+        imagination = self._imagination
+        own = own_updates(self.model, env_steps)
+        extra = extra_updates(own, env_steps, imagination.ratio, self.max_updates)
+        self._mixed = LongerTraining(self.model, imagination.rows, imagination.ratio, gradient_steps=own + extra)
+        if extra:
+            hasten_target_network(self.model, round(env_steps * extra / own))
+        self._metrics["extra_updates"] = extra
+
     def _unmix(self) -> None:
         algorithm: Any = self.model
         mixed = self._mixed
         self._mixed = None
-        MixedBuffer.remove(algorithm)
+        if mixed is not None:  # which another callback may have removed already
+            mixed.restore_gradient_steps()
+        LongerTraining.remove(algorithm)
         trained = algorithm.num_timesteps > algorithm.learning_starts and algorithm.gradient_steps != 0
         if trained and mixed is not None and not mixed.was_sampled:
             raise ValueError(
@@ -198,7 +217,7 @@ class RolloutCallback(RecordingCallback):
                 f"RolloutCallback needs a replay buffer, which {type(algorithm).__name__} lacks: "
                 "train it inside a ModelVecEnv instead"
             )
-        MixedBuffer.remove(algorithm)
+        LongerTraining.remove(algorithm)
         if type(algorithm.replay_buffer) not in (ReplayBuffer, NStepReplayBuffer):
             raise TypeError(
                 f"imagined transitions cannot be mixed into a {type(algorithm.replay_buffer).__name__}: "

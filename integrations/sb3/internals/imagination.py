@@ -1,5 +1,6 @@
 """Imagining transitions for an algorithm, as far as the model's error on held-out ones allows."""
 
+import math
 import warnings
 from functools import partial
 from typing import Any
@@ -76,8 +77,10 @@ class Imagination:
         normalizer = self.algorithm.get_vec_normalize_env()
         if normalizer:
             obs = normalizer.normalize_obs(obs)
-        with fresh_noise(self.algorithm, len(obs)):
-            actions, _ = self.algorithm.policy.predict(obs)
+        # SBX compiles its policy for each number of rows, and rollouts end at any time.
+        padded = np.resize(obs, (2 ** math.ceil(math.log2(len(obs))), *obs.shape[1:]))
+        with fresh_noise(self.algorithm, len(padded)):
+            actions = self.algorithm.policy.predict(padded)[0][: len(obs)]
         rng = np.random.default_rng(int(self.world.context.randint(2**31)))
         chosen = rng.random(len(obs)) < random_share
         space = self.algorithm.action_space

@@ -45,7 +45,8 @@ def test_every_gradient_step_gets_its_share_of_imagined_rows():
     model._train = noting
     imagined = {"reward": lambda obs, *_: obs[:, 0] * 0 - 1, "rollout_options": {"cut": False}}
     model.learn(48, RolloutCallback("mlp", ratio=0.8, update_every=16, n_rollouts=20, model_steps=2, **imagined))
-    assert [int((batch == -1).sum()) for batch in rewards[-4:]] == [8] * 4
+    assert [int((batch == -1).sum()) for batch in rewards[-20:]] == [8] * 20
+    assert (model.gradient_steps, model.logger.name_to_value["explore/extra_updates"]) == (4, 16)
 
 
 def imagining():

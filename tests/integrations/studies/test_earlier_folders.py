@@ -161,6 +161,12 @@ def test_a_run_of_release_1_keeps_the_defaults_of_its_rollouts_its_posterior_and
     assert search.model.recipes["rollout"].options["learning_rate"] == 0.03
 
 
+@pytest.mark.parametrize(("version", "max_updates"), [(1, 1), (2, 1), (3, 10)])
+def test_rollouts_add_no_updates_to_a_run_of_an_earlier_release(version, max_updates):
+    run = run_begun_in(version, "CartPole-v1", "dqn", "mlp+l2")
+    assert run.attachments["model"].callback.max_updates == max_updates
+
+
 def test_a_run_of_release_1_keeps_its_separate_envs():
     for version, count in ((1, 2), (2, 1)):
         run = run_begun_in(version, "Explore/SparseCartPoleSwingUp-v1", "a2c", "none", n_envs=2)
