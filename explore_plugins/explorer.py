@@ -13,8 +13,10 @@ from torch import nn
 from .bonuses.assembly import Assembly, EncoderLike
 from .bonuses.base import Bonus
 from .call_stack import warn_user
+from .data.backlog import Backlog
 from .data.batch import Batch, valid_rows
-from .data.pending import Pending, Scored
+from .data.featurizer import with_flags_on_host
+from .data.pending import UPDATE_EVERY, Pending, Scored
 from .data.spaces import picked
 from .diagnostics.first_batch import warn_of_slips
 from .diagnostics.monitor import Diagnostics
@@ -33,7 +35,7 @@ from .storage.spaces import space_to_plain
 from .storage.undo import all_or_nothing
 from .torch_modes import in_default_modes
 from .transitions import Transitions
-from .trees import Array, device_of, to_numpy
+from .trees import Array, device_of, to_device
 from .weights.base import Experience
 from .weights.critic import BonusCritic
 from .weights.weighting import Schedule, Weighting, WeightLike, weight_recipe
@@ -57,7 +59,7 @@ class Explorer:
     :param obs_keys: the parts of a Dict observation that count; by default all
     :param state: a function of one env's observation and ``info``, whose value the bonus sees in their place
     :param state_space: the space of those values
-    :param update_every: transitions between updates
+    :param update_every: transitions between updates. By default 512, and with over 16 envs up to 32 steps of each
     :param frozen: if true, ``observe`` pays bonuses and learns nothing; episodic memories still follow episodes
     :param seed: if None, the first adapter passes on the run's seed
     :param device: where the networks run; if None, the algorithm's device, or that of the first tensors
@@ -93,7 +95,7 @@ class Explorer:
         obs_keys: str | Sequence[str] | None = None,
         state: StateFunction | None = None,
         state_space: gym.Space | None = None,
-        update_every: int = 512,
+        update_every: int | None = None,
         frozen: bool = False,
         seed: int | None = None,
         device: str | torch.device | None = None,
@@ -125,6 +127,7 @@ class Explorer:
         self.rollout_size = 0  # the transitions between an on-policy learner's updates, if known
         self.metrics = {}
         self.pending = Pending(self.settings.update_every)
+        self.backlog = Backlog()
         self._build(self.settings.assembly.for_space(self.observation_space, self.off_policy))
         self.weighting = Weighting(self.settings.weight)
         self._take_budget()
@@ -140,7 +143,9 @@ class Explorer:
 
     @weight.setter
     def weight(self, weight: WeightLike) -> None:
-        self.weighting.set(weight_recipe(weight))
+        recipe = weight_recipe(weight)
+        self._catch_up()
+        self.weighting.set(recipe)
 
     @property
     def description(self) -> str:
@@ -175,6 +180,8 @@ class Explorer:
         :param transitions: each env's next steps
         """
         device = self._follow_device(transitions)
+        if self.weighting.rests(self.steps) and not self.frozen:
+            return _in_kind(np.zeros(self.observe_unpaid(transitions).shape, np.float32), device)
         return _in_kind(self.observe_scored(transitions).bonuses, device)
 
     def observe_rollout(self, transitions: Transitions, advantages: Array, *, gae_lambda: float = 0.95) -> Array:
@@ -188,12 +195,13 @@ class Explorer:
         if self.settings.critic is False:
             raise ValueError("observe_rollout needs the bonus's critic: drop critic=False, or add observe()'s bonuses")
         gae_lambda = checked("gae_lambda", Fraction, gae_lambda)
-        task = np.asarray(to_numpy(advantages), np.float64)
+        transitions, task = with_flags_on_host(transitions, beside=advantages)
+        task = np.asarray(task, np.float64)
         if task.shape != tuple(np.shape(transitions.reward)):
             raise ValueError(f"advantages must be shaped (steps, envs) as the rewards are, not {task.shape}")
         valid = np.ones(task.shape, bool)
         if np.shape(transitions.valid) == task.shape:  # the featurizer refuses any other shape
-            valid = np.asarray(to_numpy(transitions.valid), bool)
+            valid = np.asarray(transitions.valid, bool)
         task = np.where(valid, task, 0)
         if not np.isfinite(task).all():
             raise ValueError("advantages must be finite")
@@ -208,6 +216,8 @@ class Explorer:
 
         :param transitions: such as a replayed sample, or an evaluation's steps
         """
+        if self.scorer.bonus.has_memory:
+            self._catch_up()
         scored = self._pay(self._batch(transitions), first_step=0, keep=False)
         return _in_kind(scored.bonuses, device_of(transitions.obs))
 
@@ -217,6 +227,8 @@ class Explorer:
 
         :param transitions: as for ``bonus``
         """
+        if self.scorer.bonus.has_memory:
+            self._catch_up()
         return _in_kind(self.scorer.score(self._batch(transitions)), device_of(transitions.obs))
 
     @in_default_modes
@@ -327,20 +339,22 @@ class Explorer:
     def observe_scored(self, transitions: Transitions) -> Scored:
         """``observe``, with the batch and its bonuses at each stage."""
         if self.frozen:
+            self._catch_up()
             return self._pay(self.scorer.featurizer.owned(self._batch(transitions)), first_step=0, keep=True)
-        batch = self._batch(transitions, self.rows)
-        if not self.rows:
-            warn_of_slips(batch)
-        if batch.given.valid.size < self.pending.room(batch):  # the usual case, with nothing to undo
-            return self._take(batch)
-        stages = []
-        with all_or_nothing(self.scorer.bonus, self.changing_state(), self._restore), self.pending.undoing_on_error():
-            for piece in self.pending.cut(batch):
-                stages.append(self._take(piece)[1:])
-                if self.pending.room(piece) <= 0:
-                    self._update()
-        self.diagnostics.warn()
-        return Scored(batch, *map(np.concatenate, zip(*stages, strict=True)))
+        return self._observe(self._next_batch(transitions))
+
+    @in_default_modes
+    def observe_unpaid(self, transitions: Transitions) -> Batch:
+        """``observe``, where nobody needs the bonuses. The scoring then waits until an update is due."""
+        batch = self._next_batch(transitions)
+        backlog = self.backlog
+        if not backlog.batches:
+            self.pending.begin(batch, self.steps)
+        if backlog.count + batch.given.valid.size >= self.pending.room or not backlog.takes(batch):
+            return self._observe(batch).batch
+        self.steps += backlog.add(self.scorer.featurizer.owned(batch))
+        self.rows += batch.shape[0]
+        return batch
 
     @in_default_modes
     def advantages(self, rollout: Scored, task: np.ndarray, gae_lambda: float) -> tuple[float, np.ndarray]:
@@ -350,7 +364,8 @@ class Explorer:
             return 1.0, np.zeros(task.shape)
         weight = self.weighting.at(self.steps)
         shaped = np.where(_earning(steps), weight.shape(rollout.normalized, steps.reward, steps.terminated), 0)
-        bonus = self._critic()(rollout.batch, rollout.normalized, shaped, gae_lambda, learn=not self.frozen)
+        rests = self.weighting.rests(self.steps)
+        bonus = self._critic()(rollout.batch, rollout.normalized, shaped, gae_lambda, not self.frozen, rests)
         rows = valid_rows(steps.valid)
         factors = weight.advantage_factors(task[rows], bonus[rows], steps.reward[rows], steps.terminated[rows])
         task_factor, bonus_factor = factors
@@ -366,12 +381,14 @@ class Explorer:
 
     def definition(self) -> dict[str, Any]:
         """Every setting that shapes the bonus, with the defaults filled in."""
-        return {
+        definition = {
             **self.scorer.assembly.keywords(),
             "weight": self.weighting.to_plain(),
             "critic": self.settings.critic_options if self.has_critic else None,
-            "update_every": self.settings.update_every,
         }
+        if self.settings.update_every is not None:
+            definition["update_every"] = self.settings.update_every
+        return definition
 
     def difference(self, saved: dict[str, Any]) -> str | None:
         """Why it cannot take the state in a file's content, if it cannot."""
@@ -380,6 +397,8 @@ class Explorer:
             del settings["bonus"]
         if self.weighting.weight.is_adaptive and isinstance(saved["weight"], dict):
             settings["weight"] = self.weighting.to_plain()
+        if (saved["update_every"] or UPDATE_EVERY) == (settings["update_every"] or UPDATE_EVERY):
+            del settings["update_every"]
         for name, value in settings.items():
             if saved[name] != value:
                 return f"the saved bonus differs from this one in its {name}: give it the same options"
@@ -434,6 +453,39 @@ class Explorer:
         batch.frozen = self.frozen
         return batch
 
+    def _next_batch(self, transitions: Transitions) -> Batch:
+        batch = self._batch(transitions, self.rows)
+        if not self.rows:
+            warn_of_slips(batch)
+        return batch
+
+    def _observe(self, batch: Batch) -> Scored:
+        self._catch_up()
+        self.pending.begin(batch, self.steps)
+        if batch.given.valid.size < self.pending.room:  # the usual case, with nothing to undo
+            return self._take(batch)
+        stages = []
+        with all_or_nothing(self.scorer.bonus, self.changing_state(), self._restore), self.pending.undoing_on_error():
+            for piece in self.pending.cut(batch, self.steps):
+                stages.append(self._take(piece)[1:])
+                if self.pending.room <= 0:
+                    self._update(batch.shape[1])
+        self.diagnostics.warn()
+        return Scored(batch, *map(np.concatenate, zip(*stages, strict=True)))
+
+    def _catch_up(self) -> None:
+        """Score the backlog. If that fails it is dropped, so that the explorer can go on and be saved."""
+        if self.backlog.batches:
+            self._take_backlog()
+
+    @in_default_modes
+    def _take_backlog(self) -> None:
+        batch = self.backlog.joined()
+        self.steps -= self.backlog.count
+        self.rows -= batch.shape[0]
+        self.backlog = Backlog()
+        self._take(batch)
+
     def _take(self, batch: Batch) -> Scored:
         """Pay for a batch that needs no update before its end, and keep it for the next."""
         batch, scores, normalized, bonuses = self._pay(self.scorer.featurizer.owned(batch), self.rows, keep=True)
@@ -458,11 +510,12 @@ class Explorer:
                 remember()
         return Scored(batch, scores, normalized, bonuses)
 
-    def _update(self) -> None:
+    def _update(self, n_envs: int) -> None:
         batch, scores, _, bonuses = self.pending.contents()
         envs = self.pending.envs()
         self.pending.clear()
-        batch.env = torch.as_tensor(envs[:, None], device=batch.obs.device)
+        batch.env = batch.context.tensor(envs[:, None])
+        batch.n_envs = n_envs
         scores, normalized, metrics = self.scorer.learn(batch, scores)
         experience = Experience(
             env=envs,
@@ -481,6 +534,7 @@ class Explorer:
         self.diagnostics.update(experience, None if self.episodic else scores, paid=bonuses, weighted=weight > 0)
         self.metrics = {
             **metrics,
+            "bonus_mean": float(bonuses.mean()),
             "bonus_std": float(bonuses.std()),
             **self.weighting.weight.metrics(),
             "weight": weight,
@@ -509,6 +563,7 @@ class Explorer:
             "encoder": dict(self.scorer.featurizer.networks.state_dict()),
             "state": self.changing_state(),
             "block": self.pending.state_dict(),
+            "backlog": self.backlog.state_dict(),
             "critic": module_state(self.critic) if self.critic else None,
         }
 
@@ -519,6 +574,7 @@ class Explorer:
         self._take_budget()
         self.weighting.budget.lapse(self.steps)
         self.pending.load_state_dict(state["block"], self.scorer.context)
+        self.backlog = Backlog.loaded(state.get("backlog"), self.scorer.context)
         if state["critic"]:
             self.critic = None
             load_module_state(self._critic(), state["critic"])
@@ -541,4 +597,4 @@ def _earning(steps: Transitions) -> np.ndarray:
 def _in_kind(values: np.ndarray, device: torch.device | None) -> Array:
     if device is None:
         return values
-    return torch.as_tensor(values, dtype=torch.float32, device=device)
+    return to_device(np.asarray(values, np.float32), device)

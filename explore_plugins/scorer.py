@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import gymnasium as gym
 import numpy as np
@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from .bonuses.assembly import Assembly
-from .bonuses.base import Bonus, staged
+from .bonuses.base import Bonus, StagedArray, scores_on_host, staged
 from .data.batch import Batch
 from .data.featurizer import Featurizer
 from .nn.training import run_update
@@ -18,7 +18,7 @@ from .normalizers.base import Normalizer
 from .plugins.recipe import Recipe
 from .plugins.seeding import private_randomness
 from .torch_modes import in_default_modes
-from .trees import all_finite, shape_or_type
+from .trees import all_finite, shape_or_type, to_numpy
 
 
 class Scorer:
@@ -50,15 +50,13 @@ class Scorer:
         """The raw scores, whether or not the bonus is ready."""
         if not batch.given.valid.size:
             return np.zeros(batch.shape)
-        scores, _ = staged(self.bonus, batch)
-        return self._checked(scores, batch, first_step)
+        return self._staged(batch, first_step)[0]
 
     def staged_scores(self, batch: Batch, first_step: int) -> tuple[np.ndarray, np.ndarray, Callable[[], None]]:
         """The raw scores, the normalised ones, and the call that has the bonus remember the batch."""
         if not self.bonus.ready:
             return np.zeros(batch.shape), np.zeros(batch.shape), partial(self.bonus.remember, batch)
-        tensor, remember = staged(self.bonus, batch)
-        scores = self._checked(tensor, batch, first_step)
+        scores, remember = self._staged(batch, first_step)
         normalized = self.normalizer.normalize(scores)
         return scores, masked(normalized, batch.given.valid, self.assembly.normalizer, first_step), remember
 
@@ -79,13 +77,26 @@ class Scorer:
             normalized = self.normalizer.normalize(scores)
         return scores, normalized, {**metrics, **self.normalizer.metrics(), "score_median": float(np.median(scores))}
 
-    def _checked(self, scores: Any, batch: Batch, first_step: int) -> np.ndarray:
-        if not isinstance(scores, torch.Tensor) or scores.shape != batch.shape:
-            raise ValueError(
-                f"score() of bonus {self.assembly.bonus.name!r} must return a tensor of shape "
-                f"(steps, envs) = {batch.shape}, not {shape_or_type(scores)}"
-            )
-        return masked(scores.numpy(force=True).astype(np.float64), batch.given.valid, self.assembly.bonus, first_step)
+    def _staged(self, batch: Batch, first_step: int) -> StagedArray:
+        bonus: Any = self.bonus
+        if scores_on_host(type(bonus)):
+            scores, remember = bonus.staged_array(batch)
+        else:
+            tensor, remember = staged(bonus, batch)
+            if not isinstance(tensor, torch.Tensor):
+                self._refuse_shape(shape_or_type(tensor), batch)
+            scores = to_numpy(tensor)
+        if scores.shape != batch.shape:
+            self._refuse_shape(scores.shape, batch)
+        return masked(
+            scores.astype(np.float64, order="C"), batch.given.valid, self.assembly.bonus, first_step
+        ), remember
+
+    def _refuse_shape(self, found: Any, batch: Batch) -> NoReturn:
+        raise ValueError(
+            f"score() of bonus {self.assembly.bonus.name!r} must return a tensor of shape "
+            f"(steps, envs) = {batch.shape}, not {found}"
+        )
 
 
 def masked(values: np.ndarray, valid: np.ndarray, source: Recipe, first_step: int) -> np.ndarray:

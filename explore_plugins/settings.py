@@ -39,7 +39,7 @@ class Settings:
     off_policy: bool
     budget: int | None
     frozen: bool
-    update_every: int
+    update_every: int | None  # None follows the number of envs
     seed: int | None
     device: torch.device | None
 
@@ -66,7 +66,7 @@ class Settings:
             off_policy=checked("off_policy", bool, keywords["off_policy"]),
             budget=checked("budget", Index | None, keywords["budget"]),
             frozen=checked("frozen", bool, keywords["frozen"]),
-            update_every=checked("update_every", Count, keywords["update_every"]),
+            update_every=checked("update_every", Count | None, keywords["update_every"]),
             seed=checked("seed", Seed | None, keywords["seed"]),
             device=None if keywords["device"] in (None, "auto") else usable_device(keywords["device"]),
         )

@@ -78,6 +78,37 @@ def _as_numpy(array: Array) -> Array:
     return array.numpy(force=True)
 
 
+def fetched(*arrays: Any) -> list[Any]:
+    """The same with NumPy arrays in place of tensors. Those on one accelerator come in one copy, and so one wait."""
+    found = list(arrays)
+    waiting: dict[torch.device, list[int]] = {}
+    for index, array in enumerate(arrays):
+        if type(array) is np.ndarray or array is None or not isinstance(array, torch.Tensor):
+            continue
+        if array.is_cpu:
+            found[index] = _as_numpy(array)
+        else:
+            waiting.setdefault(array.device, []).append(index)
+    for indices in waiting.values():
+        tensors = [arrays[index].detach() for index in indices]
+        as_bytes = [
+            tensor.flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8) for tensor in tensors
+        ]
+        parts = torch.cat(as_bytes).cpu().split([len(part) for part in as_bytes])
+        for index, tensor, part in zip(indices, tensors, parts, strict=True):
+            found[index] = _as_numpy(part.clone().view(tensor.dtype).view(tensor.shape))
+    return found
+
+
+def to_device(array: Array, device: torch.device) -> torch.Tensor:
+    """Without waiting for CUDA's earlier work to end."""
+    if isinstance(array, np.ndarray):
+        array = torch.from_numpy(array)
+    if array.device == device:
+        return array
+    return array.to(device, non_blocking=device.type == "cuda")
+
+
 def as_tensor(array: Array) -> torch.Tensor:
     """A tensor stays where it is, whatever torch's default device."""
     return array if isinstance(array, torch.Tensor) else torch.as_tensor(array)
@@ -91,7 +122,7 @@ def where(chosen: np.ndarray, tree: Any, others: Any) -> Any:
         mask = chosen.reshape(chosen.shape + (1,) * (other.ndim - chosen.ndim))
         if not isinstance(other, torch.Tensor):
             return np.where(mask, to_numpy(array), other)
-        return torch.as_tensor(array, device=other.device).where(torch.as_tensor(mask, device=other.device), other)
+        return torch.as_tensor(array, device=other.device).where(to_device(mask, other.device), other)
 
     return join_arrays(select, [tree, others])
 
@@ -104,11 +135,17 @@ def concatenate(arrays: Sequence[Array], axis: int = 0) -> Array:
     return torch.cat([torch.as_tensor(array, device=tensors[-1].device) for array in arrays], axis)
 
 
-def all_finite(array: Array) -> bool:
-    """A wrapper asks this several times at each step, so each case takes its quickest way."""
-    if isinstance(array, np.ndarray):
-        return np.count_nonzero(np.isfinite(array)) == array.size
-    return math.isfinite(array.sum()) or bool(array.isfinite().all())
+def all_finite(*arrays: Array) -> bool:
+    """A wrapper asks this several times at each step, so each case takes its quickest way. Tensors share one wait."""
+    tensors = []
+    for array in arrays:
+        if not isinstance(array, np.ndarray):
+            tensors.append(array)
+        elif np.count_nonzero(np.isfinite(array)) != array.size:
+            return False
+    if not tensors or math.isfinite(sum(tensor.sum() for tensor in tensors)):
+        return True
+    return all(tensor.isfinite().all() for tensor in tensors)  # since a sum may overflow
 
 
 def shape_or_type(value: Any) -> Any:

@@ -29,7 +29,7 @@ def is_gpu(value):
 
 
 class FakeGPU(TorchFunctionMode):
-    """``downloads`` has the size of every tensor that was copied to the host."""
+    """``downloads`` has the bytes of every tensor that was copied to the host."""
 
     def __init__(self):
         super().__init__()
@@ -73,7 +73,7 @@ class FakeGPU(TorchFunctionMode):
         else:
             target = any(map(on_gpu, tensors))
             self.require_one_device(name, tensors * (name not in MAY_MIX))
-        self.downloads += [tensor.numel() for tensor in tensors if on_gpu(tensor) and not target]
+        self.downloads += [tensor.nbytes for tensor in tensors if on_gpu(tensor) and not target]
         return target
 
     @staticmethod

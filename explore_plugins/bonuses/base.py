@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -13,6 +14,7 @@ from ..plugins.context import Context
 from ..plugins.signatures import is_current
 
 Staged = tuple[torch.Tensor, Callable[[], None]]  # a batch's scores, and the call that remembers it
+StagedArray = tuple[np.ndarray, Callable[[], None]]
 
 
 class Bonus(Plugin, nn.Module):
@@ -35,9 +37,8 @@ class Bonus(Plugin, nn.Module):
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
-        remembers = cls.remember is not Bonus.remember or cls.staged_score is not Bonus.staged_score
         declared = any("is_episodic" in vars(base) for base in cls.__mro__[: cls.__mro__.index(Bonus)])
-        if remembers and not declared:
+        if _remembers(cls) and not declared:
             cls.is_episodic = True
 
     def __init__(self, context: Context) -> None:
@@ -48,6 +49,10 @@ class Bonus(Plugin, nn.Module):
     def ready(self) -> bool:
         """Whether scores mean anything yet. Until they do, the bonus is 0."""
         return True
+
+    @property
+    def has_memory(self) -> bool:
+        return _remembers(type(self))
 
     def score(self, batch: Batch) -> torch.Tensor:
         """One number a transition, shaped (steps, envs). It must change nothing, and draw nothing.
@@ -86,10 +91,21 @@ class Bonus(Plugin, nn.Module):
         """Drop the features that are stored, since the encoder has changed their meaning. An update follows."""
 
 
+def _remembers(cls: type[Bonus]) -> bool:
+    """Whether an observed batch may change scores before the next update."""
+    return cls.remember is not Bonus.remember or cls.staged_score is not Bonus.staged_score
+
+
 def staged(bonus: Bonus, batch: Batch) -> Staged:
     if _scores_in_one_pass(type(bonus)):  # type: ignore[arg-type]
         return bonus.staged_score(batch)
     return bonus.score(batch), partial(bonus.remember, batch)
+
+
+@cache
+def scores_on_host(cls: Any) -> bool:
+    """Whether a bonus works in NumPy, so that its ``staged_array`` saves a trip to the device and back."""
+    return is_current(cls, "staged_array", "staged_score", "score", "remember")
 
 
 @cache

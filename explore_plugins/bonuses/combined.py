@@ -1,7 +1,6 @@
 """Bonuses that are made of others: the base class, sums and products."""
 
 import inspect
-from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
 
@@ -15,8 +14,9 @@ from ..data.batch import Batch
 from ..options import NonNegative, checked
 from ..plugins.context import Context
 from ..plugins.recipe import other_keywords
+from ..trees import fetched
 from .assembly import Assembly
-from .base import Bonus, Staged, staged
+from .base import Bonus, Staged, StagedArray, staged
 
 
 def _as_keywords(term: Any) -> dict[str, Any]:
@@ -58,18 +58,12 @@ class Term(nn.Module):
         self.scaled = False
         self.scores: list[np.ndarray] = []  # since the last update
 
-    def staged_value(self, batch: Batch) -> tuple[np.ndarray, Callable[[], None]]:
-        if not self.bonus.ready:
-            return np.zeros(batch.shape), partial(self.bonus.remember, batch)
-        tensor, remember = staged(self.bonus, batch)
-        scores = tensor.double().numpy(force=True)
-
-        def commit() -> None:
-            remember()
-            if not batch.frozen and batch.given.valid.any():
-                self.scores.append(scores[batch.given.valid])
-
-        return self.normalizer.normalize(scores), commit
+    def staged_score(self, batch: Batch) -> tuple[torch.Tensor | None, Any]:
+        """The scores are None until the bonus is ready."""
+        bonus = self.bonus
+        if not bonus.ready:
+            return None, partial(bonus.remember, batch)
+        return staged(bonus, batch)
 
     def update(self, batch: Batch) -> dict[str, float]:
         metrics = self.bonus.update(batch) or {}
@@ -162,15 +156,34 @@ class CombinedBonus(Bonus):
     def ready(self) -> bool:
         return all(term.scaled for term in self.terms)
 
-    def staged_score(self, batch: Batch) -> Staged:
-        values, rememberers = zip(*(term.staged_value(batch) for term in self.terms), strict=True)
-        scores = self.combine(np.stack(values, -1), self.term_weights())
+    @property
+    def has_memory(self) -> bool:
+        return any(term.bonus.has_memory for term in self.terms)
+
+    def staged_array(self, batch: Batch) -> StagedArray:
+        terms = list(self.terms)
+        tensors, rememberers = zip(*(term.staged_score(batch) for term in terms), strict=True)
+        values = np.zeros((*batch.shape, len(terms)))
+        scored = []
+        for index, (term, scores) in enumerate(zip(terms, fetched(*tensors), strict=True)):
+            if scores is not None:
+                scores = scores.astype(np.float64)
+                values[..., index] = term.normalizer.normalize(scores)
+                scored.append((term, scores))
 
         def remember() -> None:
             for each in rememberers:
                 each()
+            valid = batch.given.valid
+            if not batch.frozen and np.count_nonzero(valid):
+                for term, scores in scored:
+                    term.scores.append(scores[valid])
 
-        return torch.as_tensor(scores, device=self.context.device), remember
+        return np.asarray(self.combine(values, self.term_weights())), remember
+
+    def staged_score(self, batch: Batch) -> Staged:
+        scores, remember = self.staged_array(batch)
+        return self.context.tensor(scores), remember
 
     def update(self, batch: Batch) -> dict[str, float]:
         metrics: dict[str, float] = {}
@@ -208,5 +221,7 @@ class Product(CombinedBonus):
 
     @staticmethod
     def combine(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        if values.min() >= 0:
+            return (values**weights).prod(-1)
         signs = np.where((values < 0) & (weights % 2 != 0), -1, 1)
         return (signs * np.abs(values) ** weights).prod(-1)

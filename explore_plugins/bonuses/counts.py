@@ -14,6 +14,7 @@ from ..data.batch import Batch
 from ..data.spaces import leaves
 from ..options import about
 from ..plugins.context import Context
+from ..trees import to_numpy
 from .base import Bonus
 
 _ENTRY_BYTES = 16  # a key and a count
@@ -48,7 +49,7 @@ class Counts(Bonus):
 
     def score(self, batch: Batch) -> torch.Tensor:
         visits = self._visits(self._keys(batch)).reshape(batch.shape)
-        return torch.as_tensor(1 / np.sqrt(visits + 1), dtype=torch.float32, device=self.context.device)
+        return self.context.tensor((1 / np.sqrt(visits + 1)).astype(np.float32))
 
     def update(self, batch: Batch) -> dict[str, float]:
         keys, visits = np.unique(self._keys(batch), return_counts=True)
@@ -81,18 +82,20 @@ class Counts(Bonus):
 
     def _keys(self, batch: Batch) -> np.ndarray:
         """One for each transition, flat."""
-        if not self.actions:
-            batch = batch.swapped()
+        given = batch.given
+        obs, features = (given.obs, batch.obs) if self.actions else (given.next_obs, batch.next_obs)
         if batch.source is None:  # the observation itself, since an image's features are only a summary
-            parts = _arrays(self.context.observation_space, batch.raw.obs)
+            parts = _arrays(self.context.observation_space, obs)
         else:
-            parts = [batch.obs.numpy(force=True)]
+            parts = [to_numpy(features)]
         if self.actions:
-            parts += _arrays(self.context.action_space, batch.raw.action)
+            parts += _arrays(self.context.action_space, given.action)
         n = math.prod(batch.shape)
         rows = np.concatenate([_as_bytes(part.reshape(n, -1)) for part in parts], 1)
-        digests = b"".join(hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in rows)
-        return np.frombuffer(digests, "<i8")
+        # Discrete states come again, so each is digested once.
+        distinct, inverse = np.unique(rows.view(f"V{rows.shape[1]}")[:, 0], return_inverse=True)
+        digests = b"".join(hashlib.blake2b(row, digest_size=8).digest() for row in distinct.tolist())
+        return np.frombuffer(digests, "<i8")[inverse]
 
     def _warn_if_nothing_repeats(self, added: int) -> None:
         if len(self.keys) - added < _DOUBTFUL <= len(self.keys) and self.counts.max() == 1:
@@ -112,7 +115,7 @@ class Counts(Bonus):
 
 def _arrays(space: gym.Space, values: Any) -> list[np.ndarray]:
     """In the space's own dtypes, whichever an env or a replay buffer gave them."""
-    return [np.asarray(array, part.dtype) for part, array in leaves(space, values)]
+    return [np.asarray(array, part.dtype) for part, array in leaves(space, to_numpy(values))]
 
 
 def _as_bytes(rows: np.ndarray) -> np.ndarray:

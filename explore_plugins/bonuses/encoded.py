@@ -26,6 +26,10 @@ class Encoded(Bonus):
     def ready(self) -> bool:
         return self.encoder.ready and self.bonus.ready
 
+    @property
+    def has_memory(self) -> bool:
+        return self.bonus.has_memory
+
     def staged_score(self, batch: Batch) -> Staged:
         return staged(self.bonus, self.encode(batch))
 

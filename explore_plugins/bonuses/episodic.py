@@ -1,7 +1,7 @@
 """The base class of bonuses with a memory for each env, which ends with that env's episode."""
 
 from functools import partial
-from itertools import pairwise, zip_longest
+from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
@@ -39,10 +39,6 @@ class EpisodicBonus(Bonus):
         """
         raise NotImplementedError(f"{type(self).__name__} must define extend(memory, states)")
 
-    def extend_each(self, memories: list[Memory], states: list[torch.Tensor]) -> list[tuple[torch.Tensor, Memory]]:
-        """``extend`` for several envs. A bonus may override it, to do that in one batch."""
-        return [self._checked(self.extend(*pair), len(pair[1])) for pair in zip(memories, states, strict=True)]
-
     def staged_score(self, batch: Batch) -> Staged:
         return self.walk(batch, batch.obs.double(), batch.next_obs.double())
 
@@ -59,19 +55,15 @@ class EpisodicBonus(Bonus):
         done = steps.terminated | steps.truncated
         results = torch.zeros(*batch.shape, *shape, dtype=torch.float64, device=self.context.device)
         memories = self.memories_of(envs)
-        for turn in zip_longest(*_runs(steps.valid, steps.episode_start, done)):  # each env's first run, and so on
-            runs = [run for run in turn if run is not None]
-            states = []
-            for env, start, stop in runs:
-                if steps.episode_start[start, env]:
-                    memories[env] = None
-                states.append(next_obs[start:stop, env])
-                if memories[env] is None:
-                    states[-1] = torch.cat([obs[start : start + 1, env], states[-1]])
-            extended = self.extend_each([memories[env] for env, _, _ in runs], states)
-            for (env, start, stop), (values, memory) in zip(runs, extended, strict=True):
-                results[start:stop, env] = values[start - stop :]
-                memories[env] = None if done[stop - 1, env] else memory
+        for env, start, stop in _runs(steps.valid, steps.episode_start, done):
+            if steps.episode_start[start, env]:
+                memories[env] = None
+            states = next_obs[start:stop, env]
+            if memories[env] is None:
+                states = torch.cat([obs[start : start + 1, env], states])
+            values, memory = self._checked(self.extend(memories[env], states), len(states))
+            results[start:stop, env] = values[start - stop :]
+            memories[env] = None if done[stop - 1, env] else memory
         return results, partial(setattr, self, "memories", memories)
 
     def memories_of(self, envs: int) -> list[Memory]:
@@ -89,21 +81,24 @@ class EpisodicBonus(Bonus):
             )
         return result
 
-    def get_extra_state(self) -> list[Memory]:
+    def uncopied_tensors(self) -> list[torch.Tensor]:
+        return arrays_in(tuple(self.memories))
+
+    def get_extra_state(self) -> Any:
         return list(self.memories)
 
     def set_extra_state(self, state: Any) -> None:
         self.memories = [map_arrays(lambda part: part.to(self.context.device), memory) for memory in state]
 
 
-def _runs(valid: np.ndarray, starts: np.ndarray, done: np.ndarray) -> list[list[tuple[int, int, int]]]:
-    """For each env, its valid steps in short runs that cross no reset, as (env, start, stop)."""
+def _runs(valid: np.ndarray, starts: np.ndarray, done: np.ndarray) -> list[tuple[int, int, int]]:
+    """Each env's valid steps in short runs that cross no reset, as (env, start, stop)."""
     steps, envs = valid.shape
     is_bound = np.ones((steps + 1, envs), bool)
     is_bound[1:-1] = done[:-1] | starts[1:] | (valid[:-1] != valid[1:])
     bounds = np.argwhere(is_bound.T).tolist()
-    runs: list[list[tuple[int, int, int]]] = [[] for _ in range(envs)]
+    runs = []
     for (env, start), (_, stop) in pairwise(bounds):
         if start < steps and valid[start, env]:
-            runs[env] += [(env, first, min(first + _CHUNK, stop)) for first in range(start, stop, _CHUNK)]
+            runs += [(env, first, min(first + _CHUNK, stop)) for first in range(start, stop, _CHUNK)]
     return runs

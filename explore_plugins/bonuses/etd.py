@@ -2,13 +2,14 @@
 
 import torch
 
+from ..data.batch import Batch
 from ..nn.quasimetric import quasimetric
 from ..plugins.context import Context
-from .episodic import EpisodicBonus
-from .windowed import Memory, MemorySize, require_small_memory, window
+from .base import Staged
+from .windowed import MemorySize, WindowedBonus, require_small_memory
 
 
-class ETD(EpisodicBonus):
+class ETD(WindowedBonus):
     """How many steps a state seems to lie beyond the nearest of its episode's earlier ones (Jiang et al. 2025).
 
     The score is the least ``quasimetric`` from an earlier state's features to its own.
@@ -20,9 +21,14 @@ class ETD(EpisodicBonus):
     def __init__(self, context: Context, *, memory_size: MemorySize = 1_000) -> None:
         super().__init__(context)
         require_small_memory(memory_size * context.obs_dim, "lower memory_size, or use an encoder with fewer features")
-        self.memory_size = memory_size
+        self.keep_windows(memory_size, context.obs_dim)
+        self.depth = max(1, context.obs_dim // 2)
 
-    def extend(self, memory: Memory, states: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        known, earlier = window(memory, states, self.memory_size)
-        distances = quasimetric(known, states).T  # (states, known)
-        return distances.where(earlier, torch.inf).amin(1), known[-self.memory_size :]
+    def compare(self, states: torch.Tensor, known: torch.Tensor, earlier: torch.Tensor | None) -> torch.Tensor:
+        distances = quasimetric(known.double(), states.double()).mT  # (envs, states, known)
+        if earlier is not None:
+            distances = distances.where(earlier, torch.inf)
+        return distances.amin(-1)
+
+    def staged_score(self, batch: Batch) -> Staged:
+        return self.walk(batch)

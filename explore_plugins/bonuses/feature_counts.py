@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium import spaces
 
@@ -38,12 +39,12 @@ class FeatureCounts(Bonus):
     def score(self, batch: Batch) -> torch.Tensor:
         states = batch.next_obs.flatten(0, 1)
         rows, cells = self._cells(states)
-        novelty = 1 / (self.counts[cells] + 1.0)
+        novelty = 1 / (self.counts.index_select(0, cells) + 1.0)
         return states.new_zeros(len(states)).index_add(0, rows, novelty).view(batch.shape)
 
     def update(self, batch: Batch) -> dict[str, float]:
         _, cells = self._cells(batch.next_obs[:, 0])
-        self.counts += torch.bincount(cells, minlength=len(self.counts))
+        self.counts.index_add_(0, cells, torch.ones_like(cells))
         return {}
 
     def forget_features(self) -> None:
@@ -51,8 +52,13 @@ class FeatureCounts(Bonus):
 
     def _cells(self, states: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """The row of each value that is not 0, and its place among the counts."""
-        rows, features = states.nonzero(as_tuple=True)
-        values = states[rows, features]
+        if states.is_cpu:  # where NumPy finds them several times quicker
+            places = torch.from_numpy(np.flatnonzero(states.numpy() != 0))
+        else:
+            places = states.flatten().nonzero()[:, 0]
+        rows = places // states.shape[1]
+        features = places - rows * states.shape[1]
+        values = states.take(places)
         levels = torch.where(values.abs() <= 1, _LEVELS * values, _LEVELS + values).ceil().long()
         return rows, features * self.values + levels % self.values
 

@@ -2,22 +2,23 @@
 
 from typing import Annotated, Any
 
+import numpy as np
 import torch
 from pydantic import Field
 
 from ..data.batch import Batch
+from ..nn.scaling import in_chunks
+from ..nn.stats import Counting
 from ..nn.step_metric import StepMetric
 from ..options import Positive, about
 from ..plugins.context import Context
 from .base import Staged
-from .episodic import EpisodicBonus
-from .windowed import Memory, MemorySize, require_small_memory, window
+from .windowed import MemorySize, WindowedBonus, require_small_memory
 
 _GROUPS = 4  # of the sample, so that the score does not hang on one neighbour
-_CHUNK_ELEMENTS = 2**17  # distances that stay in a CPU's cache
 
 
-class Frontier(EpisodicBonus):
+class Frontier(WindowedBonus, Counting):
     """A state's distance from a uniform sample of the whole run, over 1 + the episode's earlier visits near it.
 
     The distance is a nearest-neighbour estimate of how rare the state is, as in ``re3``, and it never forgets. It is
@@ -26,8 +27,8 @@ class Frontier(EpisodicBonus):
 
     purpose = "continuous states, such as a robot's or a maze's, even beside noise"
     default_encoder = None
+    counter = "seen"
     sample: torch.Tensor
-    seen: torch.Tensor
 
     def __init__(
         self,
@@ -43,47 +44,54 @@ class Frontier(EpisodicBonus):
         require_small_memory(max(sample_size, memory_size) * sum(self.widths), "use an encoder with fewer features")
         self.is_episodic = episodic
         self.radius = radius
-        self.memory_size = memory_size
+        self.keep_windows(memory_size, context.obs_dim)
         self.metric = StepMetric(context.obs_dim, context.action_dim)
         self.register_buffer("sample", torch.zeros(sample_size, sum(self.widths)))
-        self.register_buffer("seen", torch.zeros((), dtype=torch.int64))
+        self.seen = 0
         self.landmarks: tuple[torch.Tensor, ...] = ()  # the scaled sample and its squared norms, between updates
 
     @property
     def ready(self) -> bool:
-        return bool(self.seen >= _GROUPS)
+        return self.seen >= _GROUPS
+
+    @property
+    def has_memory(self) -> bool:
+        return self.is_episodic
 
     def staged_score(self, batch: Batch) -> Staged:
         rarity = self._rarity(batch.next_obs.flatten(0, 1)).view(batch.shape)
         if not self.is_episodic:
             return rarity, lambda: None
-        visits, remember = super().staged_score(batch)
+        visits, remember = self.walk(batch)
         return rarity / (1 + visits), remember
 
-    def extend(self, memory: Memory, states: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    def compare(self, states: torch.Tensor, known: torch.Tensor, earlier: torch.Tensor | None) -> torch.Tensor:
         """The earlier visits near each state, under a Gaussian kernel."""
-        known, earlier = window(memory, states, self.memory_size)
-        scaled = self.metric(known) / self.radius
-        squares = _squared_distances(scaled[-len(states) :], scaled)
-        nearness = squares.clamp_(max=50).mul_(-0.5).exp_()  # exp is slow where it underflows
-        return (nearness * earlier).sum(1), known[-self.memory_size :]
+        if states.shape[1] == 1:  # for which differences take fewer calls than inner products
+            squares = ((known - states).double().square_() @ self.metric.gains.square())[:, None]
+        else:
+            squares = _squared_distances(self.metric(states), self.metric(known))
+        nearness = squares.mul_(-0.5 / self.radius**2).clamp_(min=-25).exp_()  # exp is slow where it underflows
+        if earlier is not None:
+            nearness.mul_(earlier)
+        return nearness.sum(-1)
 
     def update(self, batch: Batch) -> dict[str, float]:
-        self._add_to_sample(torch.cat([batch.obs, batch.action, batch.next_obs], -1)[:, 0])
+        self._add_to_sample(batch)
         self.metric.update(batch.obs[:, 0], batch.next_obs[:, 0], self._sampled())
         self.landmarks = ()
         return {}
 
     def forget_features(self) -> None:
-        self.seen.zero_()
+        self.seen = 0
         self.metric.clear()
 
-    def _load_from_state_dict(self, *args: Any, **keywords: Any) -> None:
-        super()._load_from_state_dict(*args, **keywords)
+    def _load_from_state_dict(self, *args: Any) -> None:
+        super()._load_from_state_dict(*args)
         self.landmarks = ()
 
     def _sampled(self) -> tuple[torch.Tensor, ...]:
-        return self.sample[: int(self.seen)].split(self.widths, 1)
+        return self.sample[: self.seen].split(self.widths, 1)
 
     def _rarity(self, states: torch.Tensor) -> torch.Tensor:
         """The root mean square of the distances to the nearest state in each group of the sample."""
@@ -92,26 +100,33 @@ class Frontier(EpisodicBonus):
         if not self.landmarks:
             known = self.metric(self._sampled()[-1])
             known = known[: len(known) // _GROUPS * _GROUPS]
-            self.landmarks = known, known.square().sum(1)
+            self.landmarks = known.T, known.square().sum(1)
         known, norms = self.landmarks
-        squares = []
-        for chunk in self.metric(states).split(max(1, _CHUNK_ELEMENTS // len(known))):
-            nearest = torch.addmm(norms, chunk, known.T, alpha=-2).view(len(chunk), _GROUPS, -1).amin(2)
-            squares.append(nearest.mean(1) + chunk.square().sum(1))
-        return torch.cat(squares).clamp(min=0).sqrt()
+        scaled = self.metric(states)
 
-    def _add_to_sample(self, rows: torch.Tensor) -> None:
+        def nearest(rows: torch.Tensor) -> torch.Tensor:
+            return torch.addmm(norms, rows, known, alpha=-2).view(rows.shape[0], _GROUPS, -1).amin(2)
+
+        squares = in_chunks(nearest, norms.shape[0], scaled).mean(1).add_(scaled.square().sum(1))
+        return squares.clamp_(min=0).sqrt_()
+
+    def _add_to_sample(self, batch: Batch) -> None:
         """Reservoir sampling, so that every transition so far is as likely to be there."""
+        count = batch.shape[0]
         size = len(self.sample)
-        places = int(self.seen) + torch.arange(len(rows))
-        drawn = (torch.rand(len(rows), generator=self.context.generator, dtype=torch.float64) * (places + 1)).long()
-        slots = torch.where(places < size, places, drawn).clamp(max=size)
+        places = self.seen + np.arange(count)
+        chances = torch.rand(count, generator=self.context.generator, dtype=torch.float64).numpy()
+        slots = np.where(places < size, places, (chances * (places + 1)).astype(np.int64))
         # Of the rows that draw one slot, the last stays.
-        winners = torch.full((size + 1,), -1).scatter_reduce(0, slots, torch.arange(len(rows)), "amax")[:size]
-        taken = (winners >= 0).nonzero()[:, 0]
-        self.sample[taken.to(rows.device)] = rows[winners[taken].to(rows.device)]
-        self.seen += len(rows)
+        drawn = np.flatnonzero(slots < size)[::-1]
+        slots, winners = np.unique(slots[drawn], return_index=True)
+        rows = self.context.tensor(drawn[winners])
+        parts = [part[:, 0].index_select(0, rows) for part in (batch.obs, batch.action, batch.next_obs)]
+        self.sample.index_copy_(0, self.context.tensor(slots), torch.cat(parts, 1))
+        self.seen += count
 
 
 def _squared_distances(rows: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:
-    return torch.addmm(columns.square().sum(1), rows, columns.T, alpha=-2).add_(rows.square().sum(1, keepdim=True))
+    """For each env."""
+    products = torch.baddbmm(columns.square().sum(-1)[:, None], rows, columns.mT, alpha=-2)
+    return products.add_(rows.square().sum(-1, keepdim=True))

@@ -40,7 +40,12 @@ class ICM(Bonus):
 
     def update(self, batch: Batch) -> dict[str, float]:
         x, y = (part[:, 0] for part in _examples(batch))
-        return {"forward_loss": self.training_loop(len(x), lambda rows: mse_loss(self.change(x[rows]), y[rows]))}
+
+        def loss(rows: torch.Tensor) -> torch.Tensor:
+            rows = self.context.tensor(rows)
+            return mse_loss(self.change(x.index_select(0, rows)), y.index_select(0, rows))
+
+        return {"forward_loss": self.training_loop(len(x), loss, batch.n_envs)}
 
 
 def _examples(batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:

@@ -42,7 +42,7 @@ class PseudoCounts(WindowedBonus):
         self.cluster_distance = cluster_distance
         self.offset = offset
         self.max_similarity = max_similarity
-        self.memory_size = memory_size
+        self.keep_windows(memory_size, context.obs_dim)
         self.mean_square = RecentMean()
         self.register_buffer("totals", torch.zeros(2, dtype=torch.float64))
 
@@ -50,12 +50,15 @@ class PseudoCounts(WindowedBonus):
     def ready(self) -> bool:
         return bool(self.mean_square.count)
 
-    def compare(self, states: torch.Tensor, known: torch.Tensor, earlier: torch.Tensor) -> torch.Tensor:
+    def compare(self, states: torch.Tensor, known: torch.Tensor, earlier: torch.Tensor | None) -> torch.Tensor:
         """The squared distances to the k nearest; infinite where there are fewer."""
-        norms = known.square().sum(-1)
-        squares = (norms[..., None, :] - 2 * (states @ known.mT)).masked_fill_(~earlier, torch.inf)
+        states = states.double()
+        known = known.double()
+        squares = torch.baddbmm(known.square().sum(-1)[:, None], states, known.mT, alpha=-2)
+        if earlier is not None:
+            squares = squares.where(earlier, torch.inf)
         squares = torch.nn.functional.pad(squares, (0, max(0, self.k - known.shape[-2])), value=torch.inf)
-        nearest = squares.topk(self.k, largest=False, sorted=False).values + norms[..., -states.shape[-2] :, None]
+        nearest = squares.topk(self.k, largest=False, sorted=False).values + states.square().sum(-1, keepdim=True)
         return nearest.clamp(min=0)
 
     def update(self, batch: Batch) -> dict[str, float]:
@@ -65,14 +68,14 @@ class PseudoCounts(WindowedBonus):
         return {}
 
     def staged_score(self, batch: Batch) -> Staged:
-        squares, keep_memories = self.walk(batch, batch.obs.double(), batch.next_obs.double(), self.k)
+        squares, keep_memories = self.walk(batch)
         distances = (squares / (self.mean_square.value + 1e-12) - self.cluster_distance).clamp(min=0)
         similarity = (self.epsilon / (distances + self.epsilon)).sum(-1).sqrt() + self.offset
 
         def remember() -> None:
             keep_memories()
             if not batch.frozen:
-                found = squares[batch.valid]
+                found = squares.where(batch.valid[..., None], torch.inf)
                 self.totals[0] += found.nan_to_num(posinf=0).sum()
                 self.totals[1] += found.isfinite().sum()
 

@@ -6,11 +6,10 @@ import torch
 
 from ..data.batch import Batch
 from ..nn.pool import Pool
+from ..nn.scaling import in_chunks
 from ..options import Count, SmallCount, about
 from ..plugins.context import Context
 from .base import Bonus
-
-_CHUNK_ELEMENTS = 2**19
 
 
 class RE3(Bonus):
@@ -50,11 +49,12 @@ class RE3(Bonus):
         known = self.pool.rows - centre
         states = states - centre
         norms = known.square().sum(1)
-        distances = []
-        for chunk in states.split(max(1, _CHUNK_ELEMENTS // len(known))):
-            neighbour = torch.addmm(norms, chunk, known.T, alpha=-2).topk(self.k, largest=False).indices[:, -1]
-            distances.append((chunk - known[neighbour]).norm(dim=1))
-        return torch.cat(distances).log1p().view(batch.shape)
+
+        def distances(rows: torch.Tensor) -> torch.Tensor:
+            neighbour = torch.addmm(norms, rows, known.T, alpha=-2).topk(self.k, largest=False).indices[:, -1]
+            return (rows - known[neighbour]).norm(dim=1)
+
+        return in_chunks(distances, len(known) // 4, states).log1p().view(batch.shape)
 
     def update(self, batch: Batch) -> dict[str, float]:
         self.pool.add(batch.next_obs[:, 0])

@@ -74,25 +74,29 @@ class RND(Bonus):
     def update(self, batch: Batch) -> dict[str, float]:
         if self.frames:
             return {"predictor_loss": self._learn_images(batch, self.frames)}
-        return {"predictor_loss": self._learn_vectors(batch.next_obs[:, 0])}
+        return {"predictor_loss": self._learn_vectors(batch.next_obs[:, 0], batch.n_envs)}
 
-    def _learn_vectors(self, next_obs: torch.Tensor) -> float:
+    def _learn_vectors(self, next_obs: torch.Tensor, envs: int) -> float:
         self.units.update(next_obs)
         x = self.units(next_obs, limit=CLIP)
         targets = self.target(x)
 
         def loss(rows: torch.Tensor) -> torch.Tensor:
-            rows = rows.to(x.device)  # for index_select, which is several times quicker than indexing
+            rows = self.context.tensor(rows)  # for index_select, which is several times quicker than indexing
             return mse_loss(self.predictor(x.index_select(0, rows)), targets.index_select(0, rows))
 
-        return self.training_loop(len(x), loss)
+        return self.training_loop(len(x), loss, envs)
 
     def _learn_images(self, batch: Batch, frames: Frames) -> float:
         n = batch.shape[0]
         order = torch.randperm(n, generator=self.context.generator)
         sample = batch[order[: math.ceil(_IMAGE_SHARE * n)].numpy()]
         frames.update(sample)
-        return self.training_loop(sample.shape[0], lambda rows: RND.score(self, sample[rows.numpy()]).mean())
+
+        def loss(rows: torch.Tensor) -> torch.Tensor:
+            return RND.score(self, sample[rows.numpy()]).mean()
+
+        return self.training_loop(sample.shape[0], loss, batch.n_envs)
 
 
 def _sees_images(context: Context) -> bool:

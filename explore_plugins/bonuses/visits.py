@@ -12,6 +12,7 @@ from ..data.spaces import leaves
 from ..options import NonNegative, about
 from ..plugins.context import Context
 from ..plugins.recipe import Recipe
+from ..trees import map_arrays, to_numpy
 from .assembly import build_bonus
 from .base import Staged
 from .windowed import MemorySize, WindowedBonus
@@ -22,23 +23,27 @@ class CountsVisits(WindowedBonus):
 
     def __init__(self, context: Context, *, memory_size: MemorySize = 1_000) -> None:
         super().__init__(context)
-        self.memory_size = memory_size
+        self.keep_windows(memory_size, dtype=torch.int64)
 
-    def compare(self, states: torch.Tensor, known: torch.Tensor, earlier: torch.Tensor) -> torch.Tensor:
-        return ((states[..., None] == known[..., None, :]) & earlier).sum(-1).double()
+    def compare(self, states: torch.Tensor, known: torch.Tensor, earlier: torch.Tensor | None) -> torch.Tensor:
+        """The earlier visits to each state."""
+        are_equal = states[..., None] == known[:, None]
+        if earlier is not None:
+            are_equal &= earlier
+        return are_equal.sum(-1, dtype=torch.int32)
 
-    def earlier_visits(self, batch: Batch) -> Staged:
-        """To each next observation."""
-        states = self._checksums(batch.raw.obs, batch.shape)
-        next_states = self._checksums(batch.raw.next_obs, batch.shape)
-        return self.walk(batch, states, next_states)
+    def first_states(self, batch: Batch, steps: np.ndarray, envs: np.ndarray) -> torch.Tensor:
+        return self._checksums(map_arrays(lambda obs: obs[steps, envs], batch.given.obs), len(steps))
 
-    def _checksums(self, raw_obs: Any, shape: tuple[int, int]) -> torch.Tensor:
-        sums = [0] * math.prod(shape)
-        for space, array in leaves(self.context.observation_space, raw_obs):
-            rows: Any = np.ascontiguousarray(array, space.dtype).reshape(len(sums), -1)
+    def next_states(self, batch: Batch) -> torch.Tensor:
+        return self._checksums(batch.given.next_obs, batch.given.valid.size).view(batch.shape)
+
+    def _checksums(self, observations: Any, count: int) -> torch.Tensor:
+        sums = [0] * count
+        for space, array in leaves(self.context.observation_space, to_numpy(observations)):
+            rows: Any = np.ascontiguousarray(array, space.dtype).reshape(count, math.prod(space.shape))
             sums = list(map(zlib.crc32, rows, sums))
-        return torch.tensor(sums, device=self.context.device).view(shape)
+        return self.context.tensor(np.array(sums, np.int64))
 
 
 class FirstVisit(CountsVisits):
@@ -51,7 +56,7 @@ class FirstVisit(CountsVisits):
     default_encoder = None
 
     def staged_score(self, batch: Batch) -> Staged:
-        visits, remember = self.earlier_visits(batch)
+        visits, remember = self.walk(batch)
         return (visits == 0).double(), remember
 
 
@@ -65,9 +70,9 @@ class Ride(CountsVisits):
     default_encoder_options: ClassVar[dict[str, Any]] = {"forward_weight": 1.0}
 
     def staged_score(self, batch: Batch) -> Staged:
-        visits, remember = self.earlier_visits(batch)
+        visits, remember = self.walk(batch)
         impact = (batch.next_obs - batch.obs).norm(dim=-1)
-        return impact / (visits + 1).sqrt(), remember
+        return impact / (visits + 1).double().sqrt(), remember
 
 
 class NovelD(CountsVisits):
@@ -103,7 +108,7 @@ class NovelD(CountsVisits):
         return self.rnd.update(batch)
 
     def staged_score(self, batch: Batch) -> Staged:
-        visits, remember = self.earlier_visits(batch)
+        visits, remember = self.walk(batch)
         novelty = self.rnd.score(batch.swapped()).sqrt()
         next_novelty = self.rnd.score(batch).sqrt()
         return (next_novelty - self.alpha * novelty).relu() * (visits == 0), remember

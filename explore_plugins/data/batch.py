@@ -30,6 +30,8 @@ class Batch:
     source: "Batch | None" = None  # what an encoder made it from
     env: torch.Tensor | None = None
     """In ``update``, the env that each row came from. The rows of one env are in order."""
+    n_envs: int = 1
+    """In ``update``, how many envs there are."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -121,6 +123,15 @@ class Batch:
         """obs | action | next_obs | reward, as files and pools hold them."""
         return torch.cat([self.obs, self.action, self.next_obs, self.reward[..., None]], -1)
 
+    def to_plain(self) -> dict[str, Any]:
+        return {"features": self.packed().numpy(force=True), "raw": vars(self.raw)}
+
+    @staticmethod
+    def from_plain(plain: dict[str, Any], context: Context) -> "Batch":
+        features = torch.as_tensor(plain["features"], device=context.device)
+        obs, action, next_obs, _ = features.split([context.obs_dim, context.action_dim, context.obs_dim, 1], -1)
+        return Batch(context, obs, action, next_obs, Transitions(**plain["raw"]))
+
     def without_observations(self) -> "Batch":
         """With the features kept, and the images let go."""
         return replace(self, given=replace(self.given, obs=None, next_obs=None))
@@ -138,7 +149,7 @@ class Batch:
         )
 
     def _on_device(self, array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array).to(self.context.device)
+        return self.context.tensor(array)
 
 
 def valid_rows(valid: np.ndarray) -> Any:

@@ -13,7 +13,7 @@ import torch
 from gymnasium import spaces
 
 from ..nn.images import ImageNetwork, is_image
-from ..trees import Array, as_tensor, concatenate, copied_array, keys_of
+from ..trees import Array, as_tensor, concatenate, copied_array, keys_of, to_device
 from .spaces import unsupported
 
 MAX_FEATURES = 100_000
@@ -65,10 +65,12 @@ class OneHot(Flat):
     def features(self, flat: Array) -> Array:
         values: Array = self.values
         if isinstance(flat, torch.Tensor):
-            values = torch.as_tensor(values, device=flat.device)
+            values = to_device(values, flat.device)
         hits = (flat if self.size == 1 else flat[..., self.parts]) == values
         features = _float32(hits)
-        if hits.sum() != math.prod(flat.shape):
+        if isinstance(flat, torch.Tensor):  # of which no question is asked, since that would wait for a GPU
+            return features.where(hits.sum(-1, keepdim=True) == self.size, math.nan)
+        if np.count_nonzero(hits) != flat.size:
             features[hits.sum(-1) != self.size] = math.nan
         return features
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 import gymnasium as gym
@@ -10,9 +11,13 @@ import torch
 
 from ..plugins.context import Context
 from ..transitions import Transitions
-from ..trees import Array, all_finite, map_arrays, to_numpy, where
+from ..trees import Array, all_finite, fetched, map_arrays, where
 from .batch import Batch
 from .codecs import Flat, Shape, codec_for
+
+_HOST_FIELDS = "reward", "terminated", "truncated", "valid", "episode_start", "lacks_next_obs"
+_HOST_TYPES = frozenset({np.ndarray, type(None)})
+_on_host = attrgetter(*_HOST_FIELDS)
 
 
 class Featurizer:
@@ -37,9 +42,8 @@ class Featurizer:
 
     def __call__(self, transitions: Transitions, first_step: int = 0) -> Batch:
         """``first_step`` is the number that an error gives to the batch's first step."""
-        if not isinstance(transitions, Transitions):
-            raise TypeError(f"expected explore_plugins.Transitions, not {type(transitions).__name__}")
-        reward = _host_copy(transitions.reward)
+        transitions, _ = with_flags_on_host(transitions)
+        reward = np.array(transitions.reward)
         lead = reward.shape
         if len(lead) != 2:
             raise ValueError(
@@ -65,7 +69,7 @@ class Featurizer:
         )
         batch = Batch(self.context, self._tensor(obs), self._tensor(action), self._tensor(next_obs), given)
         all_valid = transitions.valid is None or np.count_nonzero(given.valid) == reward.size
-        if all_valid and all(map(all_finite, (obs, action, next_obs, np.asarray(reward, np.float32)))):
+        if all_valid and all_finite(obs, action, next_obs, np.asarray(reward, np.float32)):
             return batch
         return self._cleaned(batch, first_step)
 
@@ -115,7 +119,7 @@ class Featurizer:
             for name in ("obs", "next_obs"):
                 fields[name].nan_to_num_(posinf=0, neginf=0)
         checked = {**fields, "reward": batch.reward[..., None]}
-        if not all(map(all_finite, checked.values())):
+        if not all_finite(*checked.values()):
             faults = torch.stack([~values.isfinite().all(-1) for values in checked.values()], -1)
             step, env, field = faults.nonzero()[0].tolist()
             name = list(checked)[field]
@@ -126,10 +130,15 @@ class Featurizer:
         return replace(batch, **fields)
 
 
-def _host_copy(value: Any, dtype: Any = None) -> np.ndarray:
-    if type(value) is not np.ndarray:
-        value = to_numpy(value)
-    return np.array(value, dtype)
+def with_flags_on_host(transitions: Transitions, beside: Any = None) -> tuple[Transitions, Any]:
+    """With the rewards and flags in NumPy, and another array too, for one wait."""
+    if not isinstance(transitions, Transitions):
+        raise TypeError(f"expected explore_plugins.Transitions, not {type(transitions).__name__}")
+    arrays = beside, *_on_host(transitions)
+    if _HOST_TYPES.issuperset(map(type, arrays)):
+        return transitions, beside
+    beside, *fields = fetched(*arrays)
+    return replace(transitions, **dict(zip(_HOST_FIELDS, fields, strict=True))), beside
 
 
 def _flags(name: str, value: Any, lead: Shape, default: bool = False) -> np.ndarray:
@@ -137,7 +146,7 @@ def _flags(name: str, value: Any, lead: Shape, default: bool = False) -> np.ndar
         flags = np.empty(lead, bool)
         flags.fill(default)  # several times quicker than np.full
         return flags
-    flags = _host_copy(value, bool)
+    flags = np.array(value, bool)
     if flags.shape != lead:
         raise ValueError(f"{name} has shape {flags.shape}, but reward has (steps, envs) = {lead}")
     return flags

@@ -6,13 +6,14 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
+from ..nn.scaling import crowding
 from ..plugins.context import Context
-from ..transitions import Transitions
 from .batch import Batch
 
+UPDATE_EVERY = 512  # transitions, unless the user says or the envs are many
 MAX_BYTES = 256 * 2**20
+_MANY_ENVS = 4_096  # beyond which that limit grows with the envs
 
 
 class Scored(NamedTuple):
@@ -37,13 +38,14 @@ class Scored(NamedTuple):
 
 
 class Pending:
-    """Collects scored batches until it holds ``size`` valid transitions, or 256 MiB.
+    """Collects scored batches until it holds ``size`` valid transitions, or 256 MiB for each 4,096 envs.
 
     It fills by whole steps, so that every env of a step is scored by the same model.
     """
 
-    def __init__(self, size: int) -> None:
-        self.size = size
+    def __init__(self, update_every: int | None) -> None:
+        self.update_every = update_every
+        self.size = update_every or UPDATE_EVERY
         self.clear()
 
     def clear(self) -> None:
@@ -51,19 +53,29 @@ class Pending:
         self.count = 0
         self._loaded_envs = np.zeros(0, np.int64)  # of a loaded part, which is one column
 
-    def room(self, batch: Batch) -> int:
-        """How many more transitions like these it takes to fill it."""
-        if not self.parts and batch.given.valid.size:
-            self.size = min(self.size, max(1, MAX_BYTES * batch.given.valid.size // batch.nbytes))
+    @property
+    def room(self) -> int:
         return self.size - self.count
 
-    def cut(self, batch: Batch) -> Iterator[Batch]:
+    def begin(self, batch: Batch, seen: int) -> None:
+        """If it is empty, take the size for transitions like these. ``seen`` counts those of the run."""
+        entries = batch.given.valid.size
+        if not self.parts and entries:
+            envs = batch.shape[1]
+            # With many envs it doubles up to its full size, since there is no bonus before the first updates.
+            size = self.update_every or min(max(UPDATE_EVERY, seen), round(UPDATE_EVERY * crowding(envs)))
+            max_bytes = MAX_BYTES * max(envs, _MANY_ENVS) // _MANY_ENVS
+            self.size = min(size, max(1, max_bytes * entries // batch.nbytes))
+
+    def cut(self, batch: Batch, seen: int) -> Iterator[Batch]:
         """Split a batch after each step at which an update falls due. Add each piece before asking for the next."""
         counts = batch.given.valid.sum(1)
         start = 0
         while start < len(counts):
-            stop = start + 1 + int(np.searchsorted(counts[start:].cumsum(), self.room(batch)))
+            self.begin(batch, seen)
+            stop = start + 1 + int(np.searchsorted(counts[start:].cumsum(), self.room))
             yield batch[start:stop]
+            seen += int(counts[start:stop].sum())
             start = stop
 
     def add(self, scored: Scored, count: int) -> None:
@@ -73,11 +85,11 @@ class Pending:
 
     @contextmanager
     def undoing_on_error(self) -> Iterator[None]:
-        before = list(self.parts), self.count, self._loaded_envs
+        before = list(self.parts), self.count, self.size, self._loaded_envs
         try:
             yield
         except BaseException:
-            self.parts, self.count, self._loaded_envs = before
+            self.parts, self.count, self.size, self._loaded_envs = before
             raise
 
     def contents(self) -> Scored:
@@ -98,8 +110,7 @@ class Pending:
         return {
             "size": self.size,
             "envs": self.envs(),
-            "features": batch.packed().numpy(force=True),
-            "raw": vars(batch.raw),
+            **batch.to_plain(),
             "scores": scores,
             "bonuses": bonuses,
         }
@@ -109,9 +120,7 @@ class Pending:
         self.size = state["size"]
         if "features" not in state:
             return
-        features = torch.as_tensor(state["features"], device=context.device)
-        obs, action, next_obs, _ = features.split([context.obs_dim, context.action_dim, context.obs_dim, 1], -1)
-        batch = Batch(context, obs, action, next_obs, Transitions(**state["raw"]))
+        batch = Batch.from_plain(state, context)
         unused = np.zeros_like(state["scores"])  # an update normalises the scores again
         self.add(Scored(batch, state["scores"], unused, state["bonuses"]), len(state["scores"]))
         self._loaded_envs = state["envs"]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypedDict
 
-PERIOD = 8_192  # transitions
+PERIOD = 8_192  # transitions, and more with many envs
 KEPT = 4  # of the latest periods, after the first
 _COUNTABLE = 300_000  # cells
 

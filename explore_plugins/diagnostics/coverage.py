@@ -10,6 +10,7 @@ from gymnasium import spaces
 from ..data.spaces import leaves
 from ..nn.images import ImageNetwork, is_image
 from ..storage.attributes import SavedAttributes
+from ..trees import fetched, to_device
 
 MAP_SIDE = 32  # cells
 _LEVELS = 8  # of each feature, in the grid over all features
@@ -58,21 +59,24 @@ class Coverage(SavedAttributes):
     def update(self, features: torch.Tensor) -> None:
         """(n, features). Only each row's cells come to the host."""
         features = features[:: math.ceil(len(features) / _MOST_ROWS)]
-        self.has_flags = self.has_flags and bool(((features == 0) | (features == 1)).all())
-        if self.has_flags:
-            self.flags_seen |= features.any(0).numpy(force=True)
-        bounded = torch.as_tensor(self.high > self.low, device=features.device)
-        low = features.new_tensor(self.low)
-        width = features.new_tensor(self.high - self.low).where(bounded, 1)
-        places = (features - low) / width
-        if not (self.high > self.low).all():
-            places = places.where(bounded, 0.5 + features.arctan() / math.pi)
+        device = features.device
+        is_bounded = self.high > self.low
+        width = np.where(is_bounded, self.high - self.low, 1)
+        places = (features - to_device(self.low, device)).div_(to_device(width, device))
+        if not is_bounded.all():
+            places = places.where(to_device(is_bounded, device), 0.5 + features.arctan() / math.pi)
         places.clamp_(0, 0.9999)
-        x, y = (places[:, self.axes] * MAP_SIDE).long().numpy(force=True).T
-        np.add.at(self.visits, (x, y), 1)
-        multipliers = torch.as_tensor(self.multipliers.astype(np.int64), device=features.device)
-        hashes = ((places * _LEVELS).long() * multipliers).sum(1)
-        self.seen[hashes.numpy(force=True) % _SLOTS] = True
+        on_map = places.index_select(1, to_device(np.array(self.axes), device)) * MAP_SIDE
+        hashes = places.mul_(_LEVELS).int().mul_(to_device(self.multipliers.astype(np.int32), device)).sum(1)
+        flags = None
+        if self.has_flags:  # x(x − 1) is 0 only for a flag
+            flags = torch.cat([(features - 1).mul_(features).abs_().amax()[None], features.amax(0)])
+        on_map, hashes, flags = fetched(on_map.long(), hashes, flags)
+        np.add.at(self.visits, tuple(on_map.T), 1)
+        self.seen[hashes % _SLOTS] = True
+        self.has_flags = self.has_flags and not flags[0]
+        if self.has_flags:
+            self.flags_seen |= flags[1:] > 0
 
 
 def _bounds(space: gym.Space) -> np.ndarray:

@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 
 from ..call_stack import warn_user
+from ..nn.scaling import crowding
 from ..normalizers.scales import recent_mean
 from ..storage.attributes import SavedAttributes
 from ..weights.base import Experience
@@ -58,7 +59,7 @@ class Diagnostics(SavedAttributes):
         self.sums["episodes"] += len(episodes.returns)
         self.sums["return"] += float(episodes.returns.sum())
         self.sums["length"] += float(episodes.lengths.sum())
-        if self.sums["steps"] >= PERIOD:
+        if self.sums["steps"] >= PERIOD * crowding(len(self.task.tally.returns)):
             self._end_period()
 
     def metrics(self) -> dict[str, float]:

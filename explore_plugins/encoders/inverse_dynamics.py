@@ -60,14 +60,16 @@ class InverseDynamics(TrainedEncoder):
 
         def loss(rows: torch.Tensor) -> torch.Tensor:
             images = [torch.cat([before[rows, 0], after[rows, 0]]) for before, after in pictures]
-            phi, next_phi = self.phi(vectors[torch.cat([rows, rows + n])], images).chunk(2)
-            value = self._action_loss(self.inverse_model(torch.cat([phi, next_phi], 1)), action[rows])
+            rows = self.context.tensor(rows)
+            taken = action.index_select(0, rows)
+            phi, next_phi = self.phi(vectors.index_select(0, torch.cat([rows, rows + n])), images).chunk(2)
+            value = self._action_loss(self.inverse_model(torch.cat([phi, next_phi], 1)), taken)
             if self.forward_weight:
-                predicted = phi + self.forward_model(torch.cat([phi, action[rows]], 1))
+                predicted = phi + self.forward_model(torch.cat([phi, taken], 1))
                 value = value + self.forward_weight * mse_loss(predicted, next_phi)
             return value
 
-        return {"encoder_loss": self.training_loop(n, loss)}
+        return {"encoder_loss": self.training_loop(n, loss, batch.n_envs)}
 
     def _action_loss(self, output: torch.Tensor, action: torch.Tensor) -> torch.Tensor:
         """Cross-entropy for each discrete part, and the standardised squared error for the others."""

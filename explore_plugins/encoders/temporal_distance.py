@@ -14,19 +14,20 @@ from ..data.batch import Batch
 from ..nn.layers import mlp
 from ..nn.pool import Pool
 from ..nn.quasimetric import quasimetric
-from ..nn.training import Epochs, LearningRate, minimize
+from ..nn.stats import Counting
+from ..nn.training import Epochs, LearningRate, minibatches, minimize
 from ..options import Count, Dim, Widths, about
 from ..plugins.context import Context
 from .trained import TrainedEncoder
 
 
-class TemporalDistance(TrainedEncoder):
+class TemporalDistance(TrainedEncoder, Counting):
     """φ is trained so that ``quasimetric`` from φ(x) to φ(y) is small where y soon follows x (Myers et al. 2024).
 
     A state must pick its own future y from those of a batch, and the reverse, by the logits c(y) − d(x, y).
     """
 
-    updates: torch.Tensor
+    counter = "updates"
 
     def __init__(
         self,
@@ -47,7 +48,7 @@ class TemporalDistance(TrainedEncoder):
         self.batch_size = batch_size
         self.epochs = epochs
         self.optimizer = torch.optim.Adam(self.to(context.device).parameters(), learning_rate, fused=True)
-        self.register_buffer("updates", torch.zeros((), dtype=torch.int64))
+        self.updates = 0
 
     @property
     def ready(self) -> bool:
@@ -59,12 +60,12 @@ class TemporalDistance(TrainedEncoder):
         if self.vector_dim:
             self.units.update(vectors)
         self.trajectories.add(batch, vectors, self.images(batch.raw_next_obs))
-        steps = max(1, round(self.epochs * len(vectors) / self.batch_size))
+        steps = minibatches(self.epochs * len(vectors), self.batch_size, batch.n_envs)
         pairs = self.trajectories.pairs(steps * self.batch_size, self.discount, self.context.generator)
         if not pairs.numel():
             return {}
-        minibatches = iter(pairs.chunk(steps, 1))
-        loss = minimize(self.optimizer, lambda: self._contrastive_loss(next(minibatches)), steps, anneal=False)
+        parts = iter(pairs.chunk(steps, 1))
+        loss = minimize(self.optimizer, lambda: self._contrastive_loss(next(parts)), steps, anneal=False)
         return {"encoder_loss": loss}
 
     def _contrastive_loss(self, pairs: torch.Tensor) -> torch.Tensor:

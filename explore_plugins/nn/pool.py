@@ -1,17 +1,16 @@
 """A first-in, first-out store of training rows."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch import nn
+
+from .journal import Journaled
 
 MAX_BYTES = 64 * 2**20
 MAX_KEPT_BYTES = 2**30
 
 
-class Pool(nn.Module):
+class Pool(Journaled):
     """The latest rows, within 64 MiB. Rows given to ``keep`` stay beside those.
 
     :param capacity: the most rows
@@ -26,7 +25,6 @@ class Pool(nn.Module):
         self.ring_size = min(capacity, MAX_BYTES // (dtype.itemsize * max(width, 1)))
         self.kept = 0
         self.added = 0
-        self._journals: list[list[tuple[torch.Tensor, ...]]] = []  # of a storage, its slots, and the rows they held
         self.register_buffer("storage", torch.zeros(self.ring_size, width, dtype=dtype), persistent=False)
 
     @property
@@ -46,9 +44,7 @@ class Pool(nn.Module):
         latest = rows[-self.ring_size :]
         self.added += len(rows)
         slots = self.latest_slots(len(latest))
-        for journal in self._journals:
-            journal.append((self.storage, slots, self.storage[slots]))
-        self.storage[slots] = latest
+        self._write(slots, latest)
         return slots
 
     def keep(self, rows: torch.Tensor) -> None:
@@ -84,18 +80,6 @@ class Pool(nn.Module):
     def clear(self) -> None:
         self.reserve(0)
         self.added = 0
-
-    @contextmanager
-    def undoing_on_error(self) -> Iterator[None]:
-        self._journals.append([])
-        try:
-            yield
-        except BaseException:
-            for storage, slots, rows in reversed(self._journals[-1]):
-                storage[slots] = rows
-            raise
-        finally:
-            self._journals.pop()
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"rows": self.rows, "added": self.added, "kept": self.kept}

@@ -31,7 +31,7 @@ class StepMetric(nn.Module):
         self.register_buffer("directions", torch.randn(3, obs_dim + action_dim, _TERMS, dtype=torch.float64))
 
     def forward(self, states: torch.Tensor) -> torch.Tensor:
-        return (states.double() - self.states.mean) * self.gains
+        return (states - self.states.mean.double()).mul_(self.gains)
 
     def clear(self) -> None:
         self.states.clear()
@@ -54,19 +54,25 @@ class StepMetric(nn.Module):
     def _explained(self, obs: torch.Tensor, action: torch.Tensor, next_obs: torch.Tensor) -> torch.Tensor:
         """The adjusted R² of each feature's change, by a quadratic regression on the observation and the action."""
         inputs = _standardised(torch.cat([obs, action], 1))
-        linear, left, right = inputs @ self.directions
-        terms = _standardised(torch.cat([linear[:, : inputs.shape[1]], left * right], 1))
+        linear = inputs @ self.directions[0, :, : inputs.shape[1]]
+        products = (inputs @ self.directions[1]).mul_(inputs @ self.directions[2])
+        terms = torch.cat([linear, products], 1)
+        terms -= terms.mean(0)
         changes = _standardised(next_obs - obs)
         rows, columns = terms.shape
         if rows < 2 * columns:  # too few to tell
             return torch.ones_like(self.gains)
         gram = terms.T @ terms
+        scales = (gram.diagonal() / rows).sqrt().clamp(min=1e-30)[:, None]  # cheaper to apply here than to the terms
+        gram = gram / scales / scales.T
         gram.diagonal().add_(1e-4 * rows)
-        fitted = torch.linalg.solve_triangular(torch.linalg.cholesky(gram), terms.T @ changes, upper=False)
+        root, _ = torch.linalg.cholesky_ex(gram)  # which cannot fail, and would wait for a GPU to say so
+        fitted = torch.linalg.solve_triangular(root, terms.T @ changes / scales, upper=False)
         unexplained = 1 - fitted.square().sum(0) / rows
         return 1 - unexplained * rows / (rows - columns)
 
 
 def _standardised(rows: torch.Tensor) -> torch.Tensor:
-    centred = rows.double() - rows.double().mean(0)
+    rows = rows.double()
+    centred = rows - rows.mean(0)
     return centred / centred.square().mean(0).sqrt().clamp(min=1e-30)

@@ -10,11 +10,13 @@ from torch import nn
 
 from ..options import Positive, SmallCount, about
 from ..plugins.context import Context
+from .scaling import crowding
 
 LearningRate = Annotated[Positive, Field(le=1), about("Adam's step size")]
 BatchSize = Annotated[int, Field(gt=0, le=65_536), about("transitions in a gradient step")]
 Epochs = Annotated[SmallCount, about("passes over each update's transitions")]
 _LONG = 100  # steps
+_ENOUGH_STEPS = 16  # of an update, beyond which more envs make larger batches
 
 
 def minimize(
@@ -61,7 +63,19 @@ def run_update(module: Any, method: str, *arguments: Any) -> dict[str, float]:
         module.eval()
     if not isinstance(metrics, dict | None):
         raise TypeError(f"{method} must return a dict of metrics")
-    return {name: torch.as_tensor(value, dtype=torch.float64).item() for name, value in (metrics or {}).items()}
+    return {name: _number(value) for name, value in (metrics or {}).items()}
+
+
+def _number(value: Any) -> float:
+    if isinstance(value, int | float):
+        return float(value)
+    return torch.as_tensor(value, dtype=torch.float64).item()
+
+
+def minibatches(rows: int, batch_size: int, envs: int, epochs: int = 1) -> int:
+    """How many a pass over the rows has. Batches grow with the envs, so that an update's steps do not."""
+    most = max(_ENOUGH_STEPS / epochs, rows / batch_size / crowding(envs))
+    return max(1, round(min(rows / batch_size, most)))
 
 
 class BlockTraining(nn.Module):
@@ -83,13 +97,18 @@ class BlockTraining(nn.Module):
         self.epochs = epochs
         self.optimizer = torch.optim.Adam(network.to(context.device).parameters(), learning_rate, fused=True)
 
-    def forward(self, n: int, loss: Callable[[torch.Tensor], torch.Tensor]) -> float:
+    def forward(
+        self, n: int, loss: Callable[[torch.Tensor], torch.Tensor], envs: int = 1, epochs: int | None = None
+    ) -> float:
         """Train, and return the mean of the last losses.
 
         :param n: the number of rows
         :param loss: of the rows that an index, on the CPU, picks
+        :param envs: how many the rows came from, as in ``batch.n_envs``. With over 16, the minibatches grow
+        :param epochs: the passes, if fewer than usual will do
         """
-        orders = [torch.randperm(n, generator=self.context.generator) for _ in range(self.epochs)]
+        orders = [torch.randperm(n, generator=self.context.generator) for _ in range(epochs or self.epochs)]
         # Even parts, so that a few rows left over do not get a gradient step of their own.
-        parts = [part for order in orders for part in order.tensor_split(max(1, round(n / self.batch_size)))]
+        count = minibatches(n, self.batch_size, envs, self.epochs)
+        parts = [part for order in orders for part in order.tensor_split(count)]
         return minimize(self.optimizer, lambda: loss(parts.pop()), len(parts), anneal=False)

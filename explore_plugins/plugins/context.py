@@ -6,6 +6,8 @@ from typing import Any
 import gymnasium as gym
 import torch
 
+from ..trees import Array, to_device
+
 
 @dataclass(frozen=True)
 class Context:
@@ -34,12 +36,19 @@ class Context:
         """The fields that every kind of context has."""
         return {field.name: getattr(self, field.name) for field in fields(Context)}
 
+    def tensor(self, array: Array) -> torch.Tensor:
+        """An array on the device, where it goes without waiting for a GPU.
+
+        :param array: a NumPy array or a tensor, whose memory the result may share
+        """
+        return to_device(array, self.device)
+
     def randn(self, *shape: int) -> torch.Tensor:
         """Standard normal noise from the private generator, on the device.
 
         :param shape: of the tensor
         """
-        return torch.randn(shape, generator=self.generator).to(self.device)
+        return self.tensor(torch.randn(shape, generator=self.generator))
 
     def randint(self, high: int, *shape: int) -> torch.Tensor:
         """Integers from the private generator, on the device.
@@ -47,7 +56,7 @@ class Context:
         :param high: one more than the largest
         :param shape: of the tensor
         """
-        return torch.randint(high, shape, generator=self.generator).to(self.device)
+        return self.tensor(torch.randint(high, shape, generator=self.generator))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ..nn.pool import Pool
+from ..nn.journal import Journaled
 
 _IMMUTABLE = frozenset({bool, int, float, str, type(None)})
 
@@ -16,14 +16,16 @@ _IMMUTABLE = frozenset({bool, int, float, str, type(None)})
 def all_or_nothing(module: torch.nn.Module, state: Any, restore: Callable[[Any], None]) -> Iterator[None]:
     """After any exception, ``restore`` is given ``state`` as it was.
 
-    The module's pools are too large to copy each time, so they undo their own writes.
+    Pools and episodic memories are too large to copy each time. A part of the module names such tensors in
+    ``uncopied_tensors``, and either never writes into them or undoes its own writes.
     """
-    pools = [part for part in module.modules() if isinstance(part, Pool)]
-    before = snapshot(state, uncopied={pool.storage.data_ptr() for pool in pools})
+    parts: list[Any] = [part for part in module.modules() if hasattr(type(part), "uncopied_tensors")]
+    before = snapshot(state, uncopied={tensor.data_ptr() for part in parts for tensor in part.uncopied_tensors()})
     try:
         with ExitStack() as stack:
-            for pool in pools:
-                stack.enter_context(pool.undoing_on_error())
+            for part in parts:
+                if isinstance(part, Journaled):
+                    stack.enter_context(part.undoing_on_error())
             yield
     except BaseException:
         restore(before)
@@ -42,4 +44,6 @@ def snapshot(state: Any, uncopied: Collection[int] = ()) -> Any:
         return {key: snapshot(value, uncopied) for key, value in state.items()}
     if type(state) is list:  # which may hold a number for each of thousands of envs
         return [value if type(value) in _IMMUTABLE else snapshot(value, uncopied) for value in state]
+    if type(state) is tuple:
+        return tuple(snapshot(value, uncopied) for value in state)
     return copy.deepcopy(state)

@@ -1,13 +1,17 @@
 """The base class of weights."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from functools import wraps
+from typing import ClassVar, TypeVar
 
 import numpy as np
 import torch
 
 from ..plugins.base import Plugin
 from ..storage.attributes import SavedAttributes
+
+Fact = TypeVar("Fact")
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,19 @@ class Experience:
     stale: bool = False  # whether the learner will replay these bonuses as they are, since they are episodic
     rollout_size: int = 0  # the transitions between an on-policy learner's updates, if the adapter knows them
     next_obs: torch.Tensor | None = None  # (n, features), on the explorer's device
+
+
+def worked_out_once(function: Callable[[Experience], Fact]) -> Callable[[Experience], Fact]:
+    """For a costly fact about an experience, which both the weight and the diagnostics ask for."""
+
+    @wraps(function)
+    def remembered(experience: Experience) -> Fact:
+        facts = vars(experience)
+        if function.__name__ not in facts:
+            facts[function.__name__] = function(experience)
+        return facts[function.__name__]
+
+    return remembered
 
 
 class Weight(Plugin, SavedAttributes):

@@ -15,6 +15,7 @@ from ..nn.training import BatchSize, BlockTraining, Epochs, LearningRate
 from ..options import Share, Widths, about
 from ..plugins.context import Context
 from ..plugins.seeding import private_randomness
+from ..trees import fetched
 
 _VALUE_SCALE = 10.0  # of the network's output, in the bonus's standard deviations
 _CLIP = 5.0  # standard deviations of an input
@@ -60,47 +61,49 @@ class BonusCritic(nn.Module):
             return cls(replace(context, generator=generator), **options).to(context.device)
 
     def forward(
-        self, batch: Batch, bonuses: np.ndarray, shaped: np.ndarray, gae_lambda: float, learn: bool
+        self, batch: Batch, bonuses: np.ndarray, shaped: np.ndarray, gae_lambda: float, learn: bool, rests: bool = False
     ) -> np.ndarray:
-        """The advantages of a rollout's ``shaped`` bonuses, (steps, envs). Then it learns from the rollout."""
+        """The advantages of a rollout's ``shaped`` bonuses, (steps, envs). Then it learns from the rollout.
+
+        While the bonus ``rests``, nobody uses them, and one pass keeps the critic ready.
+        """
         given = batch.given
         before, after = self._histories(batch, bonuses)
-        states = torch.cat([batch.obs, before], -1)
-        next_states = torch.cat([batch.next_obs, after], -1)
-        valid = batch.valid
-        rewards = torch.as_tensor(shaped, dtype=torch.float32, device=valid.device)
         if not shaped.any():
             return np.zeros(bonuses.shape)
+        states = torch.cat([batch.obs, self.context.tensor(before)], -1)
+        next_states = torch.cat([batch.next_obs, self.context.tensor(after)], -1)
+        rewards = self.context.tensor(shaped.astype(np.float32))
 
-        def valid_rows(values: torch.Tensor) -> torch.Tensor:
-            if given.valid.all():
+        def entries(values: torch.Tensor, chosen: np.ndarray = given.valid) -> torch.Tensor:
+            if chosen.all():
                 return values.flatten(0, 1)
-            return values[valid]
+            return values.flatten(0, 1).index_select(0, self.context.tensor(np.flatnonzero(chosen)))
 
         if learn:
-            self.units.update(valid_rows(next_states))
-            self.bonus_units.update(valid_rows(rewards)[:, None])
+            self.units.update(entries(next_states))
+            self.bonus_units.update(entries(rewards)[:, None])
         rewards = rewards / self.bonus_units.scale
         inputs = self.units(states, limit=_CLIP)
 
         with torch.no_grad():
             values = self._value(inputs)
             next_values = self._value(self.units(next_states, limit=_CLIP))
-            starts = valid & (before[..., 0] == 0)
+            starts = given.valid & (before[..., 0] == 0)
             if learn and starts.any():
-                self.start_value.copy_(values[starts].mean())
+                self.start_value.copy_(entries(values, starts).mean())
             restart = 0.0 if self.episodic else torch.minimum(self.start_value, next_values)
             next_values = torch.where(batch.terminated, restart, next_values)
-            errors = (rewards + self.gamma * next_values - values) * valid
+            errors, scale = fetched(rewards + self.gamma * next_values - values, self.bonus_units.scale)
         done = (given.terminated | given.truncated) & given.valid
         ends = done | np.roll(given.episode_start & given.valid, -1, 0)
         decay = np.where(given.valid, self.gamma * gae_lambda, 1)  # an entry that is not valid takes no time
-        advantages = discounted_sums(errors.numpy(force=True), decay * ~ends) * given.valid
+        advantages = discounted_sums(errors * given.valid, decay * ~ends) * given.valid
 
         if learn:
-            targets = values + torch.as_tensor(advantages, dtype=torch.float32, device=valid.device)
-            self._fit(valid_rows(inputs), valid_rows(targets))
-        return advantages * self.bonus_units.scale.item()
+            targets = values + self.context.tensor(advantages.astype(np.float32))
+            self._fit(entries(inputs), entries(targets), batch.shape[1], rests)
+        return advantages * scale.item()
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"history": self.history, "generator": self.context.generator.get_state()}
@@ -112,14 +115,14 @@ class BonusCritic(nn.Module):
     def _value(self, inputs: torch.Tensor) -> torch.Tensor:
         return _VALUE_SCALE * self.network(inputs)[..., 0]
 
-    def _fit(self, inputs: torch.Tensor, targets: torch.Tensor) -> None:
+    def _fit(self, inputs: torch.Tensor, targets: torch.Tensor, envs: int, rests: bool) -> None:
         def loss(rows: torch.Tensor) -> torch.Tensor:
-            rows = rows.to(inputs.device)
-            return mse_loss(self._value(inputs.index_select(0, rows)), targets[rows])
+            rows = self.context.tensor(rows)
+            return mse_loss(self._value(inputs.index_select(0, rows)), targets.index_select(0, rows))
 
-        self.training_loop(len(inputs), loss)
+        self.training_loop(len(inputs), loss, envs, epochs=1 if rests else None)
 
-    def _histories(self, batch: Batch, bonuses: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+    def _histories(self, batch: Batch, bonuses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log of the episode's length, and its mean bonus, before and after each step."""
         given = batch.given
         steps, envs = bonuses.shape
@@ -138,7 +141,7 @@ class BonusCritic(nn.Module):
         lengths = totals[..., 0]
         sums = totals[..., 1]
         features = np.stack([np.log1p(lengths), sums / np.maximum(lengths, 1)], -1)
-        before, after = torch.as_tensor(features, dtype=torch.float32, device=self.context.device)
+        before, after = features.astype(np.float32)
         return before, after
 
 

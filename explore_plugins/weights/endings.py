@@ -4,12 +4,15 @@ import math
 
 import numpy as np
 
+from ..nn.stats import moments
 from ..storage.attributes import SavedAttributes
-from .base import Experience
+from ..trees import fetched, to_device
+from .base import Experience, worked_out_once
 from .moments import FeatureSpreads, RecentMoments
 from .rounds import ROUND_EPISODES
 
 _UNEXPLAINED = 1e-3  # the most of a control cost's variance that the action may leave unexplained
+_SAMPLE = 2_048  # steps, which mostly show that a reward is no control cost
 _WIDER = 1.25  # one spread than another, by more than the chance of a few episodes
 
 
@@ -58,12 +61,26 @@ class Endings(SavedAttributes):
         terminated = experience.terminated
         self.first_episodes += int(np.count_nonzero(terminated | experience.truncated))
         if experience.next_obs is not None:
-            self.states.update(experience.next_obs)
-            self.last_states.update(experience.next_obs[terminated.nonzero()[0].tolist()])
+            mean, variance, *of_last_states = _state_moments(experience)
+            self.states.update(len(terminated), mean, variance)
+            if of_last_states:
+                self.last_states.update(int(np.count_nonzero(terminated)), *of_last_states)
         if self.first_episodes < max(ROUND_EPISODES, experience.env.max() + 1):
             return
         are_common = 2 * self.last_states.count > self.first_episodes
         self.are_mishaps = are_common and bool((self.last_states.sd > _WIDER * self.states.sd).any())
+
+
+@worked_out_once
+def _state_moments(experience: Experience) -> list[np.ndarray]:
+    """The mean and variance of the next states, and then of the terminal ones if there are any."""
+    states = experience.next_obs
+    assert states is not None
+    found = moments(states)
+    if not experience.terminated.any():
+        return fetched(*found)
+    last_states = states.index_select(0, to_device(np.flatnonzero(experience.terminated), states.device))
+    return fetched(*found, *moments(last_states))
 
 
 def rewards_matter(rewards: np.ndarray, terminated: np.ndarray) -> bool:
@@ -78,19 +95,36 @@ def has_signal(experience: Experience, endings: Endings) -> bool:
         return False
     if endings.goals(rewards, experience.terminated).any():
         return True
-    is_one_hot = np.isin(experience.action, (0, 1)).all()  # so that no action is larger than another
-    if rewards.max() > 0 and (experience.terminated.any() or is_one_hot):  # it pays to live, or to choose well
+    # Either it pays to live, or to choose well.
+    if rewards.max() > 0 and (experience.terminated.any() or _is_one_hot(experience.action)):
         return True
-    return rewards.min() < rewards.max() and not _is_control_cost(experience.action, rewards)
+    return rewards.min() < rewards.max() and not _is_control_cost(experience)
 
 
-def _is_control_cost(actions: np.ndarray, rewards: np.ndarray) -> bool:
+def _is_one_hot(actions: np.ndarray) -> bool:
+    """So that no action is larger than another."""
+    return bool(((actions == 0) | (actions == 1)).all())
+
+
+@worked_out_once
+def _is_control_cost(experience: Experience) -> bool:
     """Whether the size of the actions alone explains the rewards."""
+    actions = experience.action
+    rewards = experience.reward
+    if len(rewards) < 4 * (actions.shape[1] + 1):  # too few to tell
+        return False
+    allowed = _UNEXPLAINED * rewards.var() * len(rewards)
+    # The errors of all the steps are at least those of some.
+    if len(rewards) > 2 * _SAMPLE and _squared_errors(actions[:_SAMPLE], rewards[:_SAMPLE]) >= allowed:
+        return False
+    if rewards.max() > 0 and np.cov(np.linalg.norm(actions.astype(np.float64), axis=1), rewards)[0, 1] > 0:
+        return False  # it grows with the action
+    return _squared_errors(actions, rewards) < allowed
+
+
+def _squared_errors(actions: np.ndarray, rewards: np.ndarray) -> float:
+    """Their sum, in the best fit of the rewards by the actions' sizes."""
     actions = actions.astype(np.float64)
     terms = np.column_stack([np.ones(len(actions)), actions**2, np.abs(actions), np.linalg.norm(actions, axis=1)])
-    if len(rewards) < 2 * terms.shape[1]:  # too few to tell
-        return False
     coefficients = np.linalg.lstsq(terms, rewards, rcond=None)[0]
-    errors = terms @ coefficients - rewards
-    grows_with_the_action = np.cov(terms[:, -1], rewards)[0, 1] > 0 and rewards.max() > 0
-    return not grows_with_the_action and bool(errors.var() < _UNEXPLAINED * rewards.var())
+    return float(np.square(terms @ coefficients - rewards).sum())

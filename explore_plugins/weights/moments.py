@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-import torch
 
 from ..storage.attributes import SavedAttributes
 
@@ -48,12 +47,10 @@ class FeatureSpreads(SavedAttributes):
     def sd(self) -> np.ndarray:
         return np.sqrt(self.variance)
 
-    def update(self, rows: torch.Tensor) -> None:
-        if not len(rows):
-            return
-        self.count += len(rows)
-        share = len(rows) / self.count
-        variance, mean = (part.cpu().double().numpy() for part in torch.var_mean(rows, 0, correction=0))
+    def update(self, count: int, mean: np.ndarray, variance: np.ndarray) -> None:
+        """Take in the moments of that many rows."""
+        self.count += count
+        share = count / self.count
         shift = mean - self.mean
         self.mean = self.mean + share * shift
         self.variance = (1 - share) * (self.variance + share * shift**2) + share * variance

@@ -89,6 +89,10 @@ class Weighting:
             raise ValueError(f"the value of weight {self.recipe.name!r} must be a finite number ≥ 0, not {value!r}")
         return float(value)
 
+    def rests(self, seen: int) -> bool:
+        """Whether an adaptive weight gives the bonus no say for now."""
+        return self.weight.is_adaptive and not self.at(seen).value
+
     def shown(self, seen: int) -> float | Schedule:
         """The schedule if there is one, or else the value."""
         if self.recipe.cls is Scheduled:

@@ -33,7 +33,8 @@ def log_bonus(logger: Logger, bonuses: np.ndarray, explorer: Explorer | None) ->
     if explorer is None:
         return
     for name, value in explorer.metrics.items():
-        logger.record(f"explore/{name}", value)
+        if name != "bonus_mean":
+            logger.record(f"explore/{name}", value)
     if explorer.fade_reason:
         logger.record("explore/fade_reason", explorer.fade_reason)
     if issubclass(explorer.scorer.assembly.bonus.cls, CombinedBonus):

@@ -1,4 +1,4 @@
-"""Padding, torch's global modes and many envs change no bonus."""
+"""Padding and torch's global modes change no bonus."""
 
 from dataclasses import replace
 
@@ -10,9 +10,6 @@ from stable_baselines3 import A2C
 from torch.utils._pytree import tree_map_only
 
 from explore_plugins import Explorer, Transitions
-from explore_plugins.bonuses import windowed
-from explore_plugins.bonuses.pseudo_counts import NGU
-from explore_plugins.bonuses.visits import NovelD
 from explore_plugins.integrations.sb3 import BonusCallback
 from explore_plugins.trees import map_arrays
 from tests.fake_gpu import FakeGPU
@@ -85,26 +82,6 @@ def test_bfloat16_is_read_as_its_values(bonus):
         return result
 
     assert torch.equal(advantages(torch.bfloat16), advantages(torch.float32))
-
-
-@pytest.mark.parametrize("bonus", ["ngu", "noveld"])
-def test_many_envs_are_compared_in_batches_with_the_scores_of_one_at_a_time(bonus, monkeypatch):
-    kind = {"ngu": NGU, "noveld": NovelD}[bonus]
-    compare = kind.compare
-    calls = []
-    monkeypatch.setattr(kind, "compare", lambda *arguments: calls.append(1) or compare(*arguments))
-
-    def bonuses():
-        explorer = new(bonus, weight=1.0, update_every=160, memory_size=12)
-        calls.clear()
-        return explorer.observe(rollout(steps=24, envs=40)), len(calls)
-
-    batched, few = bonuses()
-    monkeypatch.setattr(windowed, "_MANY_ENVS", 1_000)
-    expected, many = bonuses()
-    np.testing.assert_allclose(batched, expected, atol=1e-5)
-    assert expected.any()
-    assert 3 * few < many
 
 
 def test_advice_points_at_the_users_line():

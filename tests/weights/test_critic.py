@@ -50,7 +50,7 @@ def test_it_learns_the_intrinsic_return_across_episode_ends_unless_told_otherwis
     stream.obs[:] = stream.next_obs[:] = 0
     critic, batch = critic_and_batch(stream, gamma=0.8, episodic=episodic, hidden=(8,), learning_rate=3e-3)
     if not episodic:  # so that going on past a termination is a state that it has learned
-        critic._histories = lambda *_: torch.zeros(2, 32, 2, 2)
+        critic._histories = lambda *_: np.zeros((2, 32, 2, 2), np.float32)
     for _ in range(150):
         critic(batch, np.ones((32, 2)), np.ones((32, 2)), 1.0, learn=True)
     assert critic.start_value.item() == pytest.approx(value, rel=0.05)

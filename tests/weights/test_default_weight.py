@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from explore_plugins.nn.stats import moments
 from explore_plugins.weights.auto import AutoWeight
 from explore_plugins.weights.base import Experience
 from explore_plugins.weights.endings import Endings
@@ -342,5 +343,5 @@ def test_an_episode_that_a_reset_ends_counts_if_none_was_longer():
 def test_feature_spreads_are_numpys():
     rows, spreads = np.random.default_rng(0).normal(5, [1, 3], (100, 2)), FeatureSpreads()
     for part in np.split(rows, [0, 1, 30]):
-        spreads.update(torch.as_tensor(part))
+        spreads.update(len(part), *(moment.numpy() for moment in moments(torch.as_tensor(part))))
     np.testing.assert_allclose(spreads.sd, rows.std(0))
