@@ -1,74 +1,83 @@
-"""What does a bonus add to the CPU time of PPO? Usage: python benchmarks/bonus_cost.py [part ...]"""
+"""What does a bonus add to an algorithm's CPU time? It needs the suite extra.
+
+Usage: python benchmarks/bonus_cost.py [part ...]. SETUPS in the environment names the set-ups, with commas between.
+"""
 
 from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from common import cpu_seconds, main
 from costs import report
-from stable_baselines3 import PPO
+from records import chosen
+from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.type_aliases import GymEnv
 
 from explore_plugins.integrations.sb3 import BonusCallback
 from explore_plugins.wrappers import ExplorationBonus
 
-ROLLOUT = 2048
-ROUNDS = 15
-PPO_RUN = {"env": "MountainCar-v0", "algo": "ppo", "n_steps": ROLLOUT}
+TURN = 2_048  # steps
+FOUR_EPOCHS = {"n_steps": TURN // 16, "batch_size": 256, "n_epochs": 4}
 
 
-def _iteration(env: GymEnv, callback: BonusCallback | None = None, **agent: Any) -> Callable[[], object]:
-    """One more rollout and update, of an agent that has had its first."""
-    model = PPO("MlpPolicy", env, seed=0, device="cpu", **agent).learn(ROLLOUT, callback)
-    return partial(model.learn, ROLLOUT, callback, reset_num_timesteps=False)
+@dataclass(frozen=True)
+class Setup:
+    env: str
+    env_options: dict[str, Any] = field(default_factory=dict)
+    algorithm: Any = PPO
+    n_envs: int = 1
+    agent: dict[str, Any] = field(default_factory=dict)
+    bonus: str = "auto"
+    wraps: bool = False
+    turns: int = 7
 
 
-def _added(plain: Callable[[], object], with_bonus: Callable[[], object]) -> dict[str, float]:
-    """The arms take turns, so that a change in the machine's speed hits both alike."""
-    plain_seconds, seconds = np.array([[cpu_seconds(plain), cpu_seconds(with_bonus)] for _ in range(ROUNDS)]).T
-    low, median, high = np.percentile(seconds / plain_seconds - 1, [25, 50, 75])
-    return {"added": median, "low": low, "high": high, "plain_us": np.median(plain_seconds) / ROLLOUT * 1e6}
+def _on_16_envs(env: str, **options: Any) -> Setup:
+    return Setup(env, options, n_envs=16, agent=FOUR_EPOCHS, turns=15)
 
 
-def overhead() -> None:
-    """the share of CPU that vime's wrapper adds to all-default PPO: the median of the rounds, and its quartiles"""
-    plain = _iteration(gym.make(PPO_RUN["env"]))
-    wrapped = _iteration(ExplorationBonus(gym.make(PPO_RUN["env"]), "vime"))
-    report("overhead", "wrapper", PPO_RUN | {"bonus": "vime", "rounds": ROUNDS}, **_added(plain, wrapped))
+SETUPS = {
+    "ppo MountainCar": Setup("MountainCar-v0"),
+    "16 MountainCar": _on_16_envs("MountainCar-v0"),
+    "16 HalfCheetah": _on_16_envs("HalfCheetah-v5"),
+    "16 DoorKey": _on_16_envs("Explore/MiniGridView-v0", task="DoorKey-8x8-v0"),
+    "16 MultiRoom": _on_16_envs("Explore/MiniGridView-v0", task="MultiRoom-N6-v0"),
+    "16 Breakout": _on_16_envs("Explore/MinAtar-v0", game="breakout"),
+    "16 Freeway": _on_16_envs("Explore/MinAtar-v0", game="freeway"),
+    "16 SpaceInvaders": _on_16_envs("Explore/MinAtar-v0", game="space_invaders"),
+    "wrapper MountainCar": Setup("MountainCar-v0", wraps=True),
+    "wrapper CartPole": Setup("CartPole-v1", wraps=True),
+    "dqn MountainCar": Setup("MountainCar-v0", algorithm=DQN),
+    "dqn CartPole": Setup("CartPole-v1", algorithm=DQN),
+}
 
 
-def minatar() -> None:
-    """likewise for auto's callback, where the env and the policy are both cheap. It needs the suite extra"""
-    agent = {"n_steps": ROLLOUT // 16, "batch_size": 256, "n_epochs": 4}
-    for game in ("breakout", "freeway", "space_invaders"):
-        make = partial(make_vec_env, "Explore/MinAtar-v0", 16, seed=0, env_kwargs={"game": game})
-        plain = _iteration(make(), **agent)
-        curious = _iteration(make(), BonusCallback("auto"), **agent)
-        settings = {"env": "Explore/MinAtar-v0", "algo": "ppo", "n_envs": 16, "bonus": "auto", "rounds": ROUNDS}
-        report("minatar", game, settings | agent, **_added(plain, curious))
+def next_turn(setup: Setup, with_bonus: bool) -> Callable[[], object]:
+    """Of an agent that has had its first, after which the bonus has its scales."""
+    wrapper = callback = None
+    if with_bonus and setup.wraps:
+        wrapper = partial(ExplorationBonus, bonus=setup.bonus)
+    elif with_bonus:
+        callback = BonusCallback(setup.bonus)
+    envs = make_vec_env(setup.env, setup.n_envs, seed=0, env_kwargs=setup.env_options, wrapper_class=wrapper)
+    model = setup.algorithm("MlpPolicy", envs, seed=0, device="cpu", **setup.agent)
+    turn = partial(model.learn, TURN, callback, reset_num_timesteps=False)
+    turn()
+    return turn
 
 
-def in_callback() -> None:
-    """CPU spent inside the callback, over the rest of the same run: far steadier, but blind to caches"""
-
-    class Timed(BonusCallback):
-        seconds = 0.0
-
-        def _on_step(self) -> bool:
-            self.seconds += cpu_seconds(super()._on_step)
-            return True
-
-        def _on_rollout_end(self) -> None:
-            self.seconds += cpu_seconds(super()._on_rollout_end)
-
-    for bonus in ("vime", "auto"):
-        model, callback = PPO("MlpPolicy", PPO_RUN["env"], seed=0, device="cpu"), Timed(bonus)
-        total = cpu_seconds(partial(model.learn, 20 * ROLLOUT, callback))
-        report("in_callback", bonus, PPO_RUN, added=callback.seconds / (total - callback.seconds))
+def added() -> None:
+    """the share of CPU time that auto adds: the median of the turns, and its quartiles"""
+    for name in chosen("SETUPS", SETUPS):
+        setup = SETUPS[name]
+        arms = next_turn(setup, with_bonus=False), next_turn(setup, with_bonus=True)
+        # The arms take turns, so that a change in the machine's speed hits both alike.
+        plain, curious = np.array([list(map(cpu_seconds, arms)) for _ in range(setup.turns)]).T
+        low, median, high = np.percentile(curious / plain - 1, [25, 50, 75])
+        report("added", name, asdict(setup), added=median, low=low, high=high, plain_us=np.median(plain) / TURN * 1e6)
 
 
 if __name__ == "__main__":
-    main(overhead, minatar, in_callback)
+    main(added)

@@ -498,14 +498,14 @@ class Explorer:
     def _pay(self, batch: Batch, first_step: int, keep: bool) -> Scored:
         """With ``keep``, the bonus then remembers the batch."""
         steps = batch.given
-        bonuses = np.zeros(batch.shape, np.float32)
-        if not bonuses.size:
-            return Scored(batch, np.zeros(batch.shape), np.zeros(batch.shape), bonuses)
         with torch.set_grad_enabled(False):
+            if not (steps.valid.size and self.scorer.bonus.ready):
+                if keep and steps.valid.size:
+                    self.scorer.bonus.remember(batch)
+                return Scored(batch, np.zeros(batch.shape), np.zeros(batch.shape), np.zeros(batch.shape, np.float32))
             scores, normalized, remember = self.scorer.staged_scores(batch, first_step)
-            if self.scorer.bonus.ready:
-                weighted = self.weighting.weigh(normalized, steps, self.steps, counted=keep and not self.frozen)
-                bonuses = masked(weighted.astype(np.float32), _earning(steps), self.weighting.recipe, first_step)
+            weighted = self.weighting.weigh(normalized, steps, self.steps, counted=keep and not self.frozen)
+            bonuses = masked(weighted.astype(np.float32), _earning(steps), self.weighting.recipe, first_step)
             if keep:
                 remember()
         return Scored(batch, scores, normalized, bonuses)

@@ -1,7 +1,6 @@
 """The parts of an explorer that turn transitions into normalised scores, and learn to do so."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NoReturn
 
 import gymnasium as gym
@@ -54,8 +53,6 @@ class Scorer:
 
     def staged_scores(self, batch: Batch, first_step: int) -> tuple[np.ndarray, np.ndarray, Callable[[], None]]:
         """The raw scores, the normalised ones, and the call that has the bonus remember the batch."""
-        if not self.bonus.ready:
-            return np.zeros(batch.shape), np.zeros(batch.shape), partial(self.bonus.remember, batch)
         scores, remember = self._staged(batch, first_step)
         normalized = self.normalizer.normalize(scores)
         return scores, masked(normalized, batch.given.valid, self.assembly.normalizer, first_step), remember

@@ -13,6 +13,8 @@ Array = Any  # a NumPy array or a tensor
 
 def map_arrays(function: Callable[[Any], Any], tree: Any) -> Any:
     """Apply a function to every array in nested dicts and tuples."""
+    if type(tree) is np.ndarray:
+        return function(tree)
     if isinstance(tree, dict):
         return {key: map_arrays(function, value) for key, value in tree.items()}
     if isinstance(tree, tuple):
@@ -40,6 +42,8 @@ def keys_of(tree: Any) -> Sequence[Any]:
 
 
 def arrays_in(tree: Any) -> list[Array]:
+    if type(tree) is np.ndarray:
+        return [tree]
     found: list[Array] = []
     map_arrays(found.append, tree)
     return found
@@ -61,7 +65,7 @@ def copied(tree: Any) -> Any:
 
 
 def copied_array(array: Any) -> Array:
-    if isinstance(array, torch.Tensor):
+    if type(array) is not np.ndarray and isinstance(array, torch.Tensor):  # the first test is several times quicker
         return array.detach().clone()
     return np.array(array)
 
@@ -141,7 +145,7 @@ def all_finite(*arrays: Array) -> bool:
     for array in arrays:
         if not isinstance(array, np.ndarray):
             tensors.append(array)
-        elif np.count_nonzero(np.isfinite(array)) != array.size:
+        elif array.dtype.kind not in "biu" and np.count_nonzero(np.isfinite(array)) != array.size:
             return False
     if not tensors or math.isfinite(sum(tensor.sum() for tensor in tensors)):
         return True

@@ -47,7 +47,7 @@ class Lives(SavedAttributes):
 
 
 def is_game(info: Mapping[str, Any]) -> bool:
-    return all(key in info for key in _KEYS)
+    return _KEYS[0] in info and _KEYS[1] in info
 
 
 def game_info(infos: Sequence[Mapping[str, Any]]) -> dict[str, list[int]]:

@@ -1,7 +1,7 @@
 """Bonuses that are made of others: the base class, sums and products."""
 
 import inspect
-from functools import partial
+from functools import cached_property, partial
 from typing import Annotated, Any
 
 import gymnasium as gym
@@ -109,6 +109,7 @@ class CombinedBonus(Bonus):
         self.labels = list(settings)
         built = [Term(context, **keywords | shared) for keywords in settings.values()]
         self.terms: Any = nn.ModuleList(built)
+        self.listed_terms = tuple(built)  # several times quicker to go through
         self.episodic_terms = np.array([term.bonus.is_episodic for term in built])
         self.is_episodic = bool(self.episodic_terms.any())
 
@@ -132,7 +133,7 @@ class CombinedBonus(Bonus):
 
     def term_weights(self) -> np.ndarray:
         """The weights that ``combine`` is given: by default the user's."""
-        return np.array([term.weight for term in self.terms])
+        return np.array([term.weight for term in self.listed_terms])
 
     @staticmethod
     def complete_options(options: dict[str, Any]) -> dict[str, Any]:
@@ -154,14 +155,14 @@ class CombinedBonus(Bonus):
 
     @property
     def ready(self) -> bool:
-        return all(term.scaled for term in self.terms)
+        return all(term.scaled for term in self.listed_terms)
 
-    @property
-    def has_memory(self) -> bool:
+    @cached_property
+    def has_memory(self) -> bool:  # type: ignore[override]
         return any(term.bonus.has_memory for term in self.terms)
 
     def staged_array(self, batch: Batch) -> StagedArray:
-        terms = list(self.terms)
+        terms = self.listed_terms
         tensors, rememberers = zip(*(term.staged_score(batch) for term in terms), strict=True)
         values = np.zeros((*batch.shape, len(terms)))
         scored = []
@@ -221,7 +222,7 @@ class Product(CombinedBonus):
 
     @staticmethod
     def combine(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        if values.min() >= 0:
+        if not np.count_nonzero(values < 0):
             return (values**weights).prod(-1)
         signs = np.where((values < 0) & (weights % 2 != 0), -1, 1)
         return (signs * np.abs(values) ** weights).prod(-1)

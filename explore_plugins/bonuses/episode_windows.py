@@ -144,4 +144,6 @@ class EpisodeWindows(Journaled):
         return self.lengths
 
     def _width(self, lengths: np.ndarray) -> int:
+        if len(lengths) == 1:
+            return min(lengths.item(), self.size)
         return min(int(lengths.max(initial=0)), self.size)

@@ -1,5 +1,6 @@
 """Counts of each feature's values."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from .windowed import require_small_memory
 
 _LEVELS = 15  # of a fraction
 _WHOLE_NUMBERS = 256
+_HUGE = 2.0**62  # beyond which a value is no integer's
 
 
 class FeatureCounts(Bonus):
@@ -37,13 +39,12 @@ class FeatureCounts(Bonus):
         self.register_buffer("counts", torch.zeros(context.obs_dim * self.values, dtype=torch.int64))
 
     def score(self, batch: Batch) -> torch.Tensor:
-        states = batch.next_obs.flatten(0, 1)
-        rows, cells = self._cells(states)
-        novelty = 1 / (self.counts.index_select(0, cells) + 1.0)
-        return states.new_zeros(len(states)).index_add(0, rows, novelty).view(batch.shape)
+        rows, cells = self._cells(batch.next_obs)
+        novelty = self.counts.index_select(0, cells).add_(1).reciprocal()
+        return novelty.new_zeros(math.prod(batch.shape)).index_add_(0, rows, novelty).view(batch.shape)
 
     def update(self, batch: Batch) -> dict[str, float]:
-        _, cells = self._cells(batch.next_obs[:, 0])
+        _, cells = self._cells(batch.next_obs)
         self.counts.index_add_(0, cells, torch.ones_like(cells))
         return {}
 
@@ -52,15 +53,15 @@ class FeatureCounts(Bonus):
 
     def _cells(self, states: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """The row of each value that is not 0, and its place among the counts."""
-        if states.is_cpu:  # where NumPy finds them several times quicker
-            places = torch.from_numpy(np.flatnonzero(states.numpy() != 0))
-        else:
-            places = states.flatten().nonzero()[:, 0]
-        rows = places // states.shape[1]
-        features = places - rows * states.shape[1]
-        values = states.take(places)
-        levels = torch.where(values.abs() <= 1, _LEVELS * values, _LEVELS + values).ceil().long()
-        return rows, features * self.values + levels % self.values
+        width = states.shape[-1]
+        xp: Any = np if states.is_cpu else torch  # NumPy does this several times quicker
+        numbers = (states.numpy() if states.is_cpu else states).reshape(-1)
+        (places,) = xp.where(numbers != 0)
+        values = numbers[places].clip(-_HUGE, _HUGE)
+        rows = places // width
+        levels = xp.asarray(xp.ceil(xp.where(abs(values) <= 1, _LEVELS * values, _LEVELS + values)), dtype=xp.int64)
+        levels -= levels // self.values * self.values  # quicker than %
+        return self.context.tensor(rows), self.context.tensor((places - rows * width) * self.values + levels)
 
 
 def has_only_fractions(space: Any) -> bool:

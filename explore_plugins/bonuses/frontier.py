@@ -1,6 +1,6 @@
 """Distance from where the run has been, less for where the episode has been."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,10 +12,31 @@ from ..nn.stats import Counting
 from ..nn.step_metric import StepMetric
 from ..options import Positive, about
 from ..plugins.context import Context
+from ..trees import Array, to_numpy
 from .base import Staged
 from .windowed import MemorySize, WindowedBonus, require_small_memory
 
+_FAR = -25.0  # the kernel's least exponent, since exp is slow where it underflows
 _GROUPS = 4  # of the sample, so that the score does not hang on one neighbour
+_FEW_ROWS = 64  # up to which NumPy is quicker, since each of its calls costs a fraction of torch's
+
+
+class _Landmarks(NamedTuple):
+    """The sample under the present metric, as arrays or as tensors."""
+
+    mean: Array
+    gains: Array
+    directions: Array  # −2 × the scaled states, (features, states)
+    norms: Array  # their squared norms
+
+    def rarity(self, states: Array) -> Array:
+        """The root mean square of the distances to the nearest state in each group of the sample."""
+        scaled = (states - self.mean) * self.gains
+        squares = scaled @ self.directions
+        squares += self.norms
+        squares = squares.reshape(states.shape[0], _GROUPS, -1)
+        nearest = squares.min(2) if isinstance(squares, np.ndarray) else squares.amin(2)
+        return abs(nearest.sum(1) / _GROUPS + (scaled * scaled).sum(1)) ** 0.5  # rounding may leave it below 0
 
 
 class Frontier(WindowedBonus, Counting):
@@ -48,7 +69,7 @@ class Frontier(WindowedBonus, Counting):
         self.metric = StepMetric(context.obs_dim, context.action_dim)
         self.register_buffer("sample", torch.zeros(sample_size, sum(self.widths)))
         self.seen = 0
-        self.landmarks: tuple[torch.Tensor, ...] = ()  # the scaled sample and its squared norms, between updates
+        self.landmarks: dict[bool, _Landmarks] = {}  # between updates, by whether they are in NumPy
 
     @property
     def ready(self) -> bool:
@@ -59,19 +80,20 @@ class Frontier(WindowedBonus, Counting):
         return self.is_episodic
 
     def staged_score(self, batch: Batch) -> Staged:
-        rarity = self._rarity(batch.next_obs.flatten(0, 1)).view(batch.shape)
+        rarity = self._rarity(batch.next_obs)
         if not self.is_episodic:
             return rarity, lambda: None
         visits, remember = self.walk(batch)
-        return rarity / (1 + visits), remember
+        return rarity / visits.add_(1), remember
 
     def compare(self, states: torch.Tensor, known: torch.Tensor, earlier: torch.Tensor | None) -> torch.Tensor:
         """The earlier visits near each state, under a Gaussian kernel."""
-        if states.shape[1] == 1:  # for which differences take fewer calls than inner products
-            squares = ((known - states).double().square_() @ self.metric.gains.square())[:, None]
-        else:
-            squares = _squared_distances(self.metric(states), self.metric(known))
-        nearness = squares.mul_(-0.5 / self.radius**2).clamp_(min=-25).exp_()  # exp is slow where it underflows
+        if earlier is None and states.is_cpu:  # one step of one env
+            offsets = (known.numpy() - states.numpy()) * self._landmarks(in_numpy=True).gains
+            squares = np.einsum("ekd,ekd->ek", offsets, offsets)
+            return torch.from_numpy(np.exp(np.maximum(squares * (-0.5 / self.radius**2), _FAR)).sum(1, keepdims=True))
+        squares = _squared_distances(self.metric(states), self.metric(known))
+        nearness = squares.mul_(-0.5 / self.radius**2).clamp_(min=_FAR).exp_()
         if earlier is not None:
             nearness.mul_(earlier)
         return nearness.sum(-1)
@@ -79,7 +101,7 @@ class Frontier(WindowedBonus, Counting):
     def update(self, batch: Batch) -> dict[str, float]:
         self._add_to_sample(batch)
         self.metric.update(batch.obs[:, 0], batch.next_obs[:, 0], self._sampled())
-        self.landmarks = ()
+        self.landmarks = {}
         return {}
 
     def forget_features(self) -> None:
@@ -88,27 +110,33 @@ class Frontier(WindowedBonus, Counting):
 
     def _load_from_state_dict(self, *args: Any) -> None:
         super()._load_from_state_dict(*args)
-        self.landmarks = ()
+        self.landmarks = {}
 
     def _sampled(self) -> tuple[torch.Tensor, ...]:
         return self.sample[: self.seen].split(self.widths, 1)
 
     def _rarity(self, states: torch.Tensor) -> torch.Tensor:
-        """The root mean square of the distances to the nearest state in each group of the sample."""
+        steps, envs, features = states.shape
         if not self.ready:
-            return states.new_zeros(len(states))
-        if not self.landmarks:
+            return states.new_zeros(steps, envs)
+        if states.is_cpu and steps * envs <= _FEW_ROWS:
+            rarity = self._landmarks(in_numpy=True).rarity(states.numpy().reshape(-1, features))
+            return torch.from_numpy(rarity.reshape(steps, envs))
+        landmarks = self._landmarks(in_numpy=False)
+        return in_chunks(landmarks.rarity, len(landmarks.norms), states.flatten(0, 1)).view(steps, envs)
+
+    def _landmarks(self, in_numpy: bool) -> _Landmarks:
+        if in_numpy not in self.landmarks:
             known = self.metric(self._sampled()[-1])
             known = known[: len(known) // _GROUPS * _GROUPS]
-            self.landmarks = known.T, known.square().sum(1)
-        known, norms = self.landmarks
-        scaled = self.metric(states)
-
-        def nearest(rows: torch.Tensor) -> torch.Tensor:
-            return torch.addmm(norms, rows, known, alpha=-2).view(rows.shape[0], _GROUPS, -1).amin(2)
-
-        squares = in_chunks(nearest, norms.shape[0], scaled).mean(1).add_(scaled.square().sum(1))
-        return squares.clamp_(min=0).sqrt_()
+            parts = (
+                self.metric.states.mean.double(),
+                self.metric.gains,
+                -2 * known.T.contiguous(),
+                known.square().sum(1),
+            )
+            self.landmarks[in_numpy] = _Landmarks(*(to_numpy(parts) if in_numpy else parts))
+        return self.landmarks[in_numpy]
 
     def _add_to_sample(self, batch: Batch) -> None:
         """Reservoir sampling, so that every transition so far is as likely to be there."""

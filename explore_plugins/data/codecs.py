@@ -63,13 +63,12 @@ class OneHot(Flat):
         self.values = np.concatenate([start + np.arange(n) for start, n in zip(starts, counts, strict=True)])
 
     def features(self, flat: Array) -> Array:
-        values: Array = self.values
-        if isinstance(flat, torch.Tensor):
-            values = to_device(values, flat.device)
-        hits = (flat if self.size == 1 else flat[..., self.parts]) == values
-        features = _float32(hits)
-        if isinstance(flat, torch.Tensor):  # of which no question is asked, since that would wait for a GPU
-            return features.where(hits.sum(-1, keepdim=True) == self.size, math.nan)
+        parts = flat if self.size == 1 else flat[..., self.parts]
+        if not isinstance(flat, np.ndarray):  # of which no question is asked, since that would wait for a GPU
+            hits = parts == to_device(self.values, flat.device)
+            return hits.float().where(hits.sum(-1, keepdim=True) == self.size, math.nan)
+        hits = parts == self.values
+        features = hits.astype(np.float32)
         if np.count_nonzero(hits) != flat.size:
             features[hits.sum(-1) != self.size] = math.nan
         return features
@@ -138,9 +137,9 @@ def codec_for(space: gym.Space, networks: torch.nn.ModuleList) -> Flat | Group:
 
 
 def _float32(array: Array) -> Array:
-    if isinstance(array, torch.Tensor):
-        return array.float()
-    return np.asarray(array, np.float32)
+    if isinstance(array, np.ndarray):
+        return np.asarray(array, np.float32)
+    return array.float()
 
 
 def _bounded(space: gym.Space, features: int) -> int:

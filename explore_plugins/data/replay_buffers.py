@@ -11,7 +11,8 @@ from ..trees import map_arrays
 
 def stored_transitions(buffer: Any, slots: np.ndarray, envs: np.ndarray) -> Transitions:
     """Entries as the env gave them, shaped as ``slots`` and ``envs`` broadcast."""
-    slots, envs = np.broadcast_arrays(slots, envs)
+    if slots.shape != envs.shape:
+        slots, envs = np.broadcast_arrays(slots, envs)
     done = buffer.dones[slots, envs] != 0
     timeout = buffer.timeouts[slots, envs] != 0
     valid = slots < buffer.size()  # an n-step window may run past the last entry

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..nn.journal import Journaled
@@ -44,6 +45,8 @@ def snapshot(state: Any, uncopied: Collection[int] = ()) -> Any:
         return {key: snapshot(value, uncopied) for key, value in state.items()}
     if type(state) is list:  # which may hold a number for each of thousands of envs
         return [value if type(value) in _IMMUTABLE else snapshot(value, uncopied) for value in state]
+    if type(state) is np.ndarray and state.dtype != object:
+        return state.copy()
     if type(state) is tuple:
         return tuple(snapshot(value, uncopied) for value in state)
     return copy.deepcopy(state)

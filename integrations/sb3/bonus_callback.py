@@ -108,11 +108,12 @@ class BonusCallback(RecordingCallback):
 
     def _on_step(self) -> bool:
         self._learner_rewards.append(self.locals["rewards"].copy())
-        self._learner_dones.append(self.locals["dones"] != 0)
         if not self._recorder.record(self.locals):  # so raise, before the policy can choke on it
             self.explorer.check(self._recorder.latest(), ahead=len(self._recorder) - 1)
-        if self._recorder.nbytes > _HELD_BYTES and isinstance(self.model, OnPolicyAlgorithm):
-            self._scored.append(self._observe().without_observations())  # which the algorithm holds already
+        if isinstance(self.model, OnPolicyAlgorithm):
+            self._learner_dones.append(self.locals["dones"] != 0)
+            if self._recorder.nbytes > _HELD_BYTES:
+                self._scored.append(self._observe().without_observations())  # which the algorithm holds already
         return True
 
     def _on_rollout_end(self) -> None:
@@ -121,13 +122,11 @@ class BonusCallback(RecordingCallback):
                 self._scored.append(self._observe().without_observations())
             rollout = Scored.concatenate(self._scored)
             self._correct_rollout(self.model.rollout_buffer, rollout)
+            bonuses = rollout.bonuses
         else:
-            rollout = self._observe()
-            notes = self._note_slots(rollout, len(rollout.bonuses))
-            self._shaped = ShapedRewards.add_to(notes.buffer, self)
-            task = self.extrinsic_weight * np.array(self._learner_rewards)
-            self.explorer.diagnostics.note_signal(task, self._in_learners_units(rollout.bonuses))
-        log_bonus(self.logger, rollout.bonuses, self.explorer)
+            bonuses = self._observe_for_replay()
+            self._shaped = ShapedRewards.add_to(self._slot_notes().buffer, self)
+        log_bonus(self.logger, bonuses, self.explorer)
 
     def _on_training_end(self) -> None:
         if len(self._recorder):  # another callback stopped the rollout, and SB3 dropped its last step
@@ -139,10 +138,29 @@ class BonusCallback(RecordingCallback):
         self.explorer.weighting.budget.lapse(self.explorer.steps)
         self._restore_buffer()
 
-    def _observe(self) -> Scored:
+    def _take_steps(self) -> Transitions:
         transitions = self._recorder.take()
         transitions.reward = self.extrinsic_weight * transitions.reward
-        return self.explorer.observe_scored(transitions)
+        return transitions
+
+    def _observe(self) -> Scored:
+        return self.explorer.observe_scored(self._take_steps())
+
+    def _observe_for_replay(self) -> np.ndarray:
+        """Returns the bonuses to log."""
+        explorer = self.explorer
+        notes = self._slot_notes()
+        scores_afresh = notes.is_stock and not (explorer.episodic or explorer.scorer.bonus.has_memory)
+        if scores_afresh and explorer.weighting.weight.is_adaptive and not explorer.frozen:
+            # Only the next update needs these steps' scores, and it sets them against the rewards by itself.
+            notes.add_unscored(explorer.observe_unpaid(self._take_steps()).given)
+            explorer.diagnostics.adapter_reports = False
+            return np.array([explorer.metrics.get("bonus_mean", 0.0)])
+        rollout = self._observe()
+        self._note_slots(rollout, len(rollout.bonuses))
+        task = self.extrinsic_weight * np.array(self._learner_rewards)
+        explorer.diagnostics.note_signal(task, self._in_learners_units(rollout.bonuses))
+        return rollout.bonuses
 
     def _correct_rollout(self, buffer: RolloutBuffer, scored: Scored) -> None:
         rollout = CorrectedRollout.of(buffer)
@@ -163,21 +181,23 @@ class BonusCallback(RecordingCallback):
             return bonuses
         return bonuses * float(normalizer.normalize_reward(np.array(reward_size)) / reward_size)
 
-    def _note_slots(self, rollout: Scored, steps: int) -> SlotNotes:
+    def _slot_notes(self) -> SlotNotes:
         buffer = MixedBuffer.real_buffer(self.model)  # type: ignore[arg-type]
         if self._notes is None or self._notes.buffer is not buffer:
             notes = StateNotes if self.explorer.settings.state else SlotNotes
             name = CarriedBonuses.of(self.model).name_of(self.explorer)
             self._notes = notes(buffer, self.explorer.observation_space, name)
-        earned = np.stack([rollout.normalized, rollout.bonuses], -1)
-        self._notes.add(rollout.batch.raw[:steps], earned[:steps])
         return self._notes
+
+    def _note_slots(self, rollout: Scored, steps: int) -> None:
+        earned = np.stack([rollout.normalized, rollout.bonuses], -1)
+        self._slot_notes().add(rollout.batch.raw[:steps], earned[:steps])
 
     def _replayed_bonuses(self, slots: np.ndarray, envs: np.ndarray) -> np.ndarray:
         notes = self._notes
         assert notes is not None
-        weight = self.explorer.weighting.at(self.explorer.steps)
-        if weight.is_adaptive and not weight.value:
+        weight = self.explorer.weighting.weight
+        if self.explorer.weighting.rests(self.explorer.steps):
             return np.zeros(len(slots))
         if notes.readable and not self.explorer.episodic:
             return self._fresh_bonuses(notes.transitions(slots, envs))
@@ -188,8 +208,9 @@ class BonusCallback(RecordingCallback):
         return self._in_buffers_units(bonuses * current)
 
     def _fresh_bonuses(self, transitions: Transitions) -> np.ndarray:
-        weighted = replace(transitions, reward=self.extrinsic_weight * transitions.reward)
-        return self._in_buffers_units(self.explorer.bonus(weighted).ravel())
+        if self.extrinsic_weight != 1:
+            transitions = replace(transitions, reward=self.extrinsic_weight * transitions.reward)
+        return self._in_buffers_units(self.explorer.bonus(transitions).ravel())
 
     def _in_buffers_units(self, bonuses: np.ndarray) -> np.ndarray:
         bonuses = self._in_learners_units(bonuses)

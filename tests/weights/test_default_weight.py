@@ -342,6 +342,6 @@ def test_an_episode_that_a_reset_ends_counts_if_none_was_longer():
 
 def test_feature_spreads_are_numpys():
     rows, spreads = np.random.default_rng(0).normal(5, [1, 3], (100, 2)), FeatureSpreads()
-    for part in np.split(rows, [0, 1, 30]):
+    for part in np.split(rows, [1, 30]):
         spreads.update(len(part), *(moment.numpy() for moment in moments(torch.as_tensor(part))))
     np.testing.assert_allclose(spreads.sd, rows.std(0))

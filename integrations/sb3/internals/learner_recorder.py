@@ -82,7 +82,7 @@ class LearnerRecorder(Recorder):
             return False
         if self._keys:
             successors = {key: successors[key] for key in self._keys}
-        return all(map(all_finite, arrays_in(successors)))
+        return all_finite(*arrays_in(successors))
 
 
 def _is_at(place: dict[str, Any], model: BaseAlgorithm) -> bool:

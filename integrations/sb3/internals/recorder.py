@@ -58,31 +58,39 @@ class Recorder:
         """Record a step, and return its successors."""
         previous = self.obs
         successors = self.obs = copied(new_obs)
-        done = dones != 0
-        truncated, lacking = np.zeros((2, len(done)), bool)
-        ended = np.flatnonzero(done).tolist()
+        flags = np.zeros((4, len(dones)), bool)
+        ended = dones.nonzero()[0].tolist()
+        game = game_info(infos) if self.for_bonus else None
+        if ended or self._was_reset or game or self._states:  # which most steps are spared
+            previous, successors = self._follow_episodes(previous, new_obs, ended, infos, game, flags)
+        self._rows.append((previous, copied(action), rewards.copy(), successors, flags))
+        return successors
+
+    def _follow_episodes(
+        self, previous: Any, new_obs: Any, ended: list[int], infos: Infos, game: Any, flags: np.ndarray
+    ) -> tuple[Any, Any]:
+        """Fill in a step's flags, and return what the bonus sees before and after it."""
+        successors = self.obs
+        terminated, truncated, episode_start, lacking = flags
         if ended or self._was_reset:  # it judges final observations by the first ones
             finals = {env: infos[env].get("terminal_observation") for env in ended}
             if not self.for_bonus and any(final is None for final in finals.values()):
                 raise ValueError("the VecEnv ended an episode without setting info['terminal_observation']")
             successors = self._next_observations(previous, new_obs, finals)
-            lacking = self._next_observations.lacking & self.for_bonus
+            lacking |= self._next_observations.lacking & self.for_bonus
             truncated[ended] = [bool(infos[env].get("TimeLimit.truncated")) for env in ended]
-        terminated = done & ~truncated
-        episode_start = np.full(len(done), self._was_reset)
+            terminated[ended] = ~truncated[ended]
+        episode_start |= self._was_reset
         self._was_reset = False
-        info = game_info(infos) if self.for_bonus else None
-        if info:
-            only_a_life, restarted = self._lives.step(info, terminated)
+        if game:
+            only_a_life, restarted = self._lives.step(game, terminated)
             terminated &= ~only_a_life
             episode_start |= restarted
         if self._states:
             previous, successors = self._step_states(self._states, successors, infos, lacking)
             for env in ended:
                 self._states.reset(env, of_env(new_obs, env), self._envs.reset_infos[env])
-        flags = np.array([terminated, truncated, episode_start, lacking])
-        self._rows.append((previous, copied(action), rewards.copy(), successors, flags))
-        return successors
+        return previous, successors
 
     def take(self) -> Transitions:
         """The steps recorded since the last call."""
@@ -106,6 +114,6 @@ class Recorder:
 
 
 def _as_transitions(rows: list[tuple[Any, ...]]) -> Transitions:
-    obs, action, reward, next_obs, flags = join_arrays(np.array, rows)
+    obs, action, reward, next_obs, flags = (join_arrays(np.array, column) for column in zip(*rows, strict=True))
     terminated, truncated, episode_start, lacking = flags.swapaxes(0, 1)
     return Transitions(obs, action, reward, next_obs, terminated, truncated, None, episode_start, lacking)

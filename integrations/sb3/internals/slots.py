@@ -26,11 +26,14 @@ class SlotNotes:
     A ``learn()`` without the callback may overwrite a slot, so a note holds only while the slot's fingerprint does.
     """
 
+    notes_every_step = False
+
     def __init__(self, buffer: Any, observation_space: Any, name: str) -> None:
         self.buffer = buffer
         self.readable = True  # whether the transitions can be read back, to be scored afresh
         self._space = observation_space
-        self._trials = 0 if type(buffer) in _STOCK else _TRIALS
+        self.is_stock = type(buffer) in _STOCK  # so that they always can
+        self._trials = 0 if self.is_stock else _TRIALS
         self._kept = vars(buffer).setdefault("bonus_notes", {}).setdefault(name, {})
         self._earned = self._array("earned", np.float32, 2)  # before the weight, and after
         self._time_limits = self._array("time_limits", bool)
@@ -51,6 +54,15 @@ class SlotNotes:
         self._lacking[slots, envs] = latest.lacks_next_obs
         self._fingerprints[slots, envs] = self._fingerprint(slots.ravel(), envs.ravel()).reshape(slots.shape)
 
+    def add_unscored(self, latest: Transitions) -> None:
+        """``add`` for steps that will be scored afresh, of which only the endings need a note."""
+        steps, envs = latest.reward.shape
+        slots = np.arange(self.buffer.pos - steps, self.buffer.pos) % self.buffer.buffer_size
+        if self.notes_every_step or np.count_nonzero(self.buffer.dones[slots]):
+            self.add(latest, np.zeros((steps, envs, 2)))
+        else:
+            self._fingerprints[slots] = 0
+
     def earned(self, slots: np.ndarray, envs: np.ndarray, weighted: bool) -> tuple[np.ndarray, np.ndarray]:
         """The bonuses as they were earned, and which of them count."""
         return self._earned[slots, envs, int(weighted)], self._current(slots, envs) & ~self._lacking[slots, envs]
@@ -66,6 +78,8 @@ class SlotNotes:
         """Shaped (n, 1)."""
         stored = stored_transitions(self.buffer, slots[:, None], envs[:, None])
         done = stored.terminated | stored.truncated
+        if not np.count_nonzero(done):
+            return stored
         stored.terminated = self.terminated(slots, envs)[:, None]
         stored.truncated = done & ~stored.terminated
         stored.lacks_next_obs = self._noted(self._lacking, slots, envs)[:, None]
@@ -125,6 +139,8 @@ class SlotNotes:
 class StateNotes(SlotNotes):
     """Each slot's states too, where the user chose them: a buffer keeps no ``info`` to compute them from."""
 
+    notes_every_step = True
+
     def __init__(self, buffer: Any, state_space: Any, name: str) -> None:
         super().__init__(buffer, state_space, f"{name} of {state_space}")
         blank = create_empty_array(state_space)
@@ -143,4 +159,4 @@ class StateNotes(SlotNotes):
             kept[slots, envs] = new
 
     def _observations(self) -> list[np.ndarray]:
-        return arrays_in(self.buffer.observations) if type(self.buffer) in _STOCK else []
+        return arrays_in(self.buffer.observations) if self.is_stock else []
