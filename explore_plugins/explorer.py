@@ -181,7 +181,7 @@ class Explorer:
         """
         device = self._follow_device(transitions)
         if self.weighting.rests(self.steps) and not self.frozen:
-            return _in_kind(np.zeros(self.observe_unpaid(transitions).shape, np.float32), device)
+            return _in_kind(self.observe_unpaid(transitions).bonuses, device)
         return _in_kind(self.observe_scored(transitions).bonuses, device)
 
     def observe_rollout(self, transitions: Transitions, advantages: Array, *, gae_lambda: float = 0.95) -> Array:
@@ -344,17 +344,17 @@ class Explorer:
         return self._observe(self._next_batch(transitions))
 
     @in_default_modes
-    def observe_unpaid(self, transitions: Transitions) -> Batch:
-        """``observe``, where nobody needs the bonuses. The scoring then waits until an update is due."""
+    def observe_unpaid(self, transitions: Transitions) -> Scored:
+        """``observe_scored``, but the scoring waits until an update is due. Until then, it answers with zeros."""
         batch = self._next_batch(transitions)
         backlog = self.backlog
         if not backlog.batches:
             self.pending.begin(batch, self.steps)
         if backlog.count + batch.given.valid.size >= self.pending.room or not backlog.takes(batch):
-            return self._observe(batch).batch
+            return self._observe(batch)
         self.steps += backlog.add(self.scorer.featurizer.owned(batch))
         self.rows += batch.shape[0]
-        return batch
+        return Scored.zeros(batch)
 
     @in_default_modes
     def advantages(self, rollout: Scored, task: np.ndarray, gae_lambda: float) -> tuple[float, np.ndarray]:
@@ -502,7 +502,7 @@ class Explorer:
             if not (steps.valid.size and self.scorer.bonus.ready):
                 if keep and steps.valid.size:
                     self.scorer.bonus.remember(batch)
-                return Scored(batch, np.zeros(batch.shape), np.zeros(batch.shape), np.zeros(batch.shape, np.float32))
+                return Scored.zeros(batch)
             scores, normalized, remember = self.scorer.staged_scores(batch, first_step)
             weighted = self.weighting.weigh(normalized, steps, self.steps, counted=keep and not self.frozen)
             bonuses = masked(weighted.astype(np.float32), _earning(steps), self.weighting.recipe, first_step)

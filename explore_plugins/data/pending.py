@@ -25,6 +25,11 @@ class Scored(NamedTuple):
     bonuses: np.ndarray
 
     @staticmethod
+    def zeros(batch: Batch) -> "Scored":
+        shape = batch.shape
+        return Scored(batch, np.zeros(shape), np.zeros(shape), np.zeros(shape, np.float32))
+
+    @staticmethod
     def concatenate(parts: Sequence["Scored"]) -> "Scored":
         batches, *stages = zip(*parts, strict=True)
         return Scored(Batch.concatenate(batches), *map(np.concatenate, stages))

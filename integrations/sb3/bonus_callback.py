@@ -153,7 +153,7 @@ class BonusCallback(RecordingCallback):
         scores_afresh = notes.is_stock and not (explorer.episodic or explorer.scorer.bonus.has_memory)
         if scores_afresh and explorer.weighting.weight.is_adaptive and not explorer.frozen:
             # Only the next update needs these steps' scores, and it sets them against the rewards by itself.
-            notes.add_unscored(explorer.observe_unpaid(self._take_steps()).given)
+            notes.add_unscored(explorer.observe_unpaid(self._take_steps()).batch.given)
             explorer.diagnostics.adapter_reports = False
             return np.array([explorer.metrics.get("bonus_mean", 0.0)])
         rollout = self._observe()
