@@ -76,7 +76,7 @@ def test_every_bonus_and_its_critic_learn_under_inference_mode_as_outside_it(bon
     def advantages():
         maze = TorchMaze(4, max_episode_length=5)
         batched = bonus_for(maze, bonus, rollout_steps=4, update_every=16, seed=0)
-        for rollout in torch.randn(3, 4, 4, 2, generator=torch.Generator().manual_seed(0)):
+        for rollout in torch.randn(4, 4, 4, 2, generator=torch.Generator().manual_seed(0)):
             for actions in rollout:
                 step(maze, batched, actions)
             mixed = batched.advantages(torch.zeros(4, 4))
