@@ -11,6 +11,7 @@ from .bonuses.feature_counts import FeatureCounts
 from .bonuses.frontier import Frontier
 from .bonuses.hash_counts import HashCounts
 from .bonuses.icm import ICM
+from .bonuses.max_info import MaxInfo
 from .bonuses.model_bonus import L2, Disagreement, GPGain
 from .bonuses.pseudo_counts import NGU, PseudoCounts
 from .bonuses.re3 import RE3
@@ -91,6 +92,7 @@ def explore_bonuses() -> dict[str, type]:
         "complexity-gain": ComplexityGain,
         "gp-gain": GPGain,
         "disagreement": Disagreement,
+        "max-info": MaxInfo,
         "rnd": RND,
         "icm": ICM,
         "ride": Ride,

@@ -36,6 +36,7 @@ from .storage.undo import all_or_nothing
 from .torch_modes import in_default_modes
 from .transitions import Transitions
 from .trees import Array, device_of, to_device
+from .weights.action_critic import ActionCritic
 from .weights.base import Experience
 from .weights.critic import BonusCritic
 from .weights.weighting import Schedule, Weighting, WeightLike, weight_recipe
@@ -66,7 +67,8 @@ class Explorer:
     :param off_policy: whether transitions will be replayed, which ``"auto"`` chooses by. Under SB3, the adapter sets it
     :param budget: the transitions of the whole run, so that the default weight can withdraw before its end. The
         callback knows that of a single ``learn()`` by itself
-    :param critic: whether an on-policy callback gives the bonus a critic of its own; by default the weight's choice
+    :param critic: whether the callback gives the bonus a critic of its own; by default the weight's choice. Off-policy,
+        it can only be turned off
     :param map_features: the two features over which coverage is measured; by default the first two
     :param options: the bonus's options
     :param normalizer_options: the normalizer's options
@@ -379,6 +381,13 @@ class Explorer:
         """Raise now for a fault in transitions that will be observed, after that many other steps."""
         self.scorer.score(self._batch(transitions, self.rows + ahead), self.rows + ahead)
 
+    @in_default_modes
+    def action_critic(self) -> ActionCritic:
+        """The bonus's critic off-policy, which is built when it is first needed."""
+        if self._action_critic is None:
+            self._action_critic = ActionCritic.beside(self.scorer.context)
+        return self._action_critic
+
     def definition(self) -> dict[str, Any]:
         """Every setting that shapes the bonus, with the defaults filled in."""
         definition = {
@@ -431,6 +440,7 @@ class Explorer:
         device = self.device or torch.device("cpu")
         self.scorer = Scorer(assembly, self.observation_space, self.action_space, self.seed, device)
         self.critic: BonusCritic | None = None
+        self._action_critic: ActionCritic | None = None
 
     def _critic(self) -> BonusCritic:
         if self.critic is None:
@@ -560,6 +570,7 @@ class Explorer:
     @in_default_modes
     def _whole_state(self) -> dict[str, Any]:
         return {
+            "action_critic": module_state(self._action_critic) if self._action_critic else None,
             "encoder": dict(self.scorer.featurizer.networks.state_dict()),
             "state": self.changing_state(),
             "block": self.pending.state_dict(),
@@ -578,6 +589,9 @@ class Explorer:
         if state["critic"]:
             self.critic = None
             load_module_state(self._critic(), state["critic"])
+        self._action_critic = None
+        if state.get("action_critic"):
+            load_module_state(self.action_critic(), state["action_critic"])
 
     def _restore(self, state: dict[str, Any]) -> None:
         load_module_state(self.scorer.bonus, state["bonus"])

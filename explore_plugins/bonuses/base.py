@@ -34,6 +34,9 @@ class Bonus(Plugin, nn.Module):
     is_episodic: bool = False
     """Whether a score depends on the steps before it, so that replay cannot score a transition afresh. Unless a class
     says otherwise, it is so if the class defines ``remember`` or ``staged_score``."""
+    can_steer: bool = False
+    """Whether it can score a state and an action that were never played, given as a step that stays where it is.
+    Under the default weight, such a bonus enters the objective of SAC's actor, and not its rewards."""
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)

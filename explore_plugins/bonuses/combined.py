@@ -112,6 +112,7 @@ class CombinedBonus(Bonus):
         self.listed_terms = tuple(built)  # several times quicker to go through
         self.episodic_terms = np.array([term.bonus.is_episodic for term in built])
         self.is_episodic = bool(self.episodic_terms.any())
+        self.can_steer = all(term.bonus.can_steer for term in built)
 
     @staticmethod
     def combine(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

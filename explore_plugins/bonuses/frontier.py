@@ -64,6 +64,7 @@ class Frontier(WindowedBonus, Counting):
         self.widths = [context.obs_dim, context.action_dim, context.obs_dim]
         require_small_memory(max(sample_size, memory_size) * sum(self.widths), "use an encoder with fewer features")
         self.is_episodic = episodic
+        self.can_steer = not episodic
         self.radius = radius
         self.keep_windows(memory_size, context.obs_dim)
         self.metric = StepMetric(context.obs_dim, context.action_dim)

@@ -44,3 +44,11 @@ def require_endings(stored: Transitions) -> None:
             "the replay buffer has lost the final observations of its episodes, so a model cannot learn how they "
             "end: fill a buffer without optimize_memory_usage"
         )
+
+
+def stretch_lengths(buffer: Any, slots: np.ndarray, envs: np.ndarray, most: int) -> np.ndarray:
+    """The steps from each entry to the end of its episode or the latest entry, both included, up to ``most``."""
+    window = (slots[:, None] + np.arange(most - 1)) % buffer.buffer_size
+    is_latest = window == (buffer.pos - 1) % buffer.buffer_size
+    goes_on = (buffer.dones[window, envs[:, None]] == 0) & ~is_latest
+    return 1 + goes_on.cumprod(1).sum(1)

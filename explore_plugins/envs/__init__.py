@@ -23,6 +23,7 @@ register("Explore/Maze-v0", f"{__name__}.maze:Maze", max_episode_steps=200)
 register("Explore/DecoyMaze-v0", f"{__name__}.decoy_maze:DecoyMaze", max_episode_steps=200)
 register("Explore/Climb-v0", f"{__name__}.climb:Climb", max_episode_steps=300)
 register("Explore/Varied-v0", f"{__name__}.varied:varied")
+register("Explore/ControlSuite-v0", f"{__name__}.control_suite:control_suite")
 register(
     "Explore/MinAtar-v0",
     "minatar.gym:BaseEnv",

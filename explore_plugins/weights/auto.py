@@ -7,7 +7,7 @@ import numpy as np
 
 from ..options import NonNegative, about
 from .base import Experience, Weight
-from .endings import Endings, has_signal, rewards_matter
+from .endings import Endings, are_rare, has_signal, rewards_matter
 from .moments import RecentMoments
 from .rounds import ROUND_STEPS, Rounds
 from .stalls import Stalls
@@ -27,6 +27,7 @@ class AutoWeight(Weight):
     """
 
     uses_critic = True
+    steers = False  # whether the bonus is in an off-policy actor's objective. The adapter says so
 
     def __init__(
         self, *, strength: Annotated[NonNegative, about("a factor on the weight that it finds")] = 1.0
@@ -67,6 +68,13 @@ class AutoWeight(Weight):
         return "return has stalled"
 
     @property
+    def has_nothing_to_teach(self) -> bool:
+        """Whether the task has paid only costs or an easy reward, or of late only its costs for actions."""
+        if self.signal_step is None or self.stalls.has_only_luck:
+            return True
+        return self.signal_step < self.steps and self.lowest_idle < self.highest_idle
+
+    @property
     def reward_size(self) -> float:
         """The rewards' spread. It is taken around 0 if episodes terminate, since then their level matters too."""
         if not self.rewards.count:
@@ -89,6 +97,7 @@ class AutoWeight(Weight):
             self._begin_task()
         is_first_episode = not self.endings.first_episodes
         is_first_rollout = self.steps < ROUND_STEPS
+        is_first_update = not self.steps
         self.steps += len(rewards)
         self.endings.update(experience)
         self.stalls.any_goal |= bool(self.endings.goals(rewards, experience.terminated).any())
@@ -99,6 +108,8 @@ class AutoWeight(Weight):
 
         if has_signal(experience, self.endings):
             comes_at_once = is_first_rollout or (is_first_episode and not self.stalls.any_goal)
+            if self.steers:  # which takes hold at once, so that any later reward may be the bonus's own find
+                comes_at_once = is_first_update and not are_rare(rewards[~experience.terminated])
             if self.signal_step is None and comes_at_once:  # so the agent may well learn by itself
                 self.stalls.rest()
             self.signal_step = self.steps

@@ -13,6 +13,7 @@ from .rounds import ROUND_EPISODES
 
 _UNEXPLAINED = 1e-3  # the most of a control cost's variance that the action may leave unexplained
 _SAMPLE = 2_048  # steps, which mostly show that a reward is no control cost
+_RARE = 0.1  # of the steps
 _WIDER = 1.25  # one spread than another, by more than the chance of a few episodes
 
 
@@ -86,6 +87,14 @@ def _state_moments(experience: Experience) -> list[np.ndarray]:
 def rewards_matter(rewards: np.ndarray, terminated: np.ndarray) -> bool:
     """Whether these steps could have earned another return: their rewards differ, or stop with an episode."""
     return bool(rewards.min() != rewards.max() or rewards[terminated].any())
+
+
+def are_rare(rewards: np.ndarray) -> bool:
+    """Whether a small share of the steps holds nearly all that these rewards differ by."""
+    if not len(rewards):
+        return False
+    sizes = np.abs(rewards - np.median(rewards))
+    return bool(sizes.mean() ** 2 < _RARE * np.square(sizes).mean())
 
 
 def has_signal(experience: Experience, endings: Endings) -> bool:

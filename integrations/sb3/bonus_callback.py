@@ -22,6 +22,7 @@ from .internals.mixing import MixedBuffer
 from .internals.replay import ShapedRewards, remove_proxies
 from .internals.rollout import CorrectedRollout
 from .internals.slots import SlotNotes, StateNotes
+from .internals.steering import ActorSteering
 from .rollout_callback import world_model_among
 
 _HELD_BYTES = 8 * 2**20  # of observations, beyond which a rollout is scored as it goes
@@ -31,8 +32,9 @@ class BonusCallback(RecordingCallback):
     """Adds a bonus to what an algorithm learns from, and leaves the env and its rewards alone.
 
     On-policy, a rollout is scored at its end and the advantages are corrected, by default with a critic of
-    the bonus's own. Off-policy, a transition is scored each time it is replayed. Under ``VecNormalize`` the
-    bonus sees raw observations, and is added to the normalised reward.
+    the bonus's own. With SAC, TQC, CrossQ, TD3 and DDPG, ``"auto"`` on vectors and ``"max-info"`` have a critic too,
+    whose value the actor maximises beside the task's. Otherwise a transition is scored each time it is replayed.
+    Under ``VecNormalize`` the bonus sees raw observations, and is added to the normalised reward.
 
     The model carries the bonus: ``model.save`` holds it, and a later ``learn()`` with a callback of the same options
     goes on with it. An explorer that has already seen transitions keeps its own state.
@@ -51,6 +53,7 @@ class BonusCallback(RecordingCallback):
     _SETTINGS = ("extrinsic_weight", "_bonus", "_keywords")
     _shaped: ShapedRewards | None
     _notes: SlotNotes | None
+    _steering: Any  # off-policy, the ActorSteering of the latest learn()
 
     def __init__(self, bonus: BonusLike = "auto", *, extrinsic_weight: float = 1.0, **keywords: Any) -> None:
         super().__init__()
@@ -97,6 +100,8 @@ class BonusCallback(RecordingCallback):
         self.explorer.weighting.budget.begin_call(self.model.num_timesteps, end, self.explorer.steps, is_new_run)
         if isinstance(self.model, OnPolicyAlgorithm):
             self.explorer.rollout_size = self.model.n_steps * self.model.n_envs
+        else:
+            self._steering = ActorSteering(self.model, self.explorer)
         join_rollouts(self.explorer, world_model_among(self.locals["callback"]))
 
     def _on_rollout_start(self) -> None:
@@ -124,7 +129,9 @@ class BonusCallback(RecordingCallback):
             self._correct_rollout(self.model.rollout_buffer, rollout)
             bonuses = rollout.bonuses
         else:
+            self._steering.follow_explorer()
             bonuses = self._observe_for_replay()
+            self._steering.prepare(self._slot_notes(), self._learner_rewards)
             self._shaped = ShapedRewards.add_to(self._slot_notes().buffer, self)
         log_bonus(self.logger, bonuses, self.explorer)
 
@@ -134,6 +141,8 @@ class BonusCallback(RecordingCallback):
             if isinstance(self.model, OffPolicyAlgorithm) and len(rollout.bonuses) > 1:
                 self._note_slots(rollout, len(rollout.bonuses) - 1)
         self._recorder.stop(self.model)
+        if isinstance(self.model, OffPolicyAlgorithm):
+            self._steering.detach()
         join_rollouts(self.explorer, None)
         self.explorer.weighting.budget.lapse(self.explorer.steps)
         self._restore_buffer()
@@ -154,7 +163,7 @@ class BonusCallback(RecordingCallback):
         if scores_afresh and explorer.weighting.weight.is_adaptive and not explorer.frozen:
             # Only the next update needs these steps' scores, and it sets them against the rewards by itself.
             notes.add_unscored(explorer.observe_unpaid(self._take_steps()).batch.given)
-            explorer.diagnostics.adapter_reports = False
+            explorer.diagnostics.adapter_reports = self._steering.is_in_charge
             return np.array([explorer.metrics.get("bonus_mean", 0.0)])
         rollout = self._observe()
         self._note_slots(rollout, len(rollout.bonuses))
@@ -197,7 +206,7 @@ class BonusCallback(RecordingCallback):
         notes = self._notes
         assert notes is not None
         weight = self.explorer.weighting.weight
-        if self.explorer.weighting.rests(self.explorer.steps):
+        if self._steering.is_in_charge or self.explorer.weighting.rests(self.explorer.steps):
             return np.zeros(len(slots))
         if notes.readable and not self.explorer.episodic:
             return self._fresh_bonuses(notes.transitions(slots, envs))
@@ -208,6 +217,8 @@ class BonusCallback(RecordingCallback):
         return self._in_buffers_units(bonuses * current)
 
     def _fresh_bonuses(self, transitions: Transitions) -> np.ndarray:
+        if self._steering.is_in_charge:
+            return np.zeros(transitions.reward.size)
         if self.extrinsic_weight != 1:
             transitions = replace(transitions, reward=self.extrinsic_weight * transitions.reward)
         return self._in_buffers_units(self.explorer.bonus(transitions).ravel())
@@ -238,6 +249,7 @@ class BonusCallback(RecordingCallback):
         self._learner_dones: list[np.ndarray] = []
         self._scored: list[Scored] = []  # the parts of the rollout under way
         self._notes = None
+        self._steering = None
         self._shaped = None
 
 

@@ -26,6 +26,12 @@ def test_disagreement_is_the_variance_of_the_members_means():
     np.testing.assert_allclose(subject.score(QUERY).ravel(), expected, rtol=1e-4)
 
 
+def test_max_info_is_the_log_of_that_variance_over_a_floor():
+    subject, model, x, _ = trained("max-info", batch_size=8)
+    expected = np.log(1 + model.network(x)[..., :3].detach().numpy().var(0) / 1e-6).mean(-1)
+    np.testing.assert_allclose(subject.score(QUERY).ravel(), expected, rtol=1e-4)
+
+
 def test_gp_gain_is_the_rise_in_the_information_of_the_data():
     subject, gp, x, _ = trained("gp-gain")
 

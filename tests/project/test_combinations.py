@@ -132,7 +132,7 @@ def run_model(cell, task):
         assert agent.predict(own_spaces[0].sample())[0] in own_spaces[1]
 
 
-ON_A_MODEL = ("vime", "l2", "disagreement", "gp-gain", "complexity-gain")
+ON_A_MODEL = ("vime", "l2", "disagreement", "max-info", "gp-gain", "complexity-gain")
 RUNNERS = {"bonus": run_bonus, "posterior": run_posterior, "noise": run_noise, "model": run_model}
 
 

@@ -82,10 +82,10 @@ class SamplingHook:
         return bool(asker) and asker.f_code.co_name == "collect_rollouts" and running_frame("learn") is self._learn
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Idle, ()
+        return IdleHook, ()
 
 
-class _Idle:
+class IdleHook:
     def __call__(self, *arguments: Any) -> None:
         pass
 

@@ -1,0 +1,86 @@
+"""A bonus in an off-policy actor's objective, beside the task's value."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..bonuses.max_info import MaxInfo
+from ..data.batch import Batch
+from ..explorer import Explorer
+from ..transitions import Transitions
+from ..trees import map_arrays
+from ..weights.auto import AutoWeight
+
+LEAD = 4.0  # of the bonus's gradient over the task's, while that is only noise and costs
+OVER_ENTROPY = 3.0  # the least gradient, in temperatures. From about 7 up, SAC would raise its temperature without end
+
+
+def can_steer(explorer: Explorer) -> bool:
+    """A weight other than the default is in the reward's units, so its bonus is added to the reward."""
+    settings = explorer.settings
+    has_no_units = explorer.has_critic and isinstance(explorer.weighting.weight, AutoWeight)
+    return explorer.scorer.bonus.can_steer and has_no_units and not (settings.state or explorer.frozen)
+
+
+class Steering:
+    """The actor maximises Q + β Q_bonus, where the explorer's action critic is Q_bonus.
+
+    β is set for each batch, from the sizes of the two gradients in the action, so it has no units. The agent's critic
+    never holds a bonus, and so has none to unlearn when β falls to 0.
+
+    Observations and actions are in the env's own units.
+    """
+
+    def __init__(self, explorer: Explorer) -> None:
+        self.explorer = explorer
+
+    @property
+    def weight(self) -> Any:
+        return self.explorer.weighting.at(self.explorer.steps)
+
+    def learn(self, first: Transitions, last: Transitions, next_action: torch.Tensor, lengths: np.ndarray) -> None:
+        """From the first and last steps of replayed stretches, each (n, 1), and the policy's actions after them."""
+        scorer = self.explorer.scorer
+        start = scorer.featurizer(first)
+        end = self._staying(map_arrays(lambda rows: rows[:, 0], last.next_obs), next_action)
+        deaths = self.weight.endings.deaths(last.reward, last.terminated)
+        tensor = scorer.context.tensor
+        self.explorer.action_critic().learn(
+            start=(start.obs[:, 0], start.action[:, 0]),
+            end=(end.obs[0], end.action[0]),
+            scores=tensor(scorer.score(end)[0].astype(np.float32)),
+            deaths=tensor(deaths[:, 0]),
+            lengths=tensor(lengths),
+        )
+
+    def value(self, obs: Any, action: torch.Tensor) -> torch.Tensor:
+        """What the bonus adds to the actor's objective, before β: (n,), with a gradient through the action."""
+        bonus = self.explorer.scorer.bonus
+        critic = self.explorer.action_critic()
+        features = self._staying(obs, action.detach()).obs[0]
+        action = action.to(features.device)
+        if not isinstance(bonus, MaxInfo):
+            return critic(features, action)
+        # One action changes a value by little. The model knows that change better than the critic does.
+        gain, successor = bonus.foresee(features, action)
+        return gain / critic.score_sd + critic(successor, action.detach())
+
+    def factor(self, task: torch.Tensor, bonus: torch.Tensor, temperature: torch.Tensor | float) -> torch.Tensor:
+        """β, from each row's gradient of the two values in an action that lies in [-1, 1].
+
+        The bonus is also felt against the entropy, whose temperature takes thousands of updates to come down.
+        """
+        weight = self.weight
+        size = task.norm(dim=1).mean()
+        if weight.has_nothing_to_teach:
+            size = LEAD * size
+        size = size.clamp(min=OVER_ENTROPY * temperature * task.shape[1] ** 0.5)
+        return weight.fade_factor * size / bonus.norm(dim=1).mean().clamp(min=1e-12)
+
+    def _staying(self, obs: Any, action: torch.Tensor) -> Batch:
+        """Steps that stay where they are, which is all that such a bonus needs."""
+        obs = map_arrays(lambda rows: rows[None], obs)
+        never = np.zeros((1, len(action)), bool)
+        steps = Transitions(obs, action[None], np.zeros(never.shape), obs, terminated=never, truncated=never)
+        return self.explorer.scorer.featurizer(steps)
