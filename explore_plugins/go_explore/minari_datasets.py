@@ -2,18 +2,16 @@
 
 from typing import Any
 
+from ..data.minari_datasets import episodes_of, is_minari, open_dataset
 from .demonstrations import Demonstration
 
 
-def demonstrations_of(dataset: Any) -> list[Demonstration]:
-    """The episodes of a ``MinariDataset``, or of the local one with this id."""
-    if isinstance(dataset, str):
-        import minari
-
-        dataset = minari.load_dataset(dataset)
-    if not hasattr(dataset, "iterate_episodes"):
-        raise TypeError(f"demonstrations are a Minari dataset, its id, or a list, not a {type(dataset).__name__}")
-    episodes = list(dataset.iterate_episodes())
+def demonstrations_of(source: Any) -> list[Demonstration]:
+    """The episodes of a ``MinariDataset``, or of the local one with this id or folder."""
+    if not is_minari(source):
+        raise TypeError(f"demonstrations are a Minari dataset, its id, or a list, not a {type(source).__name__}")
+    dataset = open_dataset(source)
+    episodes = episodes_of(dataset)
     notes = dataset.storage.get_episode_metadata([episode.id for episode in episodes])
     demonstrations = []
     for episode, note in zip(episodes, notes, strict=True):

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from ..data.batch import Batch
+from ..data.minari_datasets import is_minari, open_dataset, transitions_of
 from ..data.replay_buffers import all_transitions, require_endings
 from ..data.spaces import flat_bounds, require_same_spaces
 from ..models.held_out import missed_share
@@ -30,7 +31,9 @@ _NOISY = 0.1  # the share of the next observation's variance that cannot be pred
 
 
 def dataset_of(source: Any, model: WorldModel) -> Transitions:
-    """``source`` is ``Transitions``, an SB3 replay buffer, or an algorithm that has one."""
+    """``source`` is ``Transitions``, a Minari dataset, an SB3 replay buffer, or an algorithm that has one."""
+    if is_minari(source):
+        return transitions_of(open_dataset(source), model.observation_space, model.action_space)
     buffer = getattr(source, "replay_buffer", source)
     if not hasattr(buffer, "optimize_memory_usage"):
         return buffer
@@ -51,11 +54,11 @@ def first_observations(batch: Batch) -> torch.Tensor:
 
 
 def open_options(recipes: Mapping[str, Recipe], **given: Collection[str]) -> OpenOptions:
-    """``given`` has the options that the user gave, for each kind."""
+    """``given`` has the options that the user gave, for each kind that is asked about."""
     left_open = {}
-    for kind, names in _CHOSEN.items():
+    for kind, names in given.items():
         defaults = recipes[kind].options
-        left_open[kind] = {name: defaults[name] for name in defaults if name in names and name not in given[kind]}
+        left_open[kind] = {name: defaults[name] for name in defaults if name in _CHOSEN[kind] and name not in names}
     return left_open
 
 

@@ -19,6 +19,7 @@ from .stopping import resumable
 @click.option("--seed", default=RunSettings.seed, help="Repeats the whole run.")
 @pairs("--agent", help="A keyword of the algorithm.")
 @pairs("--option", "options", help="A keyword of the strategy.")
+@click.option("--dataset", metavar="ID", help="A local Minari dataset, or its folder, for policy-search to learn from.")
 @task_flags
 @driver_flags
 def train(out: Path, progress: bool, checkpoint_every: float, **flags: Any) -> None:
@@ -28,10 +29,13 @@ def train(out: Path, progress: bool, checkpoint_every: float, **flags: Any) -> N
     """
     from ..runs import train as training
     from ..runs.config.zoo_config import settings_of
+    from ..runs.search_run import sized_to_dataset
 
+    if flags["dataset"] and flags["steps"]:
+        raise ValueError("a run on a dataset takes no step in the env: drop --steps")
     sys.path.append("")  # as under `python -m`, so that module:Id finds a file in this folder
     with resumable():
-        click.echo(training.train(settings_of(**flags), out, progress, checkpoint_every))
+        click.echo(training.train(sized_to_dataset(settings_of(**flags)), out, progress, checkpoint_every))
 
 
 @click.command()

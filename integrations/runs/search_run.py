@@ -1,8 +1,10 @@
 """One run of ``PolicySearch``, with the surface of a run of SB3."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+from explore_plugins.data.minari_datasets import open_dataset
 from explore_plugins.plugins.registry import available
 from explore_plugins.search.policy_search import PolicySearch
 from explore_plugins.storage.files import Writer
@@ -16,6 +18,15 @@ from .keywords import require_agent_options
 from .settings import SEARCH, RunSettings
 from .state import SEARCH_STATE, Source, in_memory, saved_by
 
+_CHOSEN = "auto"  # the strategy that leaves the model to the search
+
+
+def sized_to_dataset(settings: RunSettings) -> RunSettings:
+    """The steps of a run on a dataset are the dataset's."""
+    if not settings.dataset:
+        return settings
+    return replace(settings, steps=max(1, open_dataset(settings.dataset).total_steps))  # fit() refuses an empty one
+
 
 class SearchRun:
     """The strategy is the model, and the agent's keywords are those of ``PolicySearch``."""
@@ -27,8 +38,9 @@ class SearchRun:
         self.settings = settings
         self.cpu_seconds = 0.0
         model = settings.strategy.removeprefix("model:")
-        if model not in available("model"):
-            raise ValueError(f"{SEARCH} needs a model as its --strategy: choose from {', '.join(available('model'))}")
+        names = [_CHOSEN, *available("model")]
+        if model not in names:
+            raise ValueError(f"{SEARCH} needs a model as its --strategy: choose from {', '.join(names)}")
         if settings.n_envs != 1:
             raise ValueError(f"{SEARCH} plays one episode at a time: drop --n-envs")
         if settings.normalize_reward or settings.map_features:
@@ -37,20 +49,25 @@ class SearchRun:
             raise ValueError(f"{SEARCH} takes no config, wrapper or frame stack: drop those settings")
         require_agent_options(settings.agent, PolicySearch, "model", "model_options")
         self._env = make_env(settings)
+        named = None if model == _CHOSEN else model
         self.model = PolicySearch(
-            self._env, model=model, model_options=settings.options, seed=settings.seed, **settings.agent
+            self._env, model=named, model_options=settings.options, seed=settings.seed, **settings.agent
         )
         self.log = Log()
 
     def definitions(self) -> tuple[Definition, Definition, Definition]:
         """Of the env, the algorithm and the strategy."""
         recipes = self.model.recipes
-        of_trials = {"rollout": recipes["rollout"].options, "restarts": 0}
-        algorithm = definition.defaults(PolicySearch) | of_trials
+        # A default of None stands for a rule, and the search's own file holds what that led to.
+        fixed = {name: value for name, value in definition.defaults(PolicySearch).items() if value is not None}
+        algorithm = fixed | {"rollout": recipes["rollout"].options}
         return definition.of_run(env_spec(self._env, self.settings), algorithm, recipes["model"].options)
 
     def learn(self, watchers: Sequence[Any] = ()) -> None:
         """To watchers, a trial is a rollout of one step. They may stop the run."""
+        if self.settings.dataset:
+            self.model.fit(self.settings.dataset)
+            self.log.steps = self.settings.steps
         while self.log.steps < self.settings.steps:
             for watcher in watchers:
                 watcher.on_rollout_start()

@@ -47,6 +47,7 @@ class RunSettings:
     config: dict[str, Any] = field(default_factory=dict)  # in RL Zoo's terms: wrappers, and what agent overrides
     vector_form: bool = True  # several envs take the task's own, where it has one
     one_hot_view: bool = True  # of MiniGrid, in place of its cells' codes
+    dataset: str | None = None  # Minari's id or folder of one, whose steps take the place of the env's
 
     def __post_init__(self) -> None:
         if self.algo not in ALGORITHMS:
@@ -59,6 +60,8 @@ class RunSettings:
             raise ValueError(f"the seed must lie between 0 and {2**32 - 1}")
         if self.map_features and (len(self.map_features) != 2 or min(self.map_features) < 0):
             raise ValueError(f"map_features must be the indices of two features, not {self.map_features}")
+        if self.dataset and self.algo != SEARCH:
+            raise ValueError(f"only --algo {SEARCH} learns from a dataset")
         if self.strategy == BASELINE and self.options:
             raise ValueError(f"the strategy {BASELINE!r} takes no options: drop {', '.join(self.options)}")
 

@@ -27,13 +27,17 @@ def train(settings: RunSettings, out: Path, progress: bool = True, checkpoint_ev
     with locked_for_a_run(out):
         folder.usable_settings(out, run.settings)  # again, now that no other command can change the folder
         if folder.is_complete(out, run.settings):
-            where = f"already saved in {out}. To train on, give a larger --steps"
+            where = f"already saved in {out}"
+            if not settings.dataset:
+                where += ". To train on, give a larger --steps"
         else:
             where = f"saved in {out}"
             with tqdm(total=settings.steps, unit="step", disable=not progress, delay=0.5) as bar:
                 job = Job(run.settings, checkpoint=out, checkpoint_every=checkpoint_every)
                 drive(run, job, _FolderLink(out, run, bar))
         stored = folder.read(out)
+    if settings.dataset:
+        return f"{settings.strategy}: fitted to the {stored.steps:,} steps of {settings.dataset}; {where}"
     return f"{settings.strategy}: {_recent_return(stored.episodes)} after {stored.steps:,} steps; {where}"
 
 
