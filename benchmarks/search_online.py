@@ -30,7 +30,12 @@ def simulate(agent: PolicySearch, env_id: str, episodes: int = 200) -> np.ndarra
     rng = np.random.default_rng(10_000)
     states = [rng.normal(env.start_mean, env.start_sd, (episodes, len(env.start_mean)))]
     for _ in range(gym.spec(env_id).max_episode_steps):
-        states.append(env.advance(states[-1], agent.predict(rng.normal(states[-1], env.noise))[0]))
+        state = states[-1].copy()
+        actions = agent.predict(rng.normal(state, env.noise))[0]
+        going = ~env.has_failed(state)
+        if going.any():
+            state[going] = env.advance(state[going], actions[going])
+        states.append(state)
     return np.array(states)
 
 
@@ -44,8 +49,12 @@ def balanced(agent: PolicySearch, env_id: str) -> float:
 
 
 def upright(agent: PolicySearch, env_id: str) -> float:
-    """The share of episodes without a fall."""
-    return float(1 - gym.make(env_id).unwrapped.has_failed(simulate(agent, env_id)[-1]).mean())
+    """The share of episodes without a fall. They are dear, so 200 are played only if most of 10 go well."""
+    for episodes in (10, 200):
+        share = float(1 - gym.make(env_id).unwrapped.has_failed(simulate(agent, env_id, episodes)[-1]).mean())
+        if share <= 0.5:
+            break
+    return share
 
 
 @dataclass(frozen=True)
@@ -63,7 +72,7 @@ class Task:
 TASKS = {
     "cart-pole swing-up": Task(CART_POLE, 25, balanced),
     "Pendulum-v1": Task("Pendulum-v1", 50, evaluate, -200),
-    "double pendulum": Task("Explore/CartDoublePendulum-v0", 120, balanced),
+    "double pendulum": Task("Explore/CartDoublePendulum-v0", 60, balanced),
     "unicycle": Task("Explore/Unicycle-v0", 60, upright),
 }
 
@@ -90,7 +99,7 @@ def figures(result: Result) -> list[object]:
     return [f"{result.findings['seconds']:g}", scores, round(result.cpu_seconds)]
 
 
-def run(name: str, n_seeds: int, model: str = "gp", **keywords: Any) -> None:
+def run(name: str, n_seeds: int, model: str = "auto", **keywords: Any) -> None:
     """The arm's name lists every keyword that is not at its default."""
     task = TASKS[name]
     arm = ", ".join([f"`{model}`", *(f"`{key}={value}`" for key, value in keywords.items())])
@@ -104,6 +113,12 @@ def cart_pole() -> None:
     run("cart-pole swing-up", 10)
 
 
+def gp() -> None:
+    """the cart-pole and Pendulum-v1, with PILCO's model"""
+    run("cart-pole swing-up", 10, "gp")
+    run("Pendulum-v1", 10, "gp")
+
+
 def mechanical() -> None:
     """the cart-pole, with the model of rigid bodies"""
     run("cart-pole swing-up", 10, "mechanical")
@@ -111,12 +126,12 @@ def mechanical() -> None:
 
 def moments() -> None:
     """the cart-pole, by PILCO's moment matching"""
-    run("cart-pole swing-up", 5, rollout="moments", horizon=20)
+    run("cart-pole swing-up", 5, "gp", rollout="moments", horizon=20)
 
 
 def mean_only() -> None:
     """the cart-pole, with no uncertainty"""
-    run("cart-pole swing-up", 3, rollout_options={"mean_only": True})
+    run("cart-pole swing-up", 3, "gp", rollout_options={"mean_only": True})
 
 
 def pendulum() -> None:
@@ -125,14 +140,13 @@ def pendulum() -> None:
 
 
 def double_pendulum() -> None:
-    """by guided policy search"""
-    run("double pendulum", 1, "mechanical", rollout="guided", controller="mlp", horizon=60, trial_steps=60)
+    """at the defaults"""
+    run("double pendulum", 3)
 
 
 def unicycle() -> None:
-    """with the authors' controller and random trials"""
-    trials = {"random_trials": 10, "random_scale": 0.2}
-    run("unicycle", 1, "mechanical", controller="linear", horizon=20, angles=(7, 9), **trials)
+    """at the defaults"""
+    run("unicycle", 3)
 
 
 def table() -> None:
@@ -148,7 +162,7 @@ def table() -> None:
 
 def plot() -> None:
     """draws docs/search.png: the cart-pole's predicted and real trajectories, early and late"""
-    agent, figure = PolicySearch(CART_POLE, seed=0), Figure(figsize=(9, 5), layout="constrained")
+    agent, figure = PolicySearch(CART_POLE, model="gp", seed=0), Figure(figsize=(9, 5), layout="constrained")
     for column, trials in zip(figure.subplots(2, 3, sharex=True, sharey="row").T, (1, 2, 4), strict=True):
         forecast, real = agent.learn(trials, progress=False).forecast(), simulate(agent, CART_POLE, 12)
         seconds = 0.1 * np.arange(len(real))
@@ -165,4 +179,4 @@ def plot() -> None:
 
 
 if __name__ == "__main__":
-    main(cart_pole, mechanical, moments, mean_only, pendulum, double_pendulum, unicycle, table, plot)
+    main(cart_pole, gp, mechanical, moments, mean_only, pendulum, double_pendulum, unicycle, table, plot)

@@ -53,6 +53,7 @@ from .search.controllers.standard import RBF, Linear
 from .search.costs.base import Cost
 from .search.costs.saturating import SaturatingCost
 from .search.planners.base import Planner
+from .search.planners.evolution import Evolution
 from .search.planners.guided import Guided
 from .search.planners.moments import Moments
 from .search.planners.particles import Particles as ParticlePlanner
@@ -158,7 +159,7 @@ def explore_rollouts() -> dict[str, type]:
 
 @hookimpl
 def explore_planners() -> dict[str, type]:
-    return {"particles": ParticlePlanner, "moments": Moments, "guided": Guided}
+    return {"particles": ParticlePlanner, "moments": Moments, "guided": Guided, "evolution": Evolution}
 
 
 @hookimpl

@@ -370,7 +370,8 @@ class WorldModel:
             if self._learns_outcomes:
                 share = steps / max(self.dynamics.fit_steps, 100)  # of a whole fit
                 self.outcomes.add(batch, torch.as_tensor(held, device=self.device), keep)
-                metrics |= self.outcomes.learn(math.ceil(share * _OUTCOME_FIT_STEPS))
+                if self._reward is None or self.outcomes.has_endings:
+                    metrics |= self.outcomes.learn(math.ceil(share * _OUTCOME_FIT_STEPS))
         self.version += 1
         if len(self._held_out.rows):
             metrics["held_out_error"] = float(self._held_out.errors(self.dynamics).mean())

@@ -21,6 +21,7 @@ RAW = {"weight": 1.0, "normalizer": "none"}
 BRIEF_SEARCH = {
     "particles": {"updates": 3, "n_particles": 4},
     "moments": {"evaluations": 3},
+    "evolution": {"generations": 2, "population": 4, "n_particles": 2},
     "guided": {"plans": 2, "iterations": 2, "imitation_steps": 3},
 }
 QUICK = {"update_every": 16, "train_steps": 2, "batch_size": 16}

@@ -1,7 +1,7 @@
 """Bayesian regression on the terms of a mechanism's equations."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from torch import nn
@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 
 from ..nn.gaussians import log_normal
 from ..nn.training import LearningRate, minimize
+from ..options import Positive, about
 from ..plugins.context import Context
 from .base import DynamicsModel, FitSteps, MinSd, Moments, PoolSize, in_chunks
 from .mechanical_terms import Basis, Terms
@@ -17,7 +18,6 @@ from .network import CHUNK
 _MOST_ROWS = 8_192
 _DRAWS = 32  # from the posterior, at each fit
 _EVIDENCE_ROWS = 400  # of the pool, on which the terms' sizes are chosen
-_SIZE_SD = 3.0  # of the prior over a size's logarithm, which keeps a few transitions from ruling a term out
 _ITERATIONS = 3  # towards the middle of a step
 _SMALL_CHANGE = 0.05  # a mean square, in standard deviations
 _FAR = 3.0  # standard deviations between a mean and 0
@@ -41,6 +41,8 @@ class Mechanical(DynamicsModel):
         self,
         context: Context,
         *,
+        midpoint: Annotated[bool, about("take the terms at the middle of a step, and not at its start")] = True,
+        size_sd: Annotated[Positive, about("of the prior over a size's logarithm; less rules fewer terms out")] = 3.0,
         min_sd: MinSd = 0.003,
         learning_rate: LearningRate = 0.15,
         fit_steps: FitSteps = 100,
@@ -49,6 +51,8 @@ class Mechanical(DynamicsModel):
     ) -> None:
         super().__init__(context, fit_steps=fit_steps, pool_size=pool_size, **keywords)
         self.resized()
+        self.midpoint = midpoint and not self.absolute  # an observation that jumps has no middle to find
+        self.size_sd = size_sd
         self.min_sd = min_sd
         self.learning_rate = learning_rate
         self.basis = Basis(self.raw_dim, self.angles.columns.tolist(), self.y_dim)
@@ -83,7 +87,7 @@ class Mechanical(DynamicsModel):
     def learn(self, steps: int) -> dict[str, float]:
         x, y = self.data()
         change = y + self._offset
-        midpoints = self._start(x) + change @ self._half_step
+        midpoints = self._start_function()(x) + change @ self._half_step
         self._linearise(midpoints / self._scale, change)
         terms = Terms(*(part.double() for part in self.basis.in_units(self._scale)(midpoints)))
         change = change.double()
@@ -94,7 +98,7 @@ class Mechanical(DynamicsModel):
             signal = _kernel(terms.waves[rows] * sizes.waves, terms.products[rows] * sizes.products)
             noise = self.noise_variance(change[rows]).T.diag_embed()
             log_evidence = log_normal(signal + noise, change[rows].T[..., None])
-            log_prior = -(self.wave_gains.square().sum() + self.product_gains.square().sum()) / (2 * _SIZE_SD**2)
+            log_prior = -(self.wave_gains.square().sum() + self.product_gains.square().sum()) / (2 * self.size_sd**2)
             return -(log_evidence + log_prior) / len(rows)
 
         metrics = {"model_loss": minimize(torch.optim.Adam(self.parameters(), self.learning_rate), loss, steps)}
@@ -132,14 +136,15 @@ class Mechanical(DynamicsModel):
 
     def _moments(self, x: torch.Tensor) -> Moments:
         terms = self._midpoint_terms()(x)
-        change = _change(terms, self.weights)
-        epistemic = (_change(terms, self.drawn_weights) - change).square().mean(0)
+        change = _change_under(self.weights)(terms)
+        epistemic = (_change_under(self.drawn_weights)(terms) - change).square().mean(0)
         return change - self._offset, epistemic, self.noise_variance(change)
 
     def mean_function(self) -> Callable[[torch.Tensor], torch.Tensor]:
         terms_at = self._midpoint_terms()
         offset = self._offset
-        return lambda x: _change(terms_at(x), self.weights) - offset
+        change_of = _change_under(self.weights)
+        return lambda x: change_of(terms_at(x)) - offset
 
     def draw(self, n: int) -> torch.Tensor:
         return self.context.randint(_DRAWS, n)
@@ -150,12 +155,12 @@ class Mechanical(DynamicsModel):
 
     def sampler(self, draws: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
         terms_at = self._midpoint_terms()
-        weights = self.drawn_weights[draws]
+        change_of = _change_under(self.drawn_weights[draws])
         offset = self._offset
 
         def sample(x: torch.Tensor) -> torch.Tensor:
             waves, products = terms_at(x)
-            change = _change(Terms(waves[:, None], products[:, None]), weights)[:, 0]
+            change = change_of(Terms(waves[:, None], products[:, None]))[:, 0]
             noise = self.noise_variance(change).sqrt() * self.context.randn(*change.shape)
             return change + (noise - offset)
 
@@ -165,25 +170,37 @@ class Mechanical(DynamicsModel):
         """The middle of a step depends on the change, so it is solved for under the mean weights (the chord method)."""
         terms_of = self.basis.in_units(self._scale)
         half_step = self._half_step
+        start_of = self._start_function()
+        change_of = _change_under(self.weights)
 
         def terms_at(x: torch.Tensor) -> Terms:
-            start = self._start(x)
+            start = start_of(x)
             terms = terms_of(start)
+            if not self.midpoint:
+                return terms
             change = start.new_zeros(len(start), self.y_dim)
             for _ in range(_ITERATIONS):
-                change = torch.addmm(change, _change(terms, self.weights) - change, self.newton)
+                change = torch.addmm(change, change_of(terms) - change, self.newton)
                 terms = terms_of(torch.addmm(start, change, half_step))
             return terms
 
         return terms_at
 
-    def _start(self, x: torch.Tensor) -> torch.Tensor:
+    def _start_function(self) -> Callable[[torch.Tensor], torch.Tensor]:
         """The middle of a step whose ``change`` is 0, in the units of the observation and the action."""
         columns = self.angles.columns
-        raw = torch.addcmul(self._kept_means[: self.raw_dim], x[:, : self.raw_dim], self._scale)
-        raw = raw.index_copy(1, columns, torch.atan2(x[:, columns], x[:, self.raw_dim :]))
+        means = self._kept_means[: self.raw_dim]
+        scale = self._scale
         drift = (self.units.mean - self._kept_means)[self.raw_dim :] / self.y_scale
-        return raw + drift @ self._half_step
+        half_drift = drift @ self._half_step
+
+        def start(x: torch.Tensor) -> torch.Tensor:
+            raw = torch.addcmul(means, x[:, : self.raw_dim], scale)
+            if len(columns):
+                raw = raw.index_copy(1, columns, torch.atan2(x[:, columns], x[:, self.raw_dim :]))
+            return raw + half_drift
+
+        return start
 
     @property
     def _kept_means(self) -> torch.Tensor:
@@ -201,8 +218,8 @@ class Mechanical(DynamicsModel):
 
     @property
     def _half_step(self) -> torch.Tensor:
-        """From the change to half of it in raw units. An observation that jumps has no middle to find."""
-        share = 0.0 if self.absolute else 0.5
+        """From the change to half of it in raw units. Without ``midpoint``, the terms stay at the start."""
+        share = 0.5 if self.midpoint else 0.0
         return pad(share * self.y_scale.diag(), (0, self.context.action_dim))
 
 
@@ -210,7 +227,15 @@ def _kernel(waves: torch.Tensor, products: torch.Tensor) -> torch.Tensor:
     return (waves @ waves.mT) * (products @ products.mT)
 
 
-def _change(terms: Terms, weights: torch.Tensor) -> torch.Tensor:
-    """(..., n, y_dim), for weights shaped (..., y_dim, products, waves)."""
-    coefficients = (terms.waves @ weights.flatten(-3, -2).mT).unflatten(-1, weights.shape[-3:-1])
-    return (coefficients * terms.products[..., None, :]).sum(-1).clamp(-_LARGEST_CHANGE, _LARGEST_CHANGE)
+def _change_under(weights: torch.Tensor) -> Callable[[Terms], torch.Tensor]:
+    """The function from terms to (..., n, y_dim), for weights shaped (..., y_dim, products, waves)."""
+    if weights.shape[-1] == 2:  # with no angles, the waves are cos 0 and sin 0
+        matrix = weights[..., 0].mT.contiguous()
+        return lambda terms: (terms.products @ matrix).clamp(-_LARGEST_CHANGE, _LARGEST_CHANGE)
+    by_wave = weights.flatten(-3, -2).mT
+
+    def change(terms: Terms) -> torch.Tensor:
+        coefficients = (terms.waves @ by_wave).unflatten(-1, weights.shape[-3:-1])
+        return (coefficients * terms.products[..., None, :]).sum(-1).clamp(-_LARGEST_CHANGE, _LARGEST_CHANGE)
+
+    return change

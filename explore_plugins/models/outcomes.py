@@ -95,10 +95,17 @@ class Outcomes(nn.Module):
 
     def survival(self, obs: torch.Tensor, action: torch.Tensor, next_obs: torch.Tensor) -> torch.Tensor:
         """The chance that the episode goes on. Unlike the flag, it has a gradient."""
-        if not self.units.mean[-1] > 0:
-            return obs.new_ones(len(obs))
         _, ending = self._outputs(obs, action, next_obs)
         return (-ending).sigmoid()
+
+    @property
+    def has_endings(self) -> bool:
+        return bool(self.units.mean[-1] > 0)
+
+    def endings(self) -> tuple[torch.Tensor, ...]:
+        """obs, action and next_obs of the transitions that ended an episode."""
+        rows = self.pool.rows[self.pool.rows[:, -1] > 0, : self.inputs]
+        return rows.split([self.context.obs_dim, self.context.action_dim, self.context.obs_dim], 1)
 
     def _outputs(self, obs: torch.Tensor, action: torch.Tensor, next_obs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         return self.network(self.units(torch.cat([obs, action, next_obs], -1), slice(-2))).unbind(-1)

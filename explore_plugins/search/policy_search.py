@@ -1,11 +1,11 @@
 """A controller from very little experience, by differentiating through an uncertain model."""
 
 import copy
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
-from typing import Annotated, Any, NamedTuple, TypedDict
+from typing import Annotated, Any, TypedDict
 
 import gymnasium as gym
 import numpy as np
@@ -29,48 +29,48 @@ from ..storage.undo import all_or_nothing
 from ..torch_modes import in_default_modes
 from ..transitions import Transitions
 from ..world_model import WorldModel
+from .choices import GENERAL, Method, challenger, has_doubled, likeliest_model, suitable_methods, training_data
 from .controllers.base import Controller, ControllerContext
 from .costs.base import Cost, CostFunction
 from .from_dataset import OpenOptions, dataset_of, first_observations, open_options, tuned_recipes, with_options
-from .planners.base import Forecast, Planner, Problem, keep_best, make_planner, repeatable_forecast
+from .planners.base import Forecast, Planner, Problem, are_close, keep_best, make_planner, repeatable_forecast
 from .shaped_cost import ShapedCost, never
-from .task import Task
+from .task import LEARNED, Task
+from .trials import Trial, has_enough_random_trials, lookahead, needs_a_restart, next_random_scale, steps_of
 
 _TRIAL_STEPS = 1_000
 _FIRSTS = 2_000  # first observations of trials that are kept
 
 
-class Trial(NamedTuple):
-    steps: int
-    reward: float  # the task's own return
-    terminated: bool
-    predicted_cost: float | None  # over the horizon, for the controller found after this trial
-
-
 class _Settings(TypedDict):
     restarts: int | None
     trial_steps: int | None
-    random_trials: int
-    random_scale: float
+    random_trials: int | None
+    random_scale: float | None
     left_open: OpenOptions
+    chooses_model: bool
+    chooses_method: bool
 
 
 class PolicySearch:
     """PILCO (Deisenroth and Rasmussen 2011), and policy search through Bayesian networks (Depeweg et al. 2017).
 
     :param env: a Gymnasium env or id; for offline use, ``(observation_space, action_space)`` will do
-    :param model: a dynamics model's name or class
-    :param rollout: the planner: ``"particles"``, ``"moments"``, ``"guided"``, or another one's name or class
-    :param controller: ``"rbf"``, ``"linear"``, ``"mlp"``, or another controller's name or class
+    :param model: a dynamics model's name or class. By default trials choose it; where they cannot, it is ``"gp"``
+    :param rollout: the planner: ``"particles"``, ``"moments"``, ``"guided"``, ``"evolution"``, or another one's name or
+        class. By default trials choose it with the controller; where they cannot, it is ``"particles"``
+    :param controller: ``"rbf"``, ``"linear"``, ``"mlp"``, or another one's name or class; where not chosen, ``"rbf"``
     :param horizon: steps to plan for; by default 40, or the episode's length up to 100 if the task has its own cost
     :param cost: a differentiable ``cost(obs, action, next_obs)`` from n rows to n values, a cost's name or class,
         or ``"learned"`` for minus the learned reward; by default the task's own cost if it has one, or else the learned
     :param starts: where plans start: observations, ``"episodes"``, ``"data"``, ``"space"`` or ``"auto"``
     :param angles: the observation's features that are angles; by default those that the task names
-    :param restarts: new controllers that each search trains beside the present one; by default 1 in ``fit``
+    :param restarts: new controllers that each search trains beside the present one; by default 1 in ``fit`` and
+        after a trial that terminated within 20 steps
     :param trial_steps: the most steps in a real episode; by default the env's time limit, or else 1,000
-    :param random_trials: episodes of random actions before the first search, unless ``fit`` came first
-    :param random_scale: the share of the action range that those use
+    :param random_trials: episodes of random actions before the first search, unless ``fit`` came first; by default
+        one, or if they terminate, up to 10 that hold a horizon's steps
+    :param random_scale: the share of the action range that those use; by default all, and a fifth once one terminated
     :param seed: of the trials, the model and the search
     :param device: where to run it
     :param model_options: the model's options
@@ -83,17 +83,17 @@ class PolicySearch:
         self,
         env: gym.Env | str | tuple[gym.Space, gym.Space],
         *,
-        model: str | type[DynamicsModel] = "gp",
-        rollout: str | type[Planner] = "particles",
-        controller: str | type[Controller] = "rbf",
+        model: str | type[DynamicsModel] | None = None,
+        rollout: str | type[Planner] | None = None,
+        controller: str | type[Controller] | None = None,
         horizon: int | None = None,
         cost: CostFunction | str | type[Cost] | None = None,
         starts: Any = "auto",
         angles: tuple[int, ...] | None = None,
         restarts: int | None = None,
         trial_steps: int | None = None,
-        random_trials: int = 1,
-        random_scale: float = 1.0,
+        random_trials: int | None = None,
+        random_scale: float | None = None,
         seed: int | None = None,
         device: str | torch.device = "cpu",
         model_options: Mapping[str, Any] | None = None,
@@ -107,16 +107,18 @@ class PolicySearch:
         )
         of_the_task = {"angles": task.angles} if task.angles else {}
         recipes = {
-            "model": Recipe.of("model", model, model_options, **of_the_task),
-            "controller": Recipe.of("controller", controller, controller_options),
-            "rollout": Recipe.of("planner", rollout, rollout_options),
+            "model": Recipe.of("model", model or "gp", model_options, **of_the_task),
+            "controller": Recipe.of("controller", controller or GENERAL.controller, controller_options),
+            "rollout": Recipe.of("planner", rollout or GENERAL.rollout, rollout_options),
         }
         settings = _Settings(
             restarts=checked("restarts", Annotated[int, Field(ge=0, le=1_000)] | None, restarts),
             trial_steps=checked("trial_steps", Count | None, trial_steps),
-            random_trials=checked("random_trials", SmallCount, random_trials),
-            random_scale=checked("random_scale", Fraction, random_scale),
+            random_trials=checked("random_trials", SmallCount | None, random_trials),
+            random_scale=checked("random_scale", Fraction | None, random_scale),
             left_open=open_options(recipes, model=model_options or {}, rollout=rollout_options or {}),
+            chooses_model=not (model or model_options or rollout),  # since a planner may need a certain model
+            chooses_method=not (rollout or rollout_options or controller or controller_options),
         )
         self._build(task, recipes, settings, checked("seed", Seed | None, seed), usable_device(device))
 
@@ -131,12 +133,12 @@ class PolicySearch:
             raise ValueError("learn() needs an env: pass one in place of the spaces, or to load(); or use fit()")
         steps = self._settings["trial_steps"] or time_limit(self.env) or _TRIAL_STEPS
         # What kept a plan within a dataset would keep trials from exploring.
-        self._use_planner(with_options(self.recipes["rollout"], self._settings["left_open"]["rollout"]))
+        self._use({"rollout": with_options(self.recipes["rollout"], self._settings["left_open"]["rollout"])})
         with tqdm(range(checked("trials", Count, trials)), unit="trial", disable=not progress) as bar:
             for _ in bar:
                 self._trial(self.env, steps)
                 last = self.history[-1]
-                total = sum(trial.steps for trial in self.history)
+                total = steps_of(self.history)
                 bar.set_postfix({"steps": total, "return": last.reward, "predicted cost": last.predicted_cost})
         return self
 
@@ -146,10 +148,13 @@ class PolicySearch:
 
         Options of the model and the planner that were not given are chosen from the dataset, and kept in ``recipes``.
 
-        :param batch: ``Transitions``, or an SB3 replay buffer
+        :param batch: ``Transitions``, an SB3 replay buffer, or a local Minari dataset or its id or folder
         """
         batch = dataset_of(batch, self.model)
-        with self._all_or_nothing(), self._tuned_to(batch):
+        rows = self.model.featurizer(batch).column()
+        with self._all_or_nothing():
+            self._settings.update(chooses_model=False, chooses_method=False)
+            self._use(tuned_recipes(self.recipes, self._settings["left_open"], rows, self._probe_model))
             self.model.fit(batch)
             self._firsts.clear()
             self._firsts.keep(first_observations(self.model.featurizer(batch)))
@@ -255,7 +260,8 @@ class PolicySearch:
     def __repr__(self) -> str:
         model = self.recipes["model"].name
         rollout = self.recipes["rollout"].name
-        return f"PolicySearch(model={model!r}, rollout={rollout!r}, {self._task})"
+        controller = self.recipes["controller"].name
+        return f"PolicySearch(model={model!r}, rollout={rollout!r}, controller={controller!r}, {self._task})"
 
     @in_default_modes
     def _build(
@@ -268,41 +274,24 @@ class PolicySearch:
         spaces = task.observation_space, task.action_space
         if isinstance(task.cost, str):
             self.model = WorldModel(recipes["model"], *spaces, None, None, holdout=0.0, seed=seed, device=device)
-            survival = self.model.outcomes.survival
-            self._problem = Problem(self._new_controller(), self._learned_cost, task.horizon, survival=survival)
+            self._problem = Problem(self._new_controller(), self._learned_cost, task.horizon)
         else:
             cost = ShapedCost(task.cost, *spaces)
-            self.model = WorldModel(recipes["model"], *spaces, cost.reward, never, 0.0, seed, device)
+            self.model = WorldModel(recipes["model"], *spaces, cost.reward, None, 0.0, seed, device)
             cost.try_out(device)
             self._problem = Problem(self._new_controller(), cost, task.horizon, expected_cost=cost.expected)
         self._firsts = Pool(_FIRSTS, self.model.context.obs_dim).to(device)
         self._planner = make_planner(recipes["rollout"], self.model, self._problem)
 
-    def _use_planner(self, recipe: Recipe) -> None:
-        if recipe != self.recipes["rollout"]:
-            self.recipes["rollout"] = recipe
-            self._planner = make_planner(recipe, self.model, self._problem)
-
-    @contextmanager
-    def _tuned_to(self, dataset: Transitions) -> Iterator[None]:
-        """Take the options that the dataset calls for, and after an error go back to the earlier ones."""
-        model = self.model
-        earlier = dict(self.recipes)
-        dynamics = model.dynamics
-        rows = model.featurizer(dataset).column()
-        tuned = tuned_recipes(self.recipes, self._settings["left_open"], rows, self._probe_model)
-        try:
-            if tuned["model"] != earlier["model"]:
-                with private_randomness(self._new_seed()):
-                    model.use_dynamics(tuned["model"], tuned["model"].build(model.context))
-                self.recipes["model"] = tuned["model"]
-            self._use_planner(tuned["rollout"])
-            yield
-        except BaseException:
-            model.use_dynamics(earlier["model"], dynamics)
-            self.recipes["model"] = earlier["model"]
-            self._use_planner(earlier["rollout"])
-            raise
+    def _use(self, recipes: Mapping[str, Recipe]) -> None:
+        """Replace the model and the planner by untrained ones, where their recipes differ."""
+        changed = {kind for kind, recipe in recipes.items() if recipe != self.recipes[kind]}
+        self.recipes = {**self.recipes, **recipes}
+        if "model" in changed:
+            with private_randomness(self._new_seed()):
+                self.model.use_dynamics(recipes["model"], recipes["model"].build(self.model.context))
+        if "rollout" in changed:
+            self._planner = make_planner(recipes["rollout"], self.model, self._problem)
 
     def _probe_model(self, recipe: Recipe) -> WorldModel:
         """One that learns no reward, to try options on."""
@@ -315,7 +304,7 @@ class PolicySearch:
         def act(obs: Any, first: bool) -> np.ndarray:
             if self._searched:
                 return self.predict(obs)[0]
-            return self._task.random_action(rng, self._settings["random_scale"])
+            return self._task.random_action(rng, self._settings["random_scale"] or next_random_scale(self.history))
 
         steps = []
         for step in islice(play(env, act, self._new_seed()), most):
@@ -323,29 +312,103 @@ class PolicySearch:
             if step.summary:
                 break
         batch = as_transitions(steps)
-        searches = self._searched or len(self.history) + 1 >= self._settings["random_trials"]
-        self.model.update(batch, 1)
+        self._learn_from(batch)
         self._firsts.add(first_observations(self.model.featurizer(batch)))
         self.history.append(Trial(len(steps), float(batch.reward.sum()), bool(batch.terminated.any()), None))
-        if searches:
+        if self._is_time_to_search():
             with self._all_or_nothing():  # an interruption loses no experience
+                if self._settings["chooses_model"] and (not self._searched or has_doubled(self.history)):
+                    self._choose_model()
                 self.model.update(batch[:0], self.model.dynamics.fit_steps)
                 self.history[-1] = self.history[-1]._replace(predicted_cost=self._search(online=True))
 
+    def _learn_from(self, episode: Transitions) -> None:
+        """A step that terminates is often no sample of the dynamics: something crashed, or stopped within the step."""
+        if not episode.terminated.any() or len(episode.obs) == 1:
+            self.model.update(episode, 1)
+            return
+        ending = self.model.featurizer(episode)[-1:]
+        self.model.update(episode[:-1], 1)
+        self.model.outcomes.add(ending, held_out=~ending.valid[0], keep=False)
+
+    def _is_time_to_search(self) -> bool:
+        if self._searched:
+            return True
+        if self._settings["random_trials"]:
+            return len(self.history) >= self._settings["random_trials"]
+        return has_enough_random_trials(self.history, self._task.horizon)
+
+    def _choose_model(self) -> None:
+        data = training_data(self.model)
+        recipe = likeliest_model(data, self._task.angles, self._probe_model)
+        if recipe != self.recipes["model"]:
+            self._use({"model": recipe})
+            self._leave_open("model")
+            self.model.dynamics.update(self.model.featurizer(data[-self.model.dynamics.pool.ring_size :]), 1)
+
     def _search(self, online: bool) -> float:
-        """Keep what the model prefers of the old controller, its improvement, and new ones. Returns its cost."""
+        """Returns the predicted cost of the controller that it leaves."""
+        is_first = not self._searched
+        data = self.model.training_states
+        starts = self._task.start_states(self._firsts.rows, data, self.model.context.generator, online)
+        self._problem.starts = starts.clone()
+        self._note_endings()
+        if not self._settings["chooses_method"]:
+            return self._improve(online, is_first)
+        spread_is_known = len(starts) > 1 or not isinstance(self._task.starts, str)
+        close = spread_is_known and are_close(starts, self.model.dynamics)
+        methods = suitable_methods(self.history, self._task.horizon, close)
+        if is_first:
+            self._use_method(methods[0])
+        cost = self._improve(online, is_first)
+        others = [method for method in methods if method.rollout != self.recipes["rollout"].name]
+        if method := challenger(self.history, self._task.horizon, others):
+            give_up = self._way_back()
+            self._use_method(method)
+            if (its_cost := self._improve(online, is_new=True)) < cost:
+                return its_cost
+            give_up()
+        return cost
+
+    def _use_method(self, method: Method) -> None:
+        """With an untrained controller."""
+        self.recipes = self.recipes | method.recipes()
+        self._problem = replace(self._problem, controller=self._new_controller())
+        self._planner = make_planner(self.recipes["rollout"], self.model, self._problem)
+        self._leave_open("rollout")
+
+    def _leave_open(self, kind: str) -> None:
+        """The user gave no option of a part that was chosen, so a later ``fit`` may choose them."""
+        self._settings["left_open"] = {**self._settings["left_open"], **open_options(self.recipes, **{kind: ()})}
+
+    def _improve(self, online: bool, is_new: bool) -> float:
+        """Keep what the model prefers of the controller, its improvement, and new ones. Returns its cost."""
         problem = self._problem
         data = self.model.training_states
-        if not self._searched:
+        if is_new:
             problem.controller.units.update(data)  # once only, since new units would make it another controller
-        problem.starts = self._task.start_states(self._firsts.rows, data, self.model.context.generator, online).clone()
         restarts = self._settings["restarts"]
         if restarts is None:
-            restarts = 0 if online else 1
+            restarts = 1 if not online or needs_a_restart(self.history) else 0
         newcomers = [self._new_controller() for _ in range(restarts)]
         for newcomer in newcomers:
             newcomer.units.update(data)
-        return keep_best(self._planner, problem, [copy.deepcopy(problem.controller), *newcomers])
+        steps = lookahead(self.history, problem.horizon) if online else problem.horizon
+        return keep_best(self._planner, problem, [copy.deepcopy(problem.controller), *newcomers], steps)
+
+    @torch.no_grad()
+    def _note_endings(self) -> None:
+        """An episode that has ended earns no more reward. A given cost stays at its highest over the real endings, so
+        that a fall goes on costing much and a goal little, wherever a plan may arrange to end.
+        """
+        problem = self._problem
+        endings = self.model.outcomes.endings()
+        problem.survival = None
+        problem.ended_cost = 0.0
+        if len(endings[0]):
+            problem.survival = self.model.outcomes.survival
+            if self._task.cost != LEARNED:
+                problem.ended_cost = float(problem.cost(*endings).max())
 
     def _new_controller(self) -> Controller:
         context = ControllerContext(
@@ -370,8 +433,27 @@ class PolicySearch:
         if not self._searched:
             raise RuntimeError("there is no controller yet: call fit(), or learn() for at least random_trials")
 
-    def _all_or_nothing(self) -> AbstractContextManager[None]:
-        return all_or_nothing(self.model.networks, self._state(), self._restore)
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        go_back = self._way_back()
+
+        def restore(state: dict[str, Any]) -> None:
+            go_back()
+            self._restore(state)
+
+        with all_or_nothing(self.model.networks, self._state(), restore):
+            yield
+
+    def _way_back(self) -> Callable[[], None]:
+        """A function that puts the present parts back, in place of any that replace them."""
+        parts = self.recipes, self._settings.copy(), self._problem, self._planner
+        dynamics = self.model.dynamics
+
+        def go_back() -> None:
+            self.recipes, self._settings, self._problem, self._planner = parts
+            self.model.use_dynamics(self.recipes["model"], dynamics)
+
+        return go_back
 
     def _state(self) -> dict[str, Any]:
         return {
@@ -391,3 +473,4 @@ class PolicySearch:
         self._problem.starts = state["starts"].to(self.model.device)
         self._firsts.set_extra_state(state["firsts"])
         self.history = [Trial(*trial) for trial in state["history"]]
+        self._note_endings()

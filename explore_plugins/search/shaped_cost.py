@@ -46,5 +46,5 @@ class ShapedCost:
 
 
 def never(obs: torch.Tensor, action: Any, next_obs: torch.Tensor) -> torch.Tensor:
-    """Plans ignore endings, so with a given cost the model need not learn them."""
+    """For a model that need learn no reward and no ending."""
     return obs.new_zeros(len(obs), dtype=torch.bool)

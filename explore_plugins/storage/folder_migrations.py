@@ -29,6 +29,7 @@ _SEARCH = "policy-search"
 # Before version 3, the rollout and the planner that are called particles were one class.
 _HELD_OUT_CUT = ["quantile", "tolerance"]
 _PLANNING = ["n_particles", "updates", "learning_rate", "state_clip", "support_weight", "mean_only"]
+_FORMER_SEARCH = {"controller": "rbf", "random_trials": 1, "random_scale": 1.0}  # which its trials now choose
 _ADDED_TO_RUNS: Plain = {"cpu_seconds": 0.0, "first_reward": None, "diagnostics": {}, "definitions": {}}
 
 
@@ -127,6 +128,8 @@ def _explicit(settings: Plain, begun_in: int, plugins_in: PluginsIn) -> Plain:
     plugins = plugins_in(settings["strategy"])
     if "model" in plugins and settings["algo"] != _SEARCH:
         options = {"max_updates": 1} | options
+    if settings["algo"] == _SEARCH:
+        agent = _FORMER_SEARCH | agent
     if begun_in > 1:
         return settings | {"agent": agent, "options": options}
     if settings["algo"] == _SEARCH:

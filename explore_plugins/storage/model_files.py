@@ -34,6 +34,7 @@ def read_search(path: PathLike) -> Plain:
         name = settings.pop("controller")
         saved["controller"] = {"name": name, "registered": True, "options": settings.pop("controller_options")}
     if version < 3:
+        settings.update(chooses_model=False, chooses_method=False)
         settings.setdefault("left_open", {"model": {}, "rollout": {}})
         saved["state"]["model"]["queue"] = []
         if saved["rollout"]["name"] == "particles":  # which had the options of imagined steps too

@@ -73,7 +73,10 @@ class Controller(Plugin, nn.Module):
 
     def prepared(self) -> Map:
         """``forward`` for a whole rollout, with the work that no observation enters done once."""
-        unsquashed = self.unsquashed()
+        return self.policy_around(self.unsquashed())
+
+    def policy_around(self, unsquashed: Map) -> Map:
+        """From observations to actions, with this function between the standardising and the squashing."""
 
         def action(obs: torch.Tensor) -> torch.Tensor:
             v = unsquashed(self.angles(self.units(obs), obs))

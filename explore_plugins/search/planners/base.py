@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from ...models.base import DynamicsModel
 from ...plugins.base import Plugin
 from ...plugins.context import Context
 from ...plugins.recipe import Recipe
@@ -40,7 +41,8 @@ class Problem:
     :param horizon: the steps that count
     :param starts: the observations that plans start from, as rows
     :param expected_cost: the cost's mean under Gaussians, if it has a closed form
-    :param survival: the chance that an episode goes on after a step, if that is learned
+    :param survival: the chance that an episode goes on after a step, if the data has any ending
+    :param ended_cost: the cost of each step after an ending
     """
 
     controller: Controller
@@ -49,6 +51,15 @@ class Problem:
     starts: torch.Tensor = field(default_factory=lambda: torch.zeros(0))
     expected_cost: Callable[[torch.Tensor, torch.Tensor], torch.Tensor] | None = None
     survival: CostFunction | None = None
+    ended_cost: float = 0.0
+
+    def counted(self, costs: torch.Tensor, survival: torch.Tensor) -> torch.Tensor:
+        """Each step's expected cost, when an episode that has ended stays so.
+
+        :param costs: of the steps as if none ended it, (horizon, ...)
+        :param survival: the chance that it goes on after each, in the same shape
+        """
+        return self.ended_cost + lasting(survival) * (costs - self.ended_cost)
 
     def draw_starts(self, n: int, context: Context) -> torch.Tensor:
         """Random rows of ``starts``.
@@ -98,6 +109,25 @@ class Planner(Plugin, nn.Module):
         raise NotImplementedError(f"{type(self).__name__} must define improve(problem)")
 
 
+def lasting(survival: torch.Tensor) -> torch.Tensor:
+    """The chance that an episode lasts until each step, from the chance that it goes on after each."""
+    return torch.cat([torch.ones_like(survival[:1]), survival[:-1].cumprod(0)])
+
+
+def transitions_in(rows: torch.Tensor, dynamics: DynamicsModel) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """obs, action and next_obs, of rows of a model's pool."""
+    obs, action, target = rows.tensor_split([dynamics.y_dim, dynamics.raw_dim], 1)
+    if dynamics.absolute:
+        return obs, action, target
+    return obs, action, dynamics.circles(obs + target)
+
+
+def are_close(starts: torch.Tensor, dynamics: DynamicsModel) -> bool:
+    """Whether they are far less spread than the model's data, so that one plan may serve for all."""
+    spread = dynamics.circles.shortest(starts - starts[0]).std(0, correction=0)
+    return bool((spread / dynamics.units.scale[: dynamics.y_dim]).median() <= 0.7)
+
+
 def make_planner(recipe: Recipe, model: WorldModel, problem: Problem) -> Planner:
     with private_randomness(0):  # for any layers that it builds
         return recipe.build(PlannerContext(**model.context.shared(), model=model, problem=problem)).to(model.device)
@@ -109,11 +139,11 @@ def repeatable_forecast(planner: Planner, problem: Problem) -> Forecast:
         return Forecast(*planner.forecast(problem))
 
 
-def keep_best(planner: Planner, problem: Problem, rivals: list[Controller]) -> float:
+def keep_best(planner: Planner, problem: Problem, rivals: list[Controller], lookahead: int) -> float:
     """Improve each rival. The problem's controller becomes the best of those and itself, whose cost is returned."""
     with torch.enable_grad(), _frozen(planner.context.model.networks):
         for rival in rivals:
-            planner.improve(replace(problem, controller=rival))
+            planner.improve(replace(problem, controller=rival, horizon=lookahead))
     candidates = [*rivals, problem.controller]
     costs = [float(repeatable_forecast(planner, replace(problem, controller=each)).cost.sum()) for each in candidates]
     if not np.isfinite(costs).any():

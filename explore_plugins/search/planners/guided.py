@@ -12,8 +12,9 @@ from torch.nn.functional import interpolate
 from ...nn.training import minimize
 from ...options import Count, Positive, SmallCount, about
 from ..controllers.base import Controller
-from .base import Forecast, Planner, PlannerContext, Problem
-from .ilqr import Plans, Regulator, Step
+from ..costs.base import CostFunction
+from .base import Forecast, Planner, PlannerContext, Problem, are_close
+from .ilqr import Plans, Regulator, Step, StepCost
 from .particles import Particles, Sampler
 
 _FIRST_LOOKAHEAD, _LAST_LOOKAHEAD = 0.35, 1.2  # of the horizon: the steps whose cost counts
@@ -70,7 +71,7 @@ class Guided(Planner):
             step = partial(self._step, problem.controller, self.particles.sampler(_PARTICLES))
             copies = torch.arange(self.plans, device=starts.device)[:, None].expand(-1, _PARTICLES)
             clouds = [plans.pick(index).followed(starts, step) for index in copies]
-            expected = torch.stack([cloud.costs(regulator.cost).sum(0).mean() for cloud in clouds])
+            expected = torch.stack([regulator.costs(cloud).sum(0).mean() for cloud in clouds])
             best = torch.lerp(expected, regulator.totals(plans), _OPTIMISM).nan_to_num(torch.inf).argmin()
         self._imitate(problem.controller, plans.pick(best), clouds[best].states)
 
@@ -83,14 +84,22 @@ class Guided(Planner):
             unit = 1.0
         circles = self.context.model.dynamics.circles
 
+        def of_plans(function: CostFunction) -> StepCost:
+            return lambda obs, control, next_obs: function(
+                circles(obs), _squashed(problem.controller, control), circles(next_obs)
+            )
+
         def cost(obs: torch.Tensor, control: torch.Tensor, next_obs: torch.Tensor) -> torch.Tensor:
-            costs = problem.cost(circles(obs), _squashed(problem.controller, control), circles(next_obs))
+            costs = of_plans(problem.cost)(obs, control, next_obs)
             if control.requires_grad and not costs.requires_grad:
                 raise ValueError("the cost has no gradient: compute it with torch, from next_obs or action")
-            return costs / unit
+            return (costs - problem.ended_cost) / unit
 
         step = partial(self._step, problem.controller, self.context.model.dynamics.mean_function())
-        return Regulator(step, cost, self.effort, weights=real_costs.new_ones(problem.horizon, 1))
+        regulator = Regulator(step, cost, self.effort, weights=real_costs.new_ones(problem.horizon, 1))
+        if problem.survival:
+            return replace(regulator, survival=of_plans(problem.survival))
+        return regulator
 
     def _step(self, controller: Controller, sampler: Sampler, obs: torch.Tensor, control: torch.Tensor) -> torch.Tensor:
         """Plans do not wrap their angles, so that near states have a small difference."""
@@ -133,7 +142,7 @@ class Guided(Planner):
         horizon = len(plans.controls)
         times = torch.arange(2 * horizon + 1, device=plans.controls.device).clamp(max=int(_TRUSTED * horizon))
         longer = Plans(plans.states[times], plans.controls[times[:-1]], plans.gains[times[:-1]])
-        regulator = replace(regulator, weights=regulator.weights.repeat(2, 1))
+        regulator = replace(regulator, weights=regulator.weights.repeat(2, 1), survival=None)
         stiffness = _STIFFNESS / self.context.model.dynamics.units.scale[: self.context.obs_dim] ** 2
         _, gains = regulator.backward(longer, stiffness.new_zeros(self.plans), stiffness)
         return Plans(longer.states[: horizon + 1], longer.controls[:horizon], gains[:horizon])
@@ -155,8 +164,7 @@ class Guided(Planner):
         minimize(optimizer, loss, self.imitation_steps)
 
     def _warn_if_starts_are_spread(self, problem: Problem) -> None:
-        scale = self.context.model.dynamics.units.scale[: self.context.obs_dim]
-        if (problem.starts.std(0, correction=0) / scale).median() > 0.7:
+        if not are_close(problem.starts, self.context.model.dynamics):
             warnings.warn(
                 "planner 'guided' plans from one start, and these are as spread as the data: give starts='episodes' "
                 "or your own starts, or use 'particles'",

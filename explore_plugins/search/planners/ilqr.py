@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import torch
 
+from .base import lasting
+
 Step = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]  # (state, control) -> the next state, on rows
 StepCost = Callable[[torch.Tensor, torch.Tensor, torch.Tensor], torch.Tensor]  # of (state, control, next state)
 _STEP_SIZES = (1.0, 0.4, 0.15, 0.04)  # of the line search
@@ -33,23 +35,31 @@ class Plans(NamedTuple):
             states.append(step(states[-1], controls[-1]))
         return Plans(torch.stack(states), torch.stack(controls), self.gains)
 
-    def costs(self, cost: StepCost) -> torch.Tensor:
+    def each_step(self, function: StepCost) -> torch.Tensor:
         """(horizon, plans)"""
         rows = (part.flatten(0, 1) for part in (self.states[:-1], self.controls, self.states[1:]))
-        return cost(*rows).view(self.controls.shape[:2])
+        return function(*rows).view(self.controls.shape[:2])
 
 
 @dataclass(frozen=True)
 class Regulator:
-    """Lowers Σ weights[t] × cost + effort × |control|²."""
+    """Lowers Σ weights[t] × cost + effort × |control|². With ``survival``, the steps after an ending cost 0."""
 
     step: Step
     cost: StepCost
     effort: float
     weights: torch.Tensor  # (horizon, 1)
+    survival: StepCost | None = None  # the chance that the episode goes on after a step
+
+    def costs(self, plans: Plans) -> torch.Tensor:
+        """Each step's expected cost, (horizon, plans)."""
+        costs = plans.each_step(self.cost)
+        if self.survival:
+            return costs * lasting(plans.each_step(self.survival))
+        return costs
 
     def totals(self, plans: Plans) -> torch.Tensor:
-        totals = (self.weights * plans.costs(self.cost) + self.effort * plans.controls.square().sum(-1)).sum(0)
+        totals = (self.weights * self.costs(plans) + self.effort * plans.controls.square().sum(-1)).sum(0)
         return totals.nan_to_num(torch.inf)
 
     def iterate(self, plans: Plans, damping: torch.Tensor) -> tuple[Plans, torch.Tensor]:
@@ -107,6 +117,8 @@ class Regulator:
         rows = torch.cat([inputs, outputs], 1).detach().requires_grad_()
         state, control, next_state = rows.split([d, m, d], 1)
         costs = self.weights * self.cost(state, control, next_state).view(horizon, n)
+        if self.survival:
+            costs = _shares_of_the_total(costs, self.survival(state, control, next_state).view(horizon, n))
         (gradients,) = torch.autograd.grad(costs.sum() + self.effort * control.square().sum(), rows, create_graph=True)
         values, vectors = torch.linalg.eigh(_row_jacobians(gradients, rows))
         convex = (vectors * values.clamp(min=0)[:, None]) @ vectors.mT
@@ -114,6 +126,13 @@ class Regulator:
         chain = torch.cat([torch.eye(d + m).to(rows).expand(len(rows), -1, -1), jacobians], 1)  # to the rows
         parts = jacobians, chain.mT @ gradients.detach().double()[..., None], chain.mT @ convex @ chain
         return tuple(part.unflatten(0, (horizon, n)) for part in parts)
+
+
+def _shares_of_the_total(costs: torch.Tensor, survival: torch.Tensor) -> torch.Tensor:
+    """Terms whose sum has the expected total's gradient, though each depends on its own step alone."""
+    total = (costs * lasting(survival)).sum()
+    by_cost, by_survival = torch.autograd.grad(total, (costs, survival))
+    return by_cost * costs + by_survival * survival
 
 
 def _row_jacobians(outputs: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:

@@ -13,6 +13,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from ...models.gp import GP
 from ...nn.gaussians import Bumps, Gaussian, Pushforward, with_trig
 from ...options import Count, about
+from ..costs.base import CostFunction
 from .base import Forecast, Planner, PlannerContext, Problem
 
 _MAX_BYTES = 2**30
@@ -126,7 +127,20 @@ class Moments(Planner):
             states.append(transition(features.joined(act(features))))
         mean, cov = map(torch.stack, zip(*states, strict=True))
         cost = problem.expected_cost(mean[1:], cov[1:])  # type: ignore[misc]
+        if problem.survival:
+            cost = problem.counted(cost, _expected_survival(problem, problem.survival, Gaussian(mean, cov)))
         return Forecast(mean, cov.detach().diagonal(dim1=1, dim2=2).clamp(min=0).sqrt(), cost)
+
+
+def _expected_survival(problem: Problem, survival: CostFunction, states: Gaussian) -> torch.Tensor:
+    """It has no closed form, so it is averaged over sigma points: two for each feature, with its variance."""
+    d = states.mean.shape[1]
+    offsets = (d * states.cov.diagonal(dim1=1, dim2=2) + 1e-12).abs().sqrt().diag_embed()
+    points = states.mean[:, None] + torch.cat([offsets, -offsets], 1)  # (horizon + 1, 2d, d)
+    obs = points[:-1].flatten(0, 1)
+    next_obs = points[1:].flatten(0, 1)
+    chances = survival(obs.float(), problem.controller(obs).float(), next_obs.float())
+    return chances.view(problem.horizon, -1).mean(1).double()
 
 
 def _in_double(problem: Problem) -> Problem:

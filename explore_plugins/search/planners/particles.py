@@ -8,17 +8,20 @@ from dataclasses import replace
 from typing import Annotated, ClassVar
 
 import torch
+from torch.nn.functional import pad
 
 from ...data.spaces import flat_bounds
 from ...nn.training import LearningRate
 from ...options import Count, NonNegative, about
 from ...world_model import UncertaintyWeight
-from .base import Forecast, Planner, PlannerContext, Problem, repeatable_forecast
+from ..controllers.base import Map
+from .base import Forecast, Planner, PlannerContext, Problem, repeatable_forecast, transitions_in
 
 Sampler = Callable[[torch.Tensor], torch.Tensor]
 _REDRAW_EVERY = 10  # updates; drawing a GP's functions costs as much as several steps
 _FORECAST_PARTICLES = 400
 _SUPPORT_ROWS = 2_500  # of the data, among which the nearest state is sought
+_OVER = 0.01  # the chance of having lasted, below which a particle stays where it is
 _MAX_STEPS = 2**24  # of all particles in an update, times the observation's size
 
 
@@ -68,7 +71,7 @@ class Particles(Planner):
         """The step size that finds a controller can wreck a good one. So a third of the updates are kept back, to
         polish the better of the old and the new at a quarter of that size.
         """
-        self._widen_bounds()
+        self.widen_bounds()
         old = replace(problem, controller=copy.deepcopy(problem.controller))
         polish = self.updates // 3
         learning_rate = self.learning_rate or problem.controller.default_learning_rate
@@ -82,7 +85,7 @@ class Particles(Planner):
                 stacklevel=2,
             )
 
-    def _widen_bounds(self) -> None:
+    def widen_bounds(self) -> None:
         """Some envs leave their observation space, and particles may go wherever they have been."""
         lowest, highest = self.context.model.training_states.aminmax(dim=0)
         self.low.clamp_(max=lowest)
@@ -114,7 +117,9 @@ class Particles(Planner):
             return dynamics.mean_function()
         return dynamics.sampler(dynamics.draw(n))
 
-    def trajectories(self, problem: Problem, obs: torch.Tensor, sampler: Sampler) -> tuple[torch.Tensor, torch.Tensor]:
+    def trajectories(
+        self, problem: Problem, obs: torch.Tensor, sampler: Sampler, controller: Map | None = None
+    ) -> tuple[torch.Tensor, torch.Tensor]:
         """The states (horizon + 1, n, obs_dim), and the costs (horizon, n), penalties included."""
         dynamics = self.context.model.dynamics
         scale = dynamics.units.scale[: self.context.obs_dim]
@@ -126,43 +131,59 @@ class Particles(Planner):
 
         states = [obs]
         actions = []
-        controller = problem.controller.prepared()
+        survival = []
+        lasts = obs.new_ones(len(obs))  # the chance that each episode is still going
+        controller = controller or problem.controller.prepared()
         for _ in range(problem.horizon):
-            actions.append(controller(obs))
-            obs = dynamics.successor(obs, sampler(dynamics.inputs(obs, actions[-1])))
+            action = controller(obs)
+            next_obs = dynamics.successor(obs, sampler(dynamics.inputs(obs, action)))
             if bounded:
-                obs = obs.clamp(self.low, self.high)
-            if self.state_clip and obs.requires_grad:
-                obs.register_hook(clipped)
-            states.append(obs)
+                next_obs = next_obs.clamp(self.low, self.high)
+            if problem.survival:
+                next_obs = next_obs.where(lasts[:, None] > _OVER, obs)
+            if self.state_clip and next_obs.requires_grad:
+                next_obs.register_hook(clipped)
+            states.append(next_obs)
+            actions.append(action)
+            if problem.survival:
+                survival.append(problem.survival(obs, action, next_obs))
+                lasts = lasts * survival[-1].detach()
+                if not (lasts > _OVER).any():
+                    break
+            obs = next_obs
+
         path = torch.stack(states)
+        costs = self._costs(problem, path, torch.stack(actions))
+        if problem.survival:
+            skipped = problem.horizon - len(actions)
+            costs = pad(problem.counted(costs, torch.stack(survival)), (0, 0, 0, skipped), value=problem.ended_cost)
+            path = torch.cat([path, path[-1].expand(skipped, -1, -1)])
+        return path, costs
+
+    def _costs(self, problem: Problem, path: torch.Tensor, actions: torch.Tensor) -> torch.Tensor:
         before = path[:-1].flatten(0, 1)
-        action = torch.cat(actions)
+        action = actions.flatten(0, 1)
         after = path[1:].flatten(0, 1)
         costs = problem.cost(before, action, after)
-        if problem.survival:  # a step costs only as far as the episode lasts until it
-            survival = problem.survival(before, action, after).view(problem.horizon, -1)
-            lasts = torch.cat([torch.ones_like(survival[:1]), survival[:-1].cumprod(0)])
-            costs = costs * lasts.flatten()
         if self.support_weight:
-            costs = costs + self.support_weight * self._straying(problem, after, scale)
+            costs = costs + self.support_weight * self._straying(problem, after)
         if self.uncertainty_weight:
             costs = costs - self.uncertainty_weight * self.context.model.flat_uncertainty(before, action)
-        return path, costs.view(problem.horizon, -1)
+        return costs.view(actions.shape[:2])
 
     @torch.no_grad()
     def real_states_and_costs(self, problem: Problem) -> tuple[torch.Tensor, torch.Tensor]:
         """Of the model's data, thinned to a few thousand transitions."""
         dynamics = self.context.model.dynamics
         rows = dynamics.pool.rows[:: math.ceil(len(dynamics.pool.rows) / _SUPPORT_ROWS)]
-        data, action, target = rows.tensor_split([dynamics.y_dim, dynamics.raw_dim], 1)
-        next_obs = target if dynamics.absolute else data + target
+        data, action, next_obs = transitions_in(rows, dynamics)
         return data, problem.cost(data, action, next_obs)
 
-    def _straying(self, problem: Problem, obs: torch.Tensor, scale: torch.Tensor) -> torch.Tensor:
+    def _straying(self, problem: Problem, obs: torch.Tensor) -> torch.Tensor:
         """The squared standardised distance to the nearest state of the data, times the cost's sd over the data."""
         data, costs = self.real_states_and_costs(problem)
         unit = costs.std(correction=0)
+        scale = self.context.model.dynamics.units.scale[: self.context.obs_dim]
         data = data / scale
         obs = obs / scale
         half_norms = data.square().sum(-1) / 2

@@ -99,7 +99,7 @@ def test_discrete_and_tuple_observations(command, env):
         ("train CartPole-v1 --out a --strategy bootstrap", "use --algo dqn"),
         ("train CartPole-v1 --out a --strategy bayes --algo dqn --agent exploration_final_eps=1", "sets the agent's"),
         ("train CartPole-v1 --out a --strategy ensemble", "needs an off-policy algorithm"),
-        ("train Pendulum-v1 --out a --algo policy-search", "needs a model as its --strategy"),
+        ("train Pendulum-v1 --out a --algo policy-search --strategy rnd", "needs a model as its --strategy"),
         ("train Pendulum-v1 --out a --algo policy-search --strategy gp --agent gamma=1", "its options are rollout"),
         ("check nothing", "unknown name 'nothing'"),
     ],
