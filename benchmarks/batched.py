@@ -96,7 +96,7 @@ def learning() -> None:
     """the steps until most envs reach the maze's goal"""
     hidden = [64, 64]
     for seed in seeds(3):
-        for arm in chosen("ARMS", ["auto", *RND_WEIGHTS, "none"]):
+        for arm in chosen("ARMS", ["auto", "rnd", *RND_WEIGHTS, "none"]):
             key = "maze", arm, seed
             if LEARNING.has(key):
                 continue
