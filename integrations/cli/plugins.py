@@ -17,6 +17,10 @@ _OTHER_STRATEGIES = {
         "Searches from saved states for the best episode, and teaches it to the agent.",
         "simulators with a far or hidden reward; `explore-plugins explore` does the search alone",
     ),
+    "goals": (
+        "Has an agent with hindsight replay pursue the rarest goals that it has achieved.",
+        "goal envs whose own goals are far, with sac, tqc, td3, ddpg or dqn",
+    ),
     "self-imitation": (
         "Has the agent imitate its own best episodes.",
         "keeping a rare success, as in self-imitation+auto",

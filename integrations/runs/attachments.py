@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Collection
 from typing import Any, ClassVar
 
+from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 from stable_baselines3.common.vec_env import VecEnv
@@ -15,6 +16,7 @@ from explore_plugins.world_model import WorldModel
 
 from ..sb3 import (
     BonusCallback,
+    GoalCallback,
     GoExploreCallback,
     NoiseCallback,
     RolloutCallback,
@@ -22,6 +24,7 @@ from ..sb3 import (
     VecExplorationBonus,
     thompson,
 )
+from ..sb3.internals.hindsight import require_goal_env
 from .definition import defaults
 from .episodes import Log
 from .finite import require_finite_weights
@@ -192,6 +195,31 @@ class SelfImitation(GoExplore):
     keywords = defaults(SelfImitationCallback)
 
 
+class Goals(Attachment):
+    """The model's own file holds its state."""
+
+    algorithms = set(OFF_POLICY) - {"crossq"}
+    need = "needs an algorithm with hindsight replay, such as sac or dqn"
+    keywords = defaults(GoalCallback)
+
+    def agent_keywords(self, agent: dict[str, Any]) -> dict[str, Any]:
+        return {"replay_buffer_class": HerReplayBuffer} | agent
+
+    def wrap(self, envs: VecEnv) -> VecEnv:
+        require_goal_env(envs)  # before the buffer fails on it
+        return envs
+
+    def attach(self, model: BaseAlgorithm) -> None:
+        self.callback = GoalCallback(**self.options)
+        self.callback.init_callback(model)
+
+    def start(self, model: BaseAlgorithm) -> list[BaseCallback]:
+        return [_ReportedEpisodes(self.callback, self.log)]
+
+    def definition(self) -> dict[str, Any]:
+        return defaults(GoalCallback) | self.options
+
+
 # By the kind of their plugins. A strategy that is no plugin stands under its own name.
 FAMILIES: dict[str, type[Attachment]] = {
     "bonus": Bonus,
@@ -200,6 +228,7 @@ FAMILIES: dict[str, type[Attachment]] = {
     "model": Rollouts,
     "go-explore": GoExplore,
     "self-imitation": SelfImitation,
+    "goals": Goals,
 }
 
 
@@ -215,6 +244,22 @@ class _AllSteps(CallbackList):
             return super()._on_step()
         finally:  # a search that Ctrl-C has stopped is raised here
             self.log.steps = self.model.num_timesteps
+
+
+class _ReportedEpisodes(CallbackList):
+    """Takes out of the log the episodes that a callback hides from SB3's."""
+
+    def __init__(self, callback: BaseCallback, log: Log) -> None:
+        super().__init__([callback])
+        self.log = log
+
+    def _on_step(self) -> bool:
+        ended = [info for info in self.locals["infos"] if "episode" in info]
+        goes_on = super()._on_step()
+        if ended:
+            latest = zip(self.log.episodes[-len(ended) :], ended, strict=True)
+            self.log.episodes[-len(ended) :] = [episode for episode, info in latest if "episode" in info]
+        return goes_on
 
 
 class _BonusTrace(BaseCallback):

@@ -63,7 +63,8 @@ class Player:
         if stored.settings.algo == SEARCH:
             agent = PolicySearch.load(in_memory(latest(folder / SEARCH_STATE)), make_env(stored.settings))
         else:
-            agent = stored.settings.algorithm.load(in_memory(latest(folder / MODEL)))
+            # Given any replay buffer, SB3 builds none. That of hindsight replay would need an env.
+            agent = stored.settings.algorithm.load(in_memory(latest(folder / MODEL)), replay_buffer=())
             statistics = latest(folder / NORMALIZER)
             if statistics.exists() or is_normalized(stored.settings):
                 normalizer = pickle.load(in_memory(statistics))

@@ -3,6 +3,7 @@
 from .bonus_callback import BonusCallback
 from .companions import BonusLogger, ExplorerCheckpointCallback, SaveBonusWithModel
 from .go_explore_callback import GoExploreCallback, SelfImitationCallback
+from .goal_callback import GoalCallback
 from .model_env import ModelVecEnv
 from .model_loop import learn_in_model
 from .noise_callback import NoiseCallback
@@ -17,6 +18,7 @@ __all__ = [
     "BonusLogger",
     "ExplorerCheckpointCallback",
     "GoExploreCallback",
+    "GoalCallback",
     "ModelVecEnv",
     "NoiseCallback",
     "RolloutCallback",

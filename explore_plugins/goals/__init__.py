@@ -1,0 +1,1 @@
+"""Goals for hindsight replay: which to pursue in training, and how to get there."""
