@@ -1,12 +1,13 @@
 """Does `RolloutCallback()` save real steps at the algorithm's defaults? It needs the suite extra, and `small` sbx-rl.
 
 The tasks are the dense family's first ten draws with continuous actions. The plain agent gets a budget of real steps,
-and the other arms a third of it. "equal updates" is the plain agent with as many gradient steps as the rollouts took.
+and the other arms a third of it. "equal updates" is the plain agent with no fewer updates than the rollouts took.
 
 Each run adds a row to runs/default_rollouts.csv, and a run that has a row is not done again. DRAWS and ARMS in the
 environment, with commas between names, choose the runs. Pin `small` to one core, as with taskset.
 """
 
+import math
 import pkgutil
 import time
 from collections import defaultdict
@@ -28,6 +29,7 @@ RECORD = Record("default_rollouts")
 DENSE = FAMILIES["dense"]
 TESTS = 6  # in a run
 TEST_EPISODES = 5
+LEARNING_STARTS = 100  # SAC's default
 CALLBACKS = {"rollouts": {}, "no cut": {"rollout_options": {"cut": False}}}
 ARMS = ("rollouts", "plain", "equal updates")
 
@@ -82,7 +84,8 @@ def train(agent: Agent, arm: str, draw: int) -> None:
     steps = agent.steps if arm == "plain" else agent.steps // 3
     keywords = dict(agent.keywords)
     if arm == "equal updates":
-        keywords["gradient_steps"] = round(int(runs_of(agent)[draw]["rollouts"]["updates"]) / steps)
+        updates = int(runs_of(agent)[draw]["rollouts"]["updates"])
+        keywords["gradient_steps"] = math.ceil(updates / (steps - LEARNING_STARTS))
     curve = Curve(env_of(draw), steps // TESTS)
     callbacks = [RolloutCallback(**CALLBACKS[arm]), curve] if arm in CALLBACKS else [curve]
     start = time.process_time()

@@ -38,6 +38,7 @@ UncertaintyWeight = Annotated[
 ]
 
 _OUTCOME_FIT_STEPS = 1_000
+_WORST_MISS = 3.0  # standard deviations, which normal noise hardly ever passes
 
 
 class Prediction(NamedTuple):
@@ -251,12 +252,15 @@ class WorldModel:
         """The share of the variance that the model misses on held-out transitions, from 0 to 1; None without any.
 
         It is the reward's share or the mean of the features' shares, whichever is worse. A feature is left out if it
-        cannot be predicted and nothing else depends on it.
+        cannot be predicted and nothing else depends on it, and no one miss of a feature counts for over three standard
+        deviations.
         """
         if not len(self._held_out.rows):
             return None
-        errors = self._held_out.errors(self.dynamics)
-        left_out = irrelevant_noise(errors, self.dynamics, self._outcomes_under_any_action)
+        squared_errors = self._held_out.squared_errors(self.dynamics)
+        left_out = irrelevant_noise(squared_errors.mean(0), self.dynamics, self._outcomes_under_any_action)
+        # Uncapped, one collision would outweigh hundreds of transitions that were predicted well.
+        errors = squared_errors.clamp(max=_WORST_MISS**2).mean(0)
         features = missed_share(errors, self.dynamics, left_out)
         if self._reward:
             return features
@@ -374,7 +378,7 @@ class WorldModel:
                     metrics |= self.outcomes.learn(math.ceil(share * _OUTCOME_FIT_STEPS))
         self.version += 1
         if len(self._held_out.rows):
-            metrics["held_out_error"] = float(self._held_out.errors(self.dynamics).mean())
+            metrics["held_out_error"] = float(self._held_out.squared_errors(self.dynamics).mean())
         return metrics
 
     def _require_room(self, batch: Batch) -> None:

@@ -35,11 +35,11 @@ class HeldOut(Pool):
         return self.rows[:, :-1].split([self.context.obs_dim, self.context.action_dim, self.context.obs_dim], -1)
 
     @torch.no_grad()
-    def errors(self, dynamics: DynamicsModel) -> torch.Tensor:
-        """Each feature's mean squared error, where predicting the average would score about 1."""
+    def squared_errors(self, dynamics: DynamicsModel) -> torch.Tensor:
+        """Of each row and feature, in units in which predicting the average would score about 1."""
         obs, action, next_obs = self.transitions()
         mean, _, _ = dynamics.moments(dynamics.inputs(obs, action))
-        return ((dynamics.successor(obs, mean) - next_obs) / dynamics.y_scale).square().mean(0)
+        return ((dynamics.successor(obs, mean) - next_obs) / dynamics.y_scale).square()
 
 
 def missed_share(errors: torch.Tensor, dynamics: DynamicsModel, left_out: torch.Tensor | None = None) -> float:

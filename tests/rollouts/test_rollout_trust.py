@@ -71,6 +71,16 @@ def test_noise_counts_where_something_depends_on_it(drives, functions):
     assert unexplained_in(with_noise_features(0.0, drives), **functions) == pytest.approx(0.25, abs=0.06)
 
 
+def test_a_collision_among_the_held_out_transitions_does_not_switch_the_model_off():
+    obs, action = np.random.default_rng(0).normal(size=(2, 200, 1))
+    model = make_model("mlp", LINE, LINE, seed=0, holdout=0.5, reward=lambda obs, *_: obs[:, 0])
+    model.fit(column(obs, action, obs + action), 100)
+    model.holdout = 1
+    metrics = model.update(column(obs[:1], action[:1], obs[:1] + 30), 1)
+    assert metrics["held_out_error"] > 5
+    assert model.unexplained() == pytest.approx(3**2 / 100, abs=0.03)
+
+
 def test_ants_contact_forces_do_not_switch_the_model_off():
     env = gym.make("Ant-v5")
     act = random_actions(env.action_space, 0)
