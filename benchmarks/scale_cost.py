@@ -43,7 +43,7 @@ def counts() -> None:
     """tensor operations, views aside, and waits for the host, on a simulated GPU, in a rollout with an update"""
     from tests.operations import Copies, Counter
 
-    for envs in (4_096, 8_192):
+    for envs in (4_096,):
         for name, arm in ARMS.items():
             torch.manual_seed(0)
             with Copies() as gpu:

@@ -11,6 +11,7 @@ from ..data.batch import Batch
 from ..data.spaces import leaves
 from ..nn.images import is_image
 from ..nn.layers import mlp, random_mlp
+from ..nn.scaling import in_chunks
 from ..nn.stats import Standardizer
 from ..nn.training import BatchSize, BlockTraining, Epochs, LearningRate
 from ..options import Dim, Widths, about
@@ -18,6 +19,7 @@ from ..plugins.context import Context
 from .base import Bonus
 from .frames import CLIP, Frames
 
+_MOST_CHUNKS = 8
 _IMAGE_SHARE = 0.25  # of the transitions with images, which it trains on
 
 
@@ -48,6 +50,7 @@ class RND(Bonus):
     ) -> None:
         super().__init__(context)
         sizes = [context.obs_dim, *hidden, dim]
+        self.width = max(sizes)
         self.target = random_mlp(sizes).requires_grad_(False)
         self.predictor = mlp(sizes)
         trained = nn.ModuleList([self.predictor])
@@ -66,20 +69,26 @@ class RND(Bonus):
 
     def score(self, batch: Batch) -> torch.Tensor:
         if self.frames:
-            for_target, for_predictor = self.frames(batch.next_obs, batch.raw_next_obs)
-        else:
-            for_target = for_predictor = self.units(batch.next_obs, limit=CLIP)
-        return (self.predictor(for_predictor) - self.target(for_target)).square().mean(-1)
+            return self._errors(*self.frames(batch.next_obs, batch.raw_next_obs))
+        states = batch.next_obs.flatten(0, 1)
+        return in_chunks(self._vector_errors, self.width, states, most_chunks=_MOST_CHUNKS).view(batch.shape)
 
     def update(self, batch: Batch) -> dict[str, float]:
         if self.frames:
             return {"predictor_loss": self._learn_images(batch, self.frames)}
         return {"predictor_loss": self._learn_vectors(batch.next_obs[:, 0], batch.n_envs)}
 
+    def _errors(self, for_target: torch.Tensor, for_predictor: torch.Tensor) -> torch.Tensor:
+        return self.predictor(for_predictor).sub_(self.target(for_target)).square().mean(-1)
+
+    def _vector_errors(self, states: torch.Tensor) -> torch.Tensor:
+        x = self.units(states, limit=CLIP)
+        return self._errors(x, x)
+
     def _learn_vectors(self, next_obs: torch.Tensor, envs: int) -> float:
         self.units.update(next_obs)
         x = self.units(next_obs, limit=CLIP)
-        targets = self.target(x)
+        targets = in_chunks(self.target, self.width, x, most_chunks=_MOST_CHUNKS)
 
         def loss(rows: torch.Tensor) -> torch.Tensor:
             rows = self.context.tensor(rows)  # for index_select, which is several times quicker than indexing

@@ -22,10 +22,12 @@ def chunk_size(rows: int, numbers_per_row: int, most_chunks: int = 32) -> int:
     return max(1, min(size, _LARGEST // numbers_per_row))
 
 
-def in_chunks(function: Callable[..., torch.Tensor], numbers_per_row: int, *tensors: torch.Tensor) -> torch.Tensor:
+def in_chunks(
+    function: Callable[..., torch.Tensor], numbers_per_row: int, *tensors: torch.Tensor, most_chunks: int = 32
+) -> torch.Tensor:
     """A function of the tensors' rows, which holds that many numbers for each while it works."""
     rows = tensors[0].shape[0]
-    size = chunk_size(rows, numbers_per_row)
+    size = chunk_size(rows, numbers_per_row, most_chunks)
     if size >= rows:
         return function(*tensors)
     return torch.cat(list(map(function, *(tensor.split(size) for tensor in tensors))))
