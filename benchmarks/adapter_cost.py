@@ -30,6 +30,7 @@ SPACES = {
     "images": spaces.Box(0, 255, (1, 36, 36), np.uint8),
 }
 ACTIONS = spaces.Discrete(4)
+BONUSES = [name for name in available("bonus") if name != "gp-gain"]  # which is for a few features
 EPISODE = 200  # steps
 Turn = Callable[[], float]  # one update's worth of steps, and their CPU seconds
 
@@ -169,7 +170,7 @@ ADAPTERS = {
 def each_bonus() -> None:
     """µs a transition, from one update to the next, once the bonus is on"""
     counts = map(int, chosen("ENVS", ["1", "16", "4096"]))
-    cases = counts, chosen("SPACES", SPACES), chosen("ADAPTERS", ADAPTERS), chosen("BONUSES", available("bonus"))
+    cases = counts, chosen("SPACES", SPACES), chosen("ADAPTERS", ADAPTERS), chosen("BONUSES", BONUSES)
     for envs, space, adapter, bonus in product(*cases):
         if adapter == "ExplorationBonus" and envs > 1:
             continue

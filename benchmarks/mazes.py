@@ -5,26 +5,22 @@ environment, with commas between names, and SEEDS choose the runs.
 """
 
 import os
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
-from common import FIRST_SEED, cpu_seconds, header, main, mean_and_seeds, row
+from common import FIRST_SEED, header, main, mean_and_seeds, row
 from grid_learning import AGENT, UntilSolved
 from minigrid.wrappers import RGBImgPartialObsWrapper
 from quick_minigrid import quick_maze
 from records import Record, chosen
 
-from explore_plugins.integrations.runs.agent_run import Run
 from explore_plugins.integrations.runs.jobs import Job
 from explore_plugins.integrations.runs.results import Result
 from explore_plugins.integrations.runs.settings import RunSettings
 
 RECORD = Record("mazes")
-COST = Record("maze_cost")
 TILE = 5  # pixels
 SCREEN = 36  # pixels. SB3's CnnPolicy sees all of this size, but of 42 it drops the last 6: the agent's own row
 POINTS = 20  # of a curve
@@ -100,29 +96,5 @@ def table() -> None:
         row(maze, f"{budget // 1_000:,}", *(mean_and_seeds(each, centre=np.median) or "not run" for each in thousands))
 
 
-class TimesTheBonus(UntilSolvedQuickly):
-    """Adds up the CPU time inside the bonus's callback."""
-
-    def __init__(self, run: Run) -> None:
-        super().__init__(run)
-        self.findings["seconds"] = 0.0
-        for name in ("_on_step", "_on_rollout_end"):
-            callback = run.attachments["bonus"].callback
-            setattr(callback, name, partial(self._timed, getattr(callback, name)))
-
-    def _timed(self, method: Callable[[], object]) -> bool:
-        self.findings["seconds"] += cpu_seconds(method)
-        return True
-
-
-def bonus_share() -> None:
-    """the first 40,000 steps of auto, on MiniGrid's own envs"""
-    jobs = {}
-    for maze in ("DoorKey-8x8", "KeyCorridorS3R3", "MultiRoom-N6"):
-        settings = RunSettings(f"minigrid:MiniGrid-{maze}-v0", "ppo", "auto", 40_000, FIRST_SEED, 16, agent=AGENT)
-        jobs[maze, "auto", FIRST_SEED] = Job(settings, TimesTheBonus)
-    COST.fill(jobs, lambda result: [f"{result.findings['seconds']:.2f}", f"{result.cpu_seconds:.2f}"])
-
-
 if __name__ == "__main__":
-    main(solve, table, bonus_share)
+    main(solve, table)

@@ -1,8 +1,9 @@
 """What does a bonus cost with thousands of envs? It needs the rsl-rl extra.
 
-Usage: python benchmarks/scale_cost.py [part ...]
+Usage: python benchmarks/scale_cost.py [part ...]. ENVS in the environment sets another number of envs for the counts.
 """
 
+import os
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -17,6 +18,7 @@ from explore_plugins import Explorer, Transitions
 
 sys.path.append(str(DOCS.parent))  # for the counters, which the tests share
 
+ENVS = 4_096
 STEPS = 24
 FEATURES = 48
 SPACES = spaces.Box(-np.inf, np.inf, (FEATURES,)), spaces.Box(-1, 1, (12,))
@@ -43,18 +45,18 @@ def counts() -> None:
     """tensor operations, views aside, and waits for the host, on a simulated GPU, in a rollout with an update"""
     from tests.operations import Copies, Counter
 
-    for envs in (4_096,):
-        for name, arm in ARMS.items():
-            torch.manual_seed(0)
-            with Copies() as gpu:
-                observe = _observer(*arm)
-                observe(rollout(envs, 2 * STEPS, "cuda"))
-                steps = rollout(envs, device="cuda")
-                before = gpu.waits
-                with Counter() as counter:
-                    observe(steps)
-            waits = counter.waits + gpu.waits - before
-            report(f"counts {envs}", name, {"steps": STEPS}, operations=counter.operations, waits=waits)
+    envs = int(os.environ.get("ENVS", ENVS))
+    for name, arm in ARMS.items():
+        torch.manual_seed(0)
+        with Copies() as gpu:
+            observe = _observer(*arm)
+            observe(rollout(envs, 2 * STEPS, "cuda"))
+            steps = rollout(envs, device="cuda")
+            before = gpu.waits
+            with Counter() as counter:
+                observe(steps)
+        waits = counter.waits + gpu.waits - before
+        report(f"counts {envs}", name, {"steps": STEPS}, operations=counter.operations, waits=waits)
 
 
 def _peers_turn(rnd: torch.nn.Module, steps: Transitions, epochs: int) -> None:
@@ -76,17 +78,16 @@ def rsl_rl() -> None:
     """µs a transition for rnd and for rsl_rl's RND, at 4,096 envs, with equal networks and passes over the data"""
     from rsl_rl.extensions import RandomNetworkDistillation
 
-    envs = 4_096
-    steps = rollout(envs)
+    steps = rollout(ENVS)
     for epochs in (1, 5):
         explorer = Explorer("rnd", *SPACES, epochs=epochs, seed=0)
-        explorer.observe(rollout(envs, WINDOW))
+        explorer.observe(rollout(ENVS, WINDOW))
         groups = {"rnd_state": ["policy"]}
         peer = RandomNetworkDistillation(FEATURES, groups, 64, [128], [128], "relu", True, True, weight=1.0)
         arms = partial(explorer.observe, steps), partial(_peers_turn, peer, steps, epochs)
-        turns = [list(map(cpu_seconds, arms)) for _ in range(12)]  # which have a whole number of updates
-        own, peers = np.mean(turns[4:], 0) / (STEPS * envs) * 1e6
-        report("rsl_rl", str(epochs), {"envs": envs, "epochs": epochs}, us=own, peer_us=peers, ratio=peers / own)
+        turns = [list(map(cpu_seconds, arms)) for _ in range(8)]  # the last four have three updates, as is their share
+        own, peers = np.mean(turns[4:], 0) / (STEPS * ENVS) * 1e6
+        report("rsl_rl", str(epochs), {"envs": ENVS, "epochs": epochs}, us=own, peer_us=peers, ratio=peers / own)
 
 
 if __name__ == "__main__":

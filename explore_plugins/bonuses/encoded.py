@@ -7,7 +7,7 @@ import torch
 
 from ..data.batch import Batch
 from ..encoders.base import Encoder
-from ..trees import all_finite, map_arrays, shape_or_type
+from ..trees import all_finite, as_tensor, concatenate, join_arrays, map_arrays, shape_or_type
 from .base import Bonus, Staged, staged
 
 _WORTH_COMPARING = 32  # rows
@@ -51,9 +51,7 @@ class Encoded(Bonus):
     @torch.no_grad()
     def encode(self, batch: Batch) -> Batch:
         batch = batch.unencoded
-        next_obs = self._embed(batch.next_obs.flatten(0, 1), _as_rows(batch.raw_next_obs))
-        obs = self._embed_obs(batch, next_obs)
-        features = torch.stack([obs, next_obs]).view(2, *batch.shape, self.encoder.dim)
+        features = self._embed_both(batch).view(2, *batch.shape, self.encoder.dim)
         if not batch.given.valid.all():
             features = features.where(batch.valid[..., None], 0)
         if not all_finite(features):
@@ -61,12 +59,19 @@ class Encoded(Bonus):
             raise ValueError(f"the encoder gave a NaN or infinite feature for env {env} at step {step} of this batch")
         return replace(batch, context=self.bonus.context, obs=features[0], next_obs=features[1], source=batch)
 
+    def _embed_both(self, batch: Batch) -> torch.Tensor:
+        """The features of the observations, and then those of the next ones."""
+        if batch.given.valid.size < _WORTH_COMPARING:
+            both = batch.obs, batch.next_obs
+            raw = join_arrays(concatenate, [batch.given.obs, batch.given.next_obs])
+            return self._embed(torch.cat(both).flatten(0, 1), _as_rows(map_arrays(as_tensor, raw))).contiguous()
+        next_features = self._embed(batch.next_obs.flatten(0, 1), _as_rows(batch.raw_next_obs))
+        return torch.cat([self._embed_obs(batch, next_features), next_features])
+
     def _embed_obs(self, batch: Batch, next_features: torch.Tensor) -> torch.Tensor:
         """Most observations are the next observation of the row some envs back, whose features are known already."""
         obs = batch.obs.flatten(0, 1)
         raw_obs = _as_rows(batch.raw_obs)
-        if len(obs) < _WORTH_COMPARING:
-            return self._embed(obs, raw_obs)
         next_obs = batch.next_obs.flatten(0, 1)
         lag = batch.shape[1]
         if lag == 1:  # which may be the steps of several envs, in one column

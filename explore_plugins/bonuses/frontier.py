@@ -93,7 +93,11 @@ class Frontier(WindowedBonus, Counting):
             offsets = (known.numpy() - states.numpy()) * self._landmarks(in_numpy=True).gains
             squares = np.einsum("ekd,ekd->ek", offsets, offsets)
             return torch.from_numpy(np.exp(np.maximum(squares * (-0.5 / self.radius**2), _FAR)).sum(1, keepdims=True))
-        squares = _squared_distances(self.metric(states), self.metric(known))
+        if states.shape[1] <= 2:  # one step of many envs, which does not repay the scaling of all that is known
+            offsets = (known[:, None] - states[:, :, None]).mul_(self.metric.gains.float())
+            squares = offsets.square_().sum(-1).double()
+        else:
+            squares = _squared_distances(self.metric(states), self.metric(known))
         nearness = squares.mul_(-0.5 / self.radius**2).clamp_(min=_FAR).exp_()
         if earlier is not None:
             nearness.mul_(earlier)

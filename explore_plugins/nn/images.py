@@ -7,6 +7,8 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
+from ..trees import to_device
+
 _MIN_SIDE = 16
 _CHUNK_ELEMENTS = 2**22  # 16 MiB as floats
 
@@ -78,6 +80,8 @@ class ImageNetwork(nn.Module):
 
         :param images: (n, *space.shape), on any device
         """
+        if images.shape[0] <= self.chunk:
+            return self.layers(self.pixels(images))
         return torch.cat([self.layers(self.pixels(chunk)) for chunk in images.split(self.chunk)])
 
     def pixels(self, images: torch.Tensor) -> torch.Tensor:
@@ -85,6 +89,6 @@ class ImageNetwork(nn.Module):
 
         :param images: as for ``forward``
         """
-        images = images.to(next(self.parameters()).device)
+        images = to_device(images, self.layers[0].weight.device)  # type: ignore[arg-type]
         channels_first = images.movedim(self.spatial, [-2, -1]).reshape(len(images), self.channels, *self.sides)
         return channels_first.to(torch.float32, copy=True).mul_(self.scale)
