@@ -31,11 +31,11 @@ class Setup:
     agent: dict[str, Any] = field(default_factory=dict)
     bonus: str = "auto"
     wraps: bool = False
-    turns: int = 7
+    turns: int = 5
 
 
 def _on_16_envs(env: str, **options: Any) -> Setup:
-    return Setup(env, options, n_envs=16, agent=FOUR_EPOCHS, turns=15)
+    return Setup(env, options, n_envs=16, agent=FOUR_EPOCHS, turns=9)
 
 
 SETUPS = {

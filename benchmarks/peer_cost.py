@@ -9,6 +9,7 @@ import torch
 from common import cpu_seconds, main
 from costs import report
 from peer import FIELDS, peer_bonus
+from records import chosen
 from stable_baselines3.common.env_util import make_vec_env
 
 from explore_plugins import Explorer, Transitions
@@ -51,7 +52,8 @@ def peers_turn(bonus: Any, rollout: Transitions) -> None:
 def cost() -> None:
     """µs a transition for scoring and learning, ours and RLeXplore's, over 48 rollouts after 4 to warm up"""
     stream, env = rollouts(52), gym.make(TASK)
-    for name, (theirs, keywords) in ARMS.items():
+    for name in chosen("BONUSES", ARMS):
+        theirs, keywords = ARMS[name]
         ours = Explorer(name, env.observation_space, env.action_space, update_every=ENVS * STEPS, seed=0, **keywords)
         arms = ours.observe, partial(peers_turn, peer_bonus(theirs, make_vec_env(TASK, ENVS)))
         turns = [[cpu_seconds(partial(arm, rollout)) for arm in arms] for rollout in stream]

@@ -17,6 +17,7 @@ from .base import Staged
 from .windowed import MemorySize, WindowedBonus, require_small_memory
 
 _FAR = -25.0  # the kernel's least exponent, since exp is slow where it underflows
+_ROUNDING = 1e-12  # of a squared distance, as a share of the sample's variance
 _GROUPS = 4  # of the sample, so that the score does not hang on one neighbour
 _FEW_ROWS = 64  # up to which NumPy is quicker, since each of its calls costs a fraction of torch's
 
@@ -28,6 +29,7 @@ class _Landmarks(NamedTuple):
     gains: Array
     directions: Array  # −2 × the scaled states, (features, states)
     norms: Array  # their squared norms
+    least: Array  # squared distance, so that rounding does not set the scale where states come again exactly
 
     def rarity(self, states: Array) -> Array:
         """The root mean square of the distances to the nearest state in each group of the sample."""
@@ -36,7 +38,8 @@ class _Landmarks(NamedTuple):
         squares += self.norms
         squares = squares.reshape(states.shape[0], _GROUPS, -1)
         nearest = squares.min(2) if isinstance(squares, np.ndarray) else squares.amin(2)
-        return abs(nearest.sum(1) / _GROUPS + (scaled * scaled).sum(1)) ** 0.5  # rounding may leave it below 0
+        mean = nearest.sum(1) / _GROUPS + (scaled * scaled).sum(1)
+        return mean.clip(min=self.least) ** 0.5
 
 
 class Frontier(WindowedBonus, Counting):
@@ -134,12 +137,9 @@ class Frontier(WindowedBonus, Counting):
         if in_numpy not in self.landmarks:
             known = self.metric(self._sampled()[-1])
             known = known[: len(known) // _GROUPS * _GROUPS]
-            parts = (
-                self.metric.states.mean.double(),
-                self.metric.gains,
-                -2 * known.T.contiguous(),
-                known.square().sum(1),
-            )
+            norms = known.square().sum(1)
+            directions = -2 * known.T.contiguous()
+            parts = self.metric.states.mean.double(), self.metric.gains, directions, norms, _ROUNDING * norms.mean()
             self.landmarks[in_numpy] = _Landmarks(*(to_numpy(parts) if in_numpy else parts))
         return self.landmarks[in_numpy]
 

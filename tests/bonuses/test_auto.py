@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from explore_plugins import Explorer
+from explore_plugins import Explorer, Transitions
 from explore_plugins.bonuses import auto
 from explore_plugins.integrations.sb3 import BonusCallback, VecExplorationBonus
 from explore_plugins.testing.harness import CONTROL, VECTOR, random_stream
@@ -131,6 +131,13 @@ def test_frontier_equals_a_plain_loop():
         visits = np.exp(-0.5 * (cdist(path[[step]], path[:step]) / 0.2) ** 2).sum()
         expected.append(rarity / (1 + visits))
     np.testing.assert_allclose(subject.score(stream[:30])[:, 0], expected, rtol=1e-5)
+
+
+def test_frontier_scores_the_states_of_its_sample_alike_and_above_0():
+    lap = wander(steps=10)
+    lap = Transitions.concatenate([lap] * 50)
+    scores = frontier(lap, episodic=False).score(lap[:10])
+    assert 0 < scores.min() == scores.max() < 1e-5
 
 
 def test_frontiers_sample_is_uniform_over_the_run():
