@@ -49,7 +49,7 @@ def test_gp_gain_is_the_rise_in_the_information_of_the_data():
     np.testing.assert_allclose(subject.score(QUERY).ravel(), expected, rtol=1e-4)
 
 
-@pytest.mark.parametrize("options", [{}, {"narrow_share": 0.5}], ids=["gaussian", "mixture"])
+@pytest.mark.parametrize("options", [{}, {"narrow_share": 0.5}, {"natural": False}], ids=str)
 def test_complexity_gain_is_the_rise_in_kl_from_a_small_step(options):
     subject, model, xs, ys = trained("complexity-gain", **options)
     noise, rises = subject.scorer.bonus.noise.double(), []
@@ -57,12 +57,19 @@ def test_complexity_gain_is_the_rise_in_kl_from_a_small_step(options):
         stepped = copy.deepcopy(model).double()
         net = stepped.network
         before = stepped.kl(net.sigma**2, noise).item()
-        (
-            -Normal(*stepped.likelihood(net.forward_with(net.mu + net.sigma * noise, x[None]))).log_prob(y).sum() / 4
-        ).backward()
+        likelihood = Normal(*stepped.likelihood(net.forward_with(net.mu + net.sigma * noise, x[None])))
+        (-likelihood.log_prob(y).sum() / len(noise)).backward()
+        if options.get("natural", True):  # a Gaussian's Fisher information is 1 / σ² in μ, and 2 / σ² in σ
+            net.mu.grad *= net.sigma.detach() ** 2
+            net.rho.grad *= (net.sigma / net.rho.sigmoid()).detach() ** 2 / 2
         torch.optim.SGD(net.parameters(), 1e-7).step()
         rises.append((stepped.kl(net.sigma**2, noise).item() - before) / 1e-7)
     np.testing.assert_allclose(subject.score(QUERY).ravel(), rises, rtol=2e-3, atol=1e-2)
+
+
+def test_complexity_gain_prefers_unseen_data():
+    subject = taught("complexity-gain", curve(-1, 1, n=128), 8)
+    assert subject.score(curve(3, 4)).mean() > 2 * np.abs(subject.score(curve(-1, 1))).mean()
 
 
 @pytest.mark.parametrize("model", ["ensemble", "bnn", "latent-bnn", "gp"])
