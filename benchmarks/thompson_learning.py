@@ -1,4 +1,4 @@
-"""Does Thompson sampling explore deeply? Every posterior is at its defaults.
+"""Does Thompson sampling explore deeply, and does it harm a task that needs no help? All is at the defaults.
 
 Each run adds a row to runs/thompson_learning.csv, and a run that has a row is not done again. STRATEGIES in the
 environment, with commas between names, chooses the arms, and SEEDS the number of seeds.
@@ -6,35 +6,38 @@ environment, with commas between names, chooses the arms, and SEEDS the number o
 
 import os
 from collections.abc import Iterable
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
-from common import DOCS, FIRST_SEED, UntilReturn, header, main, mean_and_seeds, number, row
-from matplotlib.figure import Figure
+from common import FIRST_SEED, header, main, mean_and_seeds, number, row
+from families import RANDOM, settings_of
 from records import Record
 
 from explore_plugins.integrations.runs.agent_run import Run
 from explore_plugins.integrations.runs.jobs import Job, Probe
 from explore_plugins.integrations.runs.results import Result
 from explore_plugins.integrations.runs.settings import RunSettings
+from explore_plugins.integrations.studies.suite.families import FAMILIES
 from explore_plugins.integrations.studies.suite.folder import random_return
-from explore_plugins.integrations.studies.suite.tasks import TASKS
+from explore_plugins.integrations.studies.suite.tasks import DQN, SuiteTask
+
+Runs = Iterable[tuple[str, int]]  # strategies and seeds
 
 RECORD = Record("thompson_learning")
-# Plain DQN gets the same settings, and explores with SB3's default schedule of ε.
-DEEP = {"learning_rate": 2e-3, "batch_size": 256, "train_freq": 4, "target_update_interval": 4}
-USUAL = {"learning_rate": 1e-3, "batch_size": 64, "learning_starts": 1_000, "target_update_interval": 500, "n_steps": 5}
-DEEP_SEAS = {20: (5, 1_000), 30: (5, 2_000), 50: (3, 3_500), 100: (1, 7_000)}  # size -> seeds, and episodes
+SCALES = (1, 0.01, 100)
 DEEP_TASKS = [
-    *(f"DeepSea {size}" for size in DEEP_SEAS),
+    *(f"DeepSea 20, rewards × {scale}" for scale in SCALES),
+    "DeepSea 10",
+    "DeepSea 30",
+    "DeepSea 50",
     "stochastic DeepSea 20",
     "chain 100",
-    "chain 100, with other settings",
-    "chain 100, one-hot",
 ]
+DENSE = {"CartPole": 10, "LunarLander": 1, "Breakout": 3, "Space Invaders": 7}  # each one's first draw
+DENSE_TASKS = 12  # after which the family's draws come round to the same task
 
 
 class BsuiteRule(Probe):
@@ -75,12 +78,11 @@ class OptimalVote(Probe):
 
     def is_optimal(self) -> bool:
         """The best return takes going right in every state but the first, which is then never visited."""
-        code = np.eye if self.run.settings.env_options.get("one_hot") else np.tri
-        states = code(self.env.size, dtype=np.float32)[1:]
+        states = np.tri(self.env.size, dtype=np.float32)[1:]
         return bool((self.model.predict(states, deterministic=True)[0] == self.env.right[1:]).all())
 
 
-def arms(seeds: int, default: str) -> Iterable[tuple[str, int]]:
+def arms(seeds: int, default: str) -> Runs:
     strategies = os.environ.get("STRATEGIES", default).split(",")
     seeds = int(os.environ.get("SEEDS", seeds))
     return [(strategy, seed) for seed in range(FIRST_SEED, FIRST_SEED + seeds) for strategy in strategies]
@@ -90,74 +92,72 @@ def episodes_to_solve(result: Result) -> list[object]:
     return [result.findings["solved"] or np.inf, result.findings["episodes"], round(result.cpu_seconds)]
 
 
-def corridor(task: str, env: str, options: dict, steps: int, seeds: int, probe: type[Probe]) -> None:
+def sea(task: str, size: int, episodes: int, runs: Runs, scale: float = 1, stochastic: bool = False) -> None:
     """Each seed shuffles the actions in its own way."""
     jobs = {}
-    for strategy, seed in arms(seeds, "hypermodel"):
-        own = options | {"mapping_seed": seed}
-        jobs[task, strategy, seed] = Job(
-            RunSettings(env, "dqn", strategy, steps, seed, agent=DEEP, env_options=own), probe
-        )
+    for strategy, seed in runs:
+        own = {"size": size, "index": True, "stochastic": stochastic, "mapping_seed": seed}
+        options = {"task": "Explore/DeepSea-v0", "task_options": own, "reward_scale": scale}
+        settings = RunSettings("Explore/Varied-v0", "dqn", strategy, size * episodes, seed, env_options=options)
+        jobs[task, strategy, seed] = Job(settings, BsuiteRule)
     RECORD.fill(jobs, episodes_to_solve)
 
 
-def deep_sea() -> None:
-    """the sizes in SIZES, by default all"""
-    for size in map(int, os.environ.get("SIZES", "20,30,50,100").split(",")):
-        seeds, episodes = DEEP_SEAS[size]
-        options = {"size": size, "index": True}
-        corridor(f"DeepSea {size}", "Explore/DeepSea-v0", options, size * episodes, seeds, BsuiteRule)
+def scales() -> None:
+    """DeepSea 20, with its rewards in three units"""
+    for run in arms(5, "hypermodel"):
+        for scale in SCALES:
+            sea(f"DeepSea 20, rewards × {scale}", 20, 1_500, [run], scale)
+
+
+def small_sea() -> None:
+    """the other posteriors on DeepSea 10"""
+    sea("DeepSea 10", 10, 1_000, arms(5, "bayes,bootstrap"))
+
+
+def large_seas() -> None:
+    """DeepSea 30 and 50"""
+    sea("DeepSea 30", 30, 2_000, arms(3, "hypermodel"))
+    sea("DeepSea 50", 50, 3_500, arms(3, "hypermodel"))
 
 
 def stochastic() -> None:
     """DeepSea 20, with slips and noisy rewards"""
-    options = {"size": 20, "index": True, "stochastic": True}
-    corridor("stochastic DeepSea 20", "Explore/DeepSea-v0", options, 20 * 3_000, 3, BsuiteRule)
+    sea("stochastic DeepSea 20", 20, 3_000, arms(3, "hypermodel"), stochastic=True)
 
 
 def chain() -> None:
     """shuffled, on thermometer features"""
-    corridor("chain 100", "Explore/Chain-v0", {"size": 100, "shuffle": True}, 109 * 1_000, 3, OptimalVote)
-
-
-def one_hot_chain() -> None:
-    """the same chain on one-hot features, to tell whether the features are at fault"""
-    options = {"size": 100, "shuffle": True, "one_hot": True}
-    corridor("chain 100, one-hot", "Explore/Chain-v0", options, 109 * 1_000, 3, OptimalVote)
-
-
-def chain_with_options() -> None:
-    """the shuffled chain for twice as long, with a wider prior, a shorter discount and half the learning rate"""
-    agent = DEEP | {"gamma": 0.97, "learning_rate": 1e-3}
     jobs = {}
-    for strategy, seed in arms(3, "hypermodel"):
-        keywords = {"options": {"prior_spread": 2}, "env_options": {"size": 100, "shuffle": True, "mapping_seed": seed}}
-        settings = RunSettings("Explore/Chain-v0", "dqn", strategy, 109 * 2_000, seed, agent=agent, **keywords)
-        jobs["chain 100, with other settings", strategy, seed] = Job(settings, OptimalVote)
+    for strategy, seed in arms(4, "hypermodel"):
+        options = {"size": 100, "shuffle": True, "mapping_seed": seed}
+        settings = RunSettings(
+            "Explore/Chain-v0", "dqn", strategy, 109 * 2_000, seed, normalize=False, env_options=options
+        )
+        jobs["chain 100", strategy, seed] = Job(settings, OptimalVote)
     RECORD.fill(jobs, episodes_to_solve)
 
 
-def no_harm(env: str, steps: int) -> None:
-    probe = partial(UntilReturn, bar=np.inf, every=steps // 10)
-    jobs = {}
-    for strategy, seed in arms(3, "hypermodel,none"):
-        settings = RunSettings(env, "dqn", strategy, steps, seed, normalize=False, agent=USUAL)
-        jobs[env, strategy, seed] = Job(settings, probe)
-    RECORD.fill(jobs, late_return)
+def dense_task(name: str, seed: int) -> SuiteTask:
+    """A draw of the dense family, with the agent and budget that the family gives DQN, whichever algorithm it drew."""
+    task = FAMILIES["dense"].draw(DENSE[name] + DENSE_TASKS * seed)
+    return replace(task, algo="dqn", agent=DQN, steps=40_000, n_envs=8)
 
 
-def cart_pole() -> None:
-    """the greedy policy's mean return, at 80%, 90% and 100% of the budget"""
-    no_harm("CartPole-v1", 30_000)
-
-
-def lunar_lander() -> None:
-    """as cart_pole"""
-    no_harm("LunarLander-v3", 80_000)
+def dense() -> None:
+    """the dense family's tasks with discrete actions"""
+    for strategy, seed in arms(3, f"{RANDOM},none,hypermodel"):
+        for name in DENSE:
+            task = dense_task(name, seed)
+            key = name, strategy, seed
+            if strategy != RANDOM:
+                RECORD.fill({key: Job(settings_of(task, strategy), Probe)}, late_return)
+            elif not RECORD.has(key):
+                RECORD.add(key, [f"{random_return(task):.5g}", "", ""], task.env_options)
 
 
 def late_return(result: Result) -> list[object]:
-    return [round(np.mean(result.findings["returns"][-3:])), len(result.episodes), round(result.cpu_seconds)]
+    return [f"{result.final_mean():.5g}", len(result.episodes), round(result.cpu_seconds)]
 
 
 def deep_table() -> None:
@@ -170,47 +170,19 @@ def deep_table() -> None:
 
 
 def no_harm_table() -> None:
-    """the mean return, and each seed's; then the share that hypermodel keeps of plain DQN's gain over random actions"""
+    """the mean return in the game's own units, and each draw's; then the share of plain DQN's gain that is kept"""
     returns = RECORD.by_arm("figure")
-    strategies = ["none", "hypermodel", "bootstrap"]
-    header("task", "random actions", *(f"`{strategy}`" for strategy in strategies), "gain that `hypermodel` keeps")
-    for task in (task for task in TASKS if task.env in ("CartPole-v1", "LunarLander-v3")):
-        chance = random_return(task)
-        plain, ours = (np.mean(returns[task.env, strategy]) - chance for strategy in ("none", "hypermodel"))
-        cells = (mean_and_seeds(returns[task.env, strategy]) for strategy in strategies)
-        row(task.env, number(chance), *cells, f"{ours / plain:.0%}")
-
-
-def plot() -> None:
-    """draws docs/deep-sea.png, and prints the power that fits the hypermodel's medians"""
-    found = RECORD.by_arm("figure")
-    solved = {size: found[f"DeepSea {size}", "hypermodel"] for size in DEEP_SEAS}
-    medians = {size: np.median(each) for size, each in solved.items() if each and np.isfinite(np.median(each))}
-    power, offset = np.polyfit(np.log(list(medians)), np.log(list(medians.values())), 1)
-    figure = Figure(figsize=(6.5, 4), layout="constrained")
-    axes = figure.subplots()
-    points = [(size, episodes) for size, each in solved.items() for episodes in each]
-    axes.loglog(*zip(*points, strict=True), "o", alpha=0.7, label="hypermodel, a point for each seed")
-    sizes = np.array([min(DEEP_SEAS), max(DEEP_SEAS)])
-    axes.loglog(sizes, np.exp(offset) * sizes**power, color="C0", label=f"proportional to N to the power {power:.2f}")
-    axes.set(xlabel="size N", ylabel="episodes to solve", title="DeepSea, where random actions need 2ᴺ episodes")
-    axes.set_xticks(list(DEEP_SEAS), map(str, DEEP_SEAS))
-    axes.set_xticks([], minor=True)
-    axes.legend(loc="lower right")
-    figure.savefig(DOCS / "deep-sea.png", dpi=110)
-    row(f"{power:.2f}")
+    header("task", RANDOM, "`none`", "`hypermodel`", "gain kept")
+    for name in DENSE:
+        draws = len(returns[name, "hypermodel"])
+        if not draws:
+            continue
+        units = [dense_task(name, seed).env_options["reward_scale"] for seed in range(draws)]
+        chance, plain, ours = (np.divide(returns[name, arm][:draws], units) for arm in (RANDOM, "none", "hypermodel"))
+        kept = np.mean(ours - chance) / np.mean(plain - chance)
+        cells = mean_and_seeds(plain, ",.1f"), mean_and_seeds(ours, ",.1f")
+        row(name, number(chance.mean(), ",.1f"), *cells, f"{kept:.0%}")
 
 
 if __name__ == "__main__":
-    main(
-        deep_sea,
-        stochastic,
-        chain,
-        one_hot_chain,
-        chain_with_options,
-        cart_pole,
-        lunar_lander,
-        deep_table,
-        no_harm_table,
-        plot,
-    )
+    main(scales, small_sea, large_seas, stochastic, chain, dense, deep_table, no_harm_table)

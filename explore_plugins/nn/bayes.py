@@ -19,31 +19,35 @@ _DRAWS_AT_ONCE = 16  # about; each is as large as the network
 
 
 class BayesianMLP(nn.Module):
-    """A Bayesian network, whose weight i is N(mu[i], softplus(rho[i])²).
+    """A Bayesian network, whose weight i is N(mu[i], softplus(sd_rate × rho[i])²).
 
     ``mu`` and ``rho`` are flat, so that the KL term and the optimizer cost one operation each.
 
     :param sizes: of the input, the hidden layers and the output
     :param initial_sd: every weight's standard deviation at the start
     :param activation: its class
+    :param sd_rate: how many times as fast Adam moves the standard deviations
     """
 
-    def __init__(self, sizes: Sequence[int], initial_sd: float, activation: type[nn.Module] = nn.ReLU) -> None:
+    def __init__(
+        self, sizes: Sequence[int], initial_sd: float, activation: type[nn.Module] = nn.ReLU, sd_rate: float = 1.0
+    ) -> None:
         super().__init__()
+        self.sd_rate = sd_rate
         require_bounded(sizes, _DRAWS_AT_ONCE)
         self.activation = activation()
         self.shapes = list(pairwise(sizes))
         self.counts = [count for m, n in self.shapes for count in (m * n, n)]
         means = [part for m, n in self.shapes for part in (torch.randn(m * n) / math.sqrt(m), torch.zeros(n))]
         self.mu = nn.Parameter(torch.cat(means))
-        self.rho = nn.Parameter(torch.full_like(self.mu, initial_sd + math.log(-math.expm1(-initial_sd))))
+        self.rho = nn.Parameter(torch.full_like(self.mu, (initial_sd + math.log(-math.expm1(-initial_sd))) / sd_rate))
         self.widths = list(sizes[1:])
         self.units = sum(self.widths)
 
     @property
     def sigma(self) -> torch.Tensor:
         """Each weight's standard deviation."""
-        return softplus(self.rho)
+        return softplus(self.sd_rate * self.rho)
 
     def layers(self, flat: torch.Tensor) -> Layers:
         """Cut ``(..., parameters)`` into each layer's weights ``(..., m, n)`` and biases ``(..., n)``."""
@@ -58,7 +62,7 @@ class BayesianMLP(nn.Module):
         dtype = torch.float32 if self.mu.is_mps else torch.float64
         sizes = [(m + 1) * n for m, n in self.shapes]
         means = self.mu.detach().to(dtype, copy=True).split(sizes)
-        variances = softplus(self.rho.detach().to(dtype)).square().split(sizes)
+        variances = softplus(self.sd_rate * self.rho.detach().to(dtype)).square().split(sizes)
         layers = zip(means, variances, self.widths, strict=True)
         return [(mean.view(-1, width), variance.view(-1, width)) for mean, variance, width in layers]
 

@@ -54,6 +54,7 @@ class Posterior(Plugin, nn.Module):
     """
 
     reads_indices = False  # whether a Discrete observation may come as (n, 1) integers, as EnsembleMLP takes them
+    n_unrewarded = 0  # value functions that are trained after the members, as if the task gave no reward
 
     def __init__(self, context: QContext, *, n_members: Members = 1, mask_prob: MaskProb = 1.0) -> None:
         super().__init__()
@@ -84,12 +85,31 @@ class Posterior(Plugin, nn.Module):
         """
         return self(obs)[draws, torch.arange(len(draws), device=draws.device)]
 
+    def bold_chance(self) -> float:
+        """How often a draw is to be made ``bolder``, while the return has stalled."""
+        return 0.0
+
+    def bolder(self, draws: torch.Tensor) -> torch.Tensor:
+        """Draws that care more for what is unknown, and less for the rewards that are known.
+
+        :param draws: from ``draw``
+        """
+        return draws
+
+    def trained_values(self, obs: Any) -> torch.Tensor:
+        """What is trained towards ``next_values``, (n_members + n_unrewarded, n, actions).
+
+        :param obs: n observations
+        """
+        return self(obs)
+
     def next_values(self, target: Any, obs: Any, legal: torch.Tensor | None = None) -> torch.Tensor:
-        """Each member's value of the successors, (n_members, n). It begins a gradient step, so redraw noise here.
+        """The successors' values, (n_members + n_unrewarded, n). It begins a gradient step, so redraw noise here.
 
         :param target: a lagging copy of self, of which only the parameters and batch statistics follow ours
         :param obs: the n successors
-        :param legal: (n, actions), which is passed only with action masks
+        :param legal: (n, actions), which is passed only with action masks, or with ``n_unrewarded``.
+            It is all False where an episode has terminated
         """
         return double_q(self(obs), target(obs), legal)
 

@@ -10,7 +10,7 @@ _EVERY = 16  # batches, of which one is measured
 
 MaskProb = Annotated[float, Field(gt=0, le=1, description="the chance that a member learns from a transition")]
 PriorSpread = Annotated[
-    float, Field(gt=0, le=1e6, description="how far the untrained Q-functions lie apart, in units of return")
+    float, Field(gt=0, le=1e6, description="how far the untrained Q-functions lie apart, as a share of a return's size")
 ]
 SharedLayers = Annotated[
     int, Field(ge=0, le=32, description="how many of net_arch's layers belong to the shared trunk")

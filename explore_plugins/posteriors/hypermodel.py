@@ -2,33 +2,47 @@
 
 import math
 from itertools import pairwise
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import torch
 from torch import nn
 from torch.nn.functional import pad
 
 from ..nn.layers import require_bounded, sparse_linear
-from ..options import SmallCount, about
+from ..options import Positive, SmallCount, about
 from .base import Posterior, QContext
 from .common import MaskProb, PriorScale, PriorSpread, double_q
 
+_VALUE_GAIN = 0.3  # on m's outputs, so that Adam's jitter stays below the differences between actions
+_BOLD_WEIGHT = 30.0  # on optimism. A prize of 1 still outweighs what is left of it in known states
+_MOST_BOLD = 0.9  # of the draws. The others show whether the return has begun to rise
+_CLEAR_DOUBT = 0.1  # of the prior's spread: more than errors of fitting leave, so an action has hardly been tried
+_DOUBT_DECAY = 0.998  # a gradient step, since few batches hold the rarest states
+
+OptimismWeight = Annotated[
+    Positive | None, about("β in an ordinary episode; None puts the optimism into m's targets, as the paper does")
+]
+
 
 class Hypermodel(Posterior):
-    """HyperAgent (Li et al. 2024): Q(s, a, ξ) = m(s, a) + ξᵀ(u(s, a) + p(s, a)), for a unit vector ξ.
+    """HyperAgent (Li et al. 2024), with the value of its optimism learned apart from the task's.
 
-    The network p is random and frozen. Every ξ learns one target, so u comes to cancel p on what has been
-    tried, and only the rest stays uncertain. The members are ξ = ±eᵢ. Under a squared loss their mean is exactly the
-    mean over all ξ, which the paper samples.
+    Q(s, a, ξ) = m(s, a) + β (w(s, a) + ξᵀ(u(s, a) + p(s, a))), for a unit vector ξ. The network p is random and frozen.
+    Every ξ learns one target, so u comes to cancel p on what has been tried, and the rest is the doubt. The members are
+    ξ = ±eᵢ. Under a squared loss their mean is exactly the mean over all ξ, which the paper samples.
 
-    Unlike the paper's, m and u share no hidden layer. Fitting u to the prior would move the m of an untried action as
-    far as the prior raises it, and some actions would never be tried.
+    m learns the task's rewards, and w the doubt that can be reached later. So β can be far larger in a bold episode,
+    which ignores small rewards, and m stays true.
+
+    m, u and w share no hidden layer. Fitting u to the prior would move the value of an untried action as far as the
+    prior raises it, and some actions would never be tried.
     """
 
     purpose = "DQN on a reward that takes many right choices in a row"
+    former_defaults: ClassVar = {"optimism": None}
     reads_indices = True
     axes: torch.Tensor
-    is_mean: torch.Tensor
+    largest_doubt: torch.Tensor
 
     def __init__(
         self,
@@ -37,6 +51,7 @@ class Hypermodel(Posterior):
         index_dim: Annotated[SmallCount, about("the dimensions of the random index ξ")] = 4,
         best_of: Annotated[SmallCount, about("actions and targets take the best of this many sampled Q-functions")] = 5,
         prior_spread: PriorSpread = 0.5,
+        optimism: OptimismWeight = 0.05,
         mask_prob: MaskProb = 1.0,
         layer_norm: Annotated[
             bool, about("normalise the trained hidden layers, which keeps values from diverging")
@@ -45,43 +60,87 @@ class Hypermodel(Posterior):
         super().__init__(context, n_members=2 * index_dim, mask_prob=mask_prob)
         self.index_dim = index_dim
         self.best_of = best_of
-        self.learned = _Networks(context, 2, 1 + index_dim, layer_norm)
+        self.weight = optimism or 1.0
+        self.n_unrewarded = 0 if optimism is None else 1  # which is w
+        self.learned = _Networks(context, 2 + self.n_unrewarded, 1 + index_dim, layer_norm)
         self.prior = _Networks(context, 1, index_dim, False).requires_grad_(False).eval()
         self.scale = PriorScale(prior_spread)
-        axes = torch.cat([torch.eye(index_dim), -torch.eye(index_dim)], 1)
-        self.register_buffer("axes", _after_a_one(axes), persistent=False)
-        self.register_buffer("is_mean", torch.arange(1 + index_dim) == 0, persistent=False)
+        self.register_buffer("axes", torch.cat([torch.eye(index_dim), -torch.eye(index_dim)], 1), persistent=False)
+        if self.n_unrewarded:
+            self.learned.start_at_zero([0, 2])  # m and w, whose random values would hide small differences
+            self.register_buffer("largest_doubt", torch.tensor(float(prior_spread)))
 
     def forward(self, obs: Any) -> torch.Tensor:
-        vectors = self.trained(obs) + self._prior(obs)
-        return (vectors @ self.axes).permute(2, 0, 1)
+        mean, doubt, _ = self.parts(obs, self._prior(obs))
+        return self._members(mean, self.weight * doubt)
+
+    def trained_values(self, obs: Any) -> torch.Tensor:
+        mean, doubt, later = self.parts(obs, self._prior(obs))
+        members = self._members(mean, doubt)
+        if not self.n_unrewarded:
+            return members
+        return torch.cat([members, later[None]])
 
     def draw(self, n: int, generator: torch.Generator) -> torch.Tensor:
-        """The columns (1, ξ), shaped (n, 1 + index_dim, best_of)."""
-        directions = torch.randn(n, self.index_dim, self.best_of, generator=generator)
-        return _after_a_one(directions * directions.square().sum(1, keepdim=True).rsqrt())
+        """The columns (β, ξ), shaped (n, 1 + index_dim, best_of)."""
+        return pad(self._indices(n, generator), (0, 0, 1, 0), value=self.weight)
 
     def drawn_values(self, obs: Any, draws: torch.Tensor) -> torch.Tensor:
-        return torch.bmm(self.trained(obs) + self._prior(obs), draws).amax(-1)
+        mean, doubt, later = self.parts(obs, self._prior(obs))
+        weights = draws[:, 0, :1]
+        return mean + weights * (later + torch.bmm(doubt, draws[:, 1:]).amax(-1))
+
+    def bold_chance(self) -> float:
+        """It falls to 0 once every action has been tried in every state."""
+        doubt = float(self.largest_doubt) / (_CLEAR_DOUBT * self.scale.spread)
+        return min(_MOST_BOLD, doubt**2)
+
+    def bolder(self, draws: torch.Tensor) -> torch.Tensor:
+        return pad(draws[:, 1:], (0, 0, 1, 0), value=max(_BOLD_WEIGHT, self.weight))
 
     def next_values(self, target: "Hypermodel", obs: Any, legal: torch.Tensor | None = None) -> torch.Tensor:
-        """One target for all members: the best value under new indices for each transition, as in acting."""
+        """One target for all members, and one for w. Optimism is the best of new indices, as in acting."""
         prior = self._prior(obs, rescale=True)
-        indices = self.draw(len(prior), self.context.generator).to(prior.device)
-        online = torch.bmm(self.trained(obs) + prior, indices).flatten(1)
-        lagging = torch.bmm(target.trained(obs) + prior, indices).flatten(1)
-        if legal is not None:
-            legal = legal.repeat_interleave(self.best_of, 1)
-        return double_q(online, lagging, legal).expand(self.n_members, -1)
+        indices = self._indices(len(prior), self.context.generator).to(prior.device)
+        mean, doubt, later = self.parts(obs, prior)
+        lagging_mean, lagging_doubt, lagging_later = target.parts(obs, prior)
+        optimism = later + torch.bmm(doubt, indices).amax(-1)
+        lagging_optimism = lagging_later + torch.bmm(lagging_doubt, indices).amax(-1)
+        if not self.n_unrewarded:
+            return double_q(mean + optimism, lagging_mean + lagging_optimism, legal).expand(self.n_members, -1)
 
-    def trained(self, obs: Any) -> torch.Tensor:
-        """(m, u), shaped (n, actions, 1 + index_dim): m from the first network, and u from the second."""
-        first, second = self.learned(obs).unbind()
-        return torch.where(self.is_mean, first, second)
+        if legal is None:
+            legal = torch.ones_like(mean, dtype=torch.bool)
+        self._note_doubt(doubt, legal)
+        values = double_q(mean, lagging_mean, legal).expand(self.n_members, -1)
+        ahead = double_q(optimism, lagging_optimism, legal)
+        # w is relative to the average state. So it cannot drift, and an episode's end is neither sought nor shunned.
+        goes_on = legal.any(-1)
+        average = (ahead * goes_on).sum() / goes_on.sum().clamp(min=1)
+        return torch.cat([values, (ahead - average)[None]])
+
+    def parts(self, obs: Any, prior: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """m, u + p and w. Each is (n, actions), but u + p has a last axis of index_dim."""
+        outputs = self.learned(obs).unbind()
+        mean = outputs[0][..., 0]
+        doubt = outputs[1][..., 1:] + prior
+        if not self.n_unrewarded:
+            return mean, doubt, torch.zeros_like(mean)
+        return _VALUE_GAIN * mean, doubt, outputs[2][..., 0]
 
     def _prior(self, obs: Any, rescale: bool = False) -> torch.Tensor:
-        """(0, p), to add to (m, u)."""
-        return pad(self.scale(self.prior(obs)[0], rescale), (1, 0))
+        return self.scale(self.prior(obs)[0], rescale)
+
+    def _indices(self, n: int, generator: torch.Generator) -> torch.Tensor:
+        directions = torch.randn(n, self.index_dim, self.best_of, generator=generator)
+        return directions * directions.square().sum(1, keepdim=True).rsqrt()
+
+    def _members(self, mean: torch.Tensor, doubt: torch.Tensor) -> torch.Tensor:
+        return (doubt @ self.axes).permute(2, 0, 1) + mean
+
+    def _note_doubt(self, doubt: torch.Tensor, legal: torch.Tensor) -> None:
+        largest = (doubt.detach().square().mean(-1) * legal).max().sqrt()
+        self.largest_doubt.copy_(torch.maximum(_DOUBT_DECAY * self.largest_doubt, largest))
 
     def train(self, mode: bool = True) -> "Hypermodel":
         self.training = mode
@@ -110,6 +169,13 @@ class _Networks(nn.Module):
             self.register_parameter(f"bias_{depth}", bias)
             self.layers.append((weight, bias))
 
+    @torch.no_grad()
+    def start_at_zero(self, networks: list[int]) -> None:
+        weight, _ = self.layers[-1]
+        if len(self.layers) == 1:
+            weight = weight.view(len(weight), self.shape[0], -1).transpose(0, 1)
+        weight[networks] = 0
+
     def forward(self, obs: Any) -> torch.Tensor:
         x = sparse_linear(self.trunk(obs), *self.layers[0])
         x = x.view(len(x), self.shape[0], -1).transpose(0, 1)
@@ -119,8 +185,3 @@ class _Networks(nn.Module):
                 x = torch.layer_norm(x, x.shape[-1:])
             x = torch.baddbmm(bias, activation(x), weight)
         return x.reshape(self.shape)
-
-
-def _after_a_one(indices: torch.Tensor) -> torch.Tensor:
-    """Columns ξ -> columns (1, ξ), so that a Q-value is one dot product."""
-    return pad(indices, (0, 0, 1, 0), value=1)

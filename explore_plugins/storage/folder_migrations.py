@@ -130,6 +130,8 @@ def _explicit(settings: Plain, begun_in: int, plugins_in: PluginsIn) -> Plain:
         options = {"max_updates": 1} | options
     if settings["algo"] == _SEARCH:
         agent = _FORMER_SEARCH | agent
+    if "posterior" in plugins:
+        options = _former_thompson(plugins["posterior"], begun_in) | options
     if begun_in > 1:
         return settings | {"agent": agent, "options": options}
     if settings["algo"] == _SEARCH:
@@ -137,9 +139,16 @@ def _explicit(settings: Plain, begun_in: int, plugins_in: PluginsIn) -> Plain:
         agent["rollout_options"] = with_former_defaults("planner", planner, agent.get("rollout_options") or {})
     elif "model" in plugins:
         options = {"ratio": 0.9, "horizon": 5, "limits": False} | options
-    for kind in plugins.keys() & {"model", "posterior"}:
-        options = with_former_defaults(kind, plugins[kind], options)
+    if "model" in plugins:
+        options = with_former_defaults("model", plugins["model"], options)
     return settings | {"agent": agent, "options": options, "vector_form": False, "one_hot_view": False}
+
+
+def _former_thompson(posterior: str, begun_in: int) -> Plain:
+    former = with_former_defaults("posterior", posterior, {"scale_rewards": False, "tune_dqn": False})
+    if begun_in == 1:
+        return former
+    return {key: value for key, value in former.items() if key not in ("prior_scale", "prior_sd")}  # auto since 2
 
 
 def _without(options: Any, kind: str, default: str, names: list[str]) -> Any:

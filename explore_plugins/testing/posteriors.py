@@ -29,7 +29,7 @@ class PosteriorChecks(Checks):
         posterior = self.fresh().train()
         with torch.no_grad():
             self.targets = posterior.next_values(copy.deepcopy(posterior), _OBS)
-        loss = (posterior(_OBS) - 1).square().mean()
+        loss = (posterior.trained_values(_OBS) - 1).square().mean()
         penalty = posterior.penalty(100)
         if penalty is not None:
             loss = loss + penalty
@@ -45,7 +45,12 @@ class PosteriorChecks(Checks):
         self.require_shape("forward()", self.fresh()(_OBS), "(n_members, n, actions)", (members, _ROWS, _ACTIONS))
         self.require_shape("drawn_values()", self.acted(self.fresh()), "(n, actions)", (_ROWS, _ACTIONS))
         self.stepped()
-        self.require_shape("next_values()", self.targets, "(n_members, n)", (members, _ROWS))
+        rows = members + self.fresh().n_unrewarded
+        trained = self.fresh().trained_values(_OBS)
+        self.require_shape(
+            "trained_values()", trained, "(n_members + n_unrewarded, n, actions)", (rows, _ROWS, _ACTIONS)
+        )
+        self.require_shape("next_values()", self.targets, "(n_members + n_unrewarded, n)", (rows, _ROWS))
         penalty = self.fresh().penalty(100)
         if penalty is not None:
             require(torch.is_tensor(penalty), "penalty() must return a scalar tensor, or None.")

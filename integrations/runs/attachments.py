@@ -90,7 +90,7 @@ class Noise(Attachment):
 class Thompson(Attachment):
     algorithms = ("dqn",)
     need = "serves DQN only: use --algo dqn"
-    keywords = ("action_masks", "n_steps", "policy_kwargs")
+    keywords = ("action_masks", "n_steps", "policy_kwargs", "scale_rewards", "tune_dqn")
 
     def agent_keywords(self, agent: dict[str, Any]) -> dict[str, Any]:
         taken = {key: agent.pop(key) for key in ("policy_kwargs", "n_steps") if key in agent}

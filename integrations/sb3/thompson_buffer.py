@@ -9,6 +9,7 @@ from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.vec_env import VecNormalize
 
+from explore_plugins.posteriors.units import RewardUnits
 from explore_plugins.storage.files import check_header, header
 from explore_plugins.trees import all_finite, arrays_in, map_arrays
 
@@ -19,9 +20,9 @@ class Shared(NamedTuple):
     """Observations that every member sees. They travel once, while the other fields have a row a member."""
 
     obs: Any
-    mask: torch.Tensor | None  # (members, n, 1); None if every member keeps every transition
+    mask: torch.Tensor | None  # (rows, n, 1); None if every member keeps every transition
     n_transitions: int
-    legal: torch.Tensor | None = None  # (n, actions), for successors under action masks
+    legal: torch.Tensor | None = None  # (n, actions), for successors; all False after a termination
 
 
 class ThompsonBuffer(ReplayBuffer):
@@ -34,6 +35,9 @@ class ThompsonBuffer(ReplayBuffer):
 
     lets_nan_pass = False  # in observations, on their way to a user's extractor that may drop them
     next_legal: np.ndarray | None = None  # each successor's action mask; all False where it was never seen
+    # These are the policy's, which lends them before each use. They are not saved here.
+    units: RewardUnits | None = None
+    n_unrewarded = 0
 
     def __new__(cls, buffer_size: int = 0, observation_space: Any = None, *args: Any, **keywords: Any) -> Any:
         if isinstance(observation_space, spaces.Dict):
@@ -78,8 +82,13 @@ class ThompsonBuffer(ReplayBuffer):
         self.added += 1
         self.episodes = self.episodes + (done != 0)
         super().add(obs, next_obs, action, reward, done, infos)
+        was_reset = self._was_reset(slot)
         if self.n_steps > 1 and self.size() > 1:
-            self._end_broken_episodes(slot)
+            # A second learn() resets the envs with no done. Mark a time limit there, for returns to stop at.
+            broken = was_reset & (self.dones[slot - 1] == 0)
+            self.dones[slot - 1, broken] = self.timeouts[slot - 1, broken] = 1
+        if self.units is not None:
+            self.units.count_step(was_reset, self._terminated(slot, slice(None)))
 
     def _require_finite(self, name: str, value: Any) -> None:
         for array in arrays_in(value):
@@ -87,26 +96,33 @@ class ThompsonBuffer(ReplayBuffer):
                 env = np.argwhere(~np.isfinite(array))[0, 0]
                 raise ValueError(f"{name} of env {env} at step {self.added} is NaN or infinite")
 
-    def _end_broken_episodes(self, slot: int) -> None:
-        """A second ``learn()`` resets the envs with no ``done``. Mark a time limit there, for returns to stop at."""
-        broken = np.zeros(self.n_envs, bool)
+    def _was_reset(self, slot: int) -> np.ndarray:
+        """Which envs' transitions do not go on from the slot before."""
+        was_reset = (self.dones[slot - 1] != 0) | (self.added == 1)
         for obs, next_obs in zip(arrays_in(self.observations), arrays_in(self.next_observations), strict=True):
-            broken |= (obs[slot] != next_obs[slot - 1]).reshape(self.n_envs, -1).any(1)
-        broken &= self.dones[slot - 1] == 0
-        self.dones[slot - 1, broken] = self.timeouts[slot - 1, broken] = 1
+            was_reset |= (obs[slot] != next_obs[slot - 1]).reshape(self.n_envs, -1).any(1)
+        return was_reset
+
+    def _terminated(self, slots: Any, envs: Any) -> np.ndarray:
+        return (self.dones[slots, envs] != 0) & (self.timeouts[slots, envs] == 0)
 
     def _get_samples(self, batch_inds: np.ndarray, env: VecNormalize | None = None) -> Any:
         first = batch_inds
         envs = np.random.randint(0, self.n_envs, len(batch_inds))
         last, returns, discounts = self._returns(first, envs, env)
-        dones = self.dones[last, envs] * (1 - self.timeouts[last, envs])
-        keep = self.masks[first, envs].T  # (members, n)
+        terminated = self._terminated(last, envs)
+        keep = np.ones((self.members + self.n_unrewarded, len(first)), bool)
+        keep[: self.members] = self.masks[first, envs].T
         legal = None
         if self.next_legal is not None:
-            keep = keep & ~self._lacks_target(last, envs)
+            keep &= ~self._lacks_target(last, envs)
             legal = self.to_torch(self.next_legal[last, envs], copy=False)
+        elif self.n_unrewarded:
+            legal = self.to_torch(~terminated[:, None], copy=False).expand(-1, self.action_space.n)  # type: ignore[attr-defined]
+        rewards = returns * keep
+        rewards[self.members :] = 0
         mask = None
-        if self.mask_prob < 1 or legal is not None:
+        if self.mask_prob < 1 or self.next_legal is not None:
             mask = self.to_torch(keep[..., None], copy=False)
 
         def rows(values: np.ndarray) -> torch.Tensor:
@@ -121,23 +137,22 @@ class ThompsonBuffer(ReplayBuffer):
             observations=shared(self.observations, first),
             actions=rows(self.actions[first, envs, 0] * keep),
             next_observations=shared(self.next_observations, last, legal),
-            dones=rows(np.maximum(dones, ~keep)),
-            rewards=rows(returns * keep),
+            dones=rows((terminated | ~keep).astype(np.float32)),
+            rewards=rows(rewards),
             discounts=None if discounts is None else rows(discounts * keep),
         )
 
     def _lacks_target(self, slots: np.ndarray, envs: np.ndarray) -> np.ndarray:
         """At a time limit the env resets before anyone can ask for its action mask."""
         assert self.next_legal is not None
-        terminated = (self.dones[slots, envs] != 0) & (self.timeouts[slots, envs] == 0)
-        return ~terminated & ~self.next_legal[slots, envs].any(-1)
+        return ~self._terminated(slots, envs) & ~self.next_legal[slots, envs].any(-1)
 
     def _returns(
         self, first: np.ndarray, envs: np.ndarray, env: VecNormalize | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """The last slot of each return, its discounted reward, and the discount on what follows."""
         if self.n_steps == 1:
-            return first, self._normalize_reward(self.rewards[first, envs], env), None
+            return first, self._in_units(self.rewards[first, envs], env), None
         slots = (first[:, None] + np.arange(self.n_steps)) % self.buffer_size
         stops = (self.dones[slots, envs[:, None]] != 0) | (slots == (self.pos - 1) % self.buffer_size)
         if self.next_legal is not None:
@@ -145,16 +160,21 @@ class ThompsonBuffer(ReplayBuffer):
         stops[:, -1] = True
         ends = stops.argmax(1)
         powers = self.gamma ** np.arange(self.n_steps + 1, dtype=np.float32)
-        weights = powers[:-1] * (np.arange(self.n_steps) <= ends[:, None])
-        rewards = self._normalize_reward(self.rewards[slots, envs[:, None]], env)
-        return (first + ends) % self.buffer_size, (rewards * weights).sum(1), powers[ends + 1]
+        counts = np.arange(self.n_steps) <= ends[:, None]
+        rewards = np.zeros(slots.shape, np.float32)
+        rewards[counts] = self._in_units(self.rewards[slots, envs[:, None]][counts], env)
+        return (first + ends) % self.buffer_size, (rewards * powers[:-1]).sum(1), powers[ends + 1]
+
+    def _in_units(self, rewards: np.ndarray, env: VecNormalize | None) -> np.ndarray:
+        if self.units is None:
+            return self._normalize_reward(rewards, env)
+        self.units.measure(rewards, self.gamma, self.size() * self.n_envs)
+        return self.units.scaled(rewards)
 
     def __getstate__(self) -> dict[str, Any]:
-        # A NumPy generator's own pickle does not open under every other NumPy.
-        return {
-            **header("thompson-buffer", FORMAT_VERSION),
-            "content": {**vars(self), "rng": self.rng.bit_generator.state},
-        }
+        content = {name: value for name, value in vars(self).items() if name not in ("units", "n_unrewarded")}
+        content["rng"] = self.rng.bit_generator.state  # a generator's own pickle does not open under every NumPy
+        return {**header("thompson-buffer", FORMAT_VERSION), "content": content}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_header("the replay buffer", state, "thompson-buffer", FORMAT_VERSION)

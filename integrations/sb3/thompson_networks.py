@@ -9,21 +9,30 @@ from stable_baselines3.common.torch_layers import NatureCNN
 from torch import nn
 
 from explore_plugins.posteriors.base import Posterior
+from explore_plugins.posteriors.units import RewardUnits
 
 from .thompson_buffer import Shared
 
 
 class _Network(nn.Module):
-    def __init__(self, posterior: Posterior, preprocess: Callable[[Any], Any]) -> None:
+    def __init__(self, posterior: Posterior, preprocess: Callable[[Any], Any], units: RewardUnits | None) -> None:
         super().__init__()
         self.posterior = posterior
         self.preprocess = preprocess
+        self.units = units
 
     def forward(self, obs: Any) -> torch.Tensor:
         """Training rows for a sample of the buffer. For plain observations, the members' mean Q-values."""
         if isinstance(obs, Shared):
             return self.rows(obs)
-        return self.posterior(self.preprocess(obs)).mean(0)
+        return self.members(obs).mean(0)
+
+    def members(self, obs: Any) -> torch.Tensor:
+        """Their Q-values in the task's units, (members, n, actions)."""
+        values = self.posterior(self.preprocess(obs))
+        if self.units is None:
+            return values
+        return self.units.in_task_units(values)
 
     def rows(self, sample: Shared) -> torch.Tensor:
         raise NotImplementedError
@@ -40,7 +49,7 @@ class OnlineNetwork(_Network):
         return values
 
     def rows(self, sample: Shared) -> torch.Tensor:
-        values = self.checked(self.posterior(self.preprocess(sample.obs)))
+        values = self.checked(self.posterior.trained_values(self.preprocess(sample.obs)))
         if sample.mask is not None:
             values = values * sample.mask
         penalty = self.posterior.penalty(sample.n_transitions)
@@ -53,7 +62,7 @@ class TargetNetwork(_Network):
     """Gives one column, each member's value of the successor, so that ``train()``'s max leaves it as it is."""
 
     def __init__(self, posterior: Posterior, online: OnlineNetwork) -> None:
-        super().__init__(posterior, online.preprocess)
+        super().__init__(posterior, online.preprocess, online.units)
         self._online = (online,)  # in a tuple, so that its parameters are not counted as ours
         self._norms = [module for module in online.modules() if getattr(module, "track_running_stats", False)]
 

@@ -20,18 +20,22 @@ from explore_plugins.plugins.recipe import Recipe
 from explore_plugins.plugins.seeding import private_randomness
 from explore_plugins.posteriors.base import Posterior, QContext
 from explore_plugins.posteriors.common import only_legal
-from explore_plugins.posteriors.episodes import EpisodeDraws, disagreement, longest_draw, vote
+from explore_plugins.posteriors.episodes import BoldDraws, EpisodeDraws, disagreement, longest_draw, vote
+from explore_plugins.posteriors.progress import Progress
+from explore_plugins.posteriors.units import RewardUnits
 from explore_plugins.storage.files import check_header, header
+from explore_plugins.storage.recipes import with_former_defaults
 
 from .internals.policy_file import read_policy_file
 from .internals.thompson_training import Training, checked_masks
 from .thompson_networks import ConvTrunk, OnlineNetwork, TargetNetwork, as_indices
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MIN_CONV_SIDE = 36  # pixels that the Atari network needs
 _DEFAULT_ARCH: dict[type, list[int]] = {ConvTrunk: [512], NatureCNN: []}
 _STOCK_EXTRACTORS = (FlattenExtractor, CombinedExtractor, NatureCNN, ConvTrunk)  # which drop no feature
 _LOG_EVERY = 32  # steps between two measurements of the disagreement
+_HOPE = 10  # how many times the known returns a reward may be worth that is yet to be found
 
 
 class ThompsonPolicy(BasePolicy):
@@ -43,6 +47,8 @@ class ThompsonPolicy(BasePolicy):
     :param posterior: a posterior's name or class
     :param posterior_options: its options
     :param action_masks: obey the env's ``action_masks()``
+    :param scale_rewards: learn in a unit that is measured from the rewards
+    :param tune_dqn: replace the learning rate, batch size and rates of updates that were left to DQN
     :param net_arch: the hidden layers' widths; by default [64, 64], or [512] after convolutions
     :param activation_fn: their activation
     :param features_extractor_class: by default one that suits the observations
@@ -61,6 +67,8 @@ class ThompsonPolicy(BasePolicy):
         posterior: str | type[Posterior] = "hypermodel",
         posterior_options: dict[str, Any] | None = None,
         action_masks: bool = False,
+        scale_rewards: bool = True,
+        tune_dqn: bool = True,
         net_arch: list[int] | None = None,
         activation_fn: type[nn.Module] = nn.ReLU,
         features_extractor_class: type[BaseFeaturesExtractor] | None = None,
@@ -70,6 +78,11 @@ class ThompsonPolicy(BasePolicy):
         optimizer_kwargs: dict[str, Any] | None = None,
     ) -> None:
         training = Training(checked("action_masks", bool, action_masks))
+        if training.owner.is_being_loaded:
+            stored = _completed({"posterior": posterior} | training.algorithm.policy_kwargs)
+            posterior_options = stored["posterior_options"]
+            scale_rewards = stored["scale_rewards"]
+            tune_dqn = False
         if not isinstance(action_space, spaces.Discrete) or action_space.start != 0:
             raise ValueError(f"thompson() needs Discrete actions that start at 0, not {action_space}")
         extractor_keywords = dict(features_extractor_kwargs or {})
@@ -88,9 +101,13 @@ class ThompsonPolicy(BasePolicy):
         self.net_arch = checked("net_arch", Widths, net_arch)
         self.activation_fn = activation_fn
         self.action_masks = training.action_masks
+        self.scale_rewards = checked("scale_rewards", bool, scale_rewards)
         self._recipe = Recipe.of("posterior", posterior, posterior_options)
         self._training = training
         self._build(lr_schedule)
+        has_convolutions = any(isinstance(module, NatureCNN) for module in self.modules())
+        if checked("tune_dqn", bool, tune_dqn) and training.algorithm and not has_convolutions:
+            training.tune_dqn()
 
     def _build(self, lr_schedule: Schedule) -> None:
         algorithm = self._training.algorithm
@@ -115,14 +132,20 @@ class ThompsonPolicy(BasePolicy):
         seeds = context.randint(2**31, 3).tolist()
         self._training_draws = EpisodeDraws(seeds[0])
         self._other_draws = EpisodeDraws(seeds[1])
+        hope = _HOPE
+        if posterior.n_unrewarded:  # whose bold draws look for a larger reward, so its rewards need not shrink
+            self.progress = Progress()
+            self._training_draws = BoldDraws(seeds[0], self.progress)
+            hope = 1
+        units = RewardUnits(hope) if self.scale_rewards else None
+        self._training.units = units
         may_drop_features = self.features_extractor_class not in _STOCK_EXTRACTORS
         if algorithm:
             # Named in a config file, the policy may lack defaults that its saved form must keep.
-            complete = {"posterior": self._recipe.plugin, "posterior_options": self._recipe.options}
-            algorithm.policy_kwargs = algorithm.policy_kwargs | complete
+            algorithm.policy_kwargs = algorithm.policy_kwargs | self._own_keywords()
             self._training.prepare(posterior, seeds[2], lets_nan_pass=may_drop_features)
 
-        self.q_net = OnlineNetwork(posterior, self._preprocessing(posterior))
+        self.q_net = OnlineNetwork(posterior, self._preprocessing(posterior), units)
         self.q_net.checks_values = may_drop_features
         self.q_net_target = TargetNetwork(copy.deepcopy(posterior), self.q_net).eval()
         trainable = [parameter for parameter in posterior.parameters() if parameter.requires_grad]
@@ -139,14 +162,16 @@ class ThompsonPolicy(BasePolicy):
         return partial(preprocess_obs, observation_space=space, normalize_images=self.normalize_images)
 
     def q_values(self, observation: Any) -> np.ndarray:
-        """Every member's Q-values.
+        """Every member's Q-values, in the task's units.
+
+        Where all episodes terminate at one step, the rewards' usual level counts as it does at an episode's start.
 
         :param observation: one, which gives (members, actions), or n, which give (members, n, actions)
         """
         self.set_training_mode(False)
         obs, vectorized = self.obs_to_tensor(observation)
         with torch.no_grad():
-            values = self.q_net.posterior(self.q_net.preprocess(obs)).numpy(force=True)
+            values = self.q_net.members(obs).numpy(force=True)
         return values if vectorized else values[:, 0]
 
     def disagreement(self, observation: Any) -> np.ndarray:
@@ -177,7 +202,9 @@ class ThompsonPolicy(BasePolicy):
         if not deterministic and training.owner.is_collecting(observation):
             draws = self._training_draws
             starting = training.before_action(self.q_net.posterior)
-            self._log_disagreement(starting)
+            if isinstance(draws, BoldDraws):
+                draws.pay(training.last_rewards(), training.units is not None and training.units.has_found_nothing)
+            self._log(starting)
             if self.action_masks:
                 action_masks = training.legal_actions(starting)
             episode_start = starting | draws.have_served(longest_draw(training.algorithm.gamma))
@@ -216,10 +243,15 @@ class ThompsonPolicy(BasePolicy):
         values = posterior.drawn_values(self.q_net.preprocess(obs), current)
         return only_legal(self.q_net.checked(values), legal).argmax(-1)
 
-    def _log_disagreement(self, starting: np.ndarray) -> None:
+    def _log(self, starting: np.ndarray) -> None:
         algorithm = self._training.algorithm
-        if algorithm.replay_buffer.added % _LOG_EVERY == 0 or np.count_nonzero(starting):  # so that every dump has one
-            algorithm.logger.record_mean("explore/disagreement", float(self.disagreement(algorithm._last_obs).mean()))
+        if algorithm.replay_buffer.added % _LOG_EVERY and not np.count_nonzero(starting):  # every dump has a start
+            return
+        algorithm.logger.record_mean("explore/disagreement", float(self.disagreement(algorithm._last_obs).mean()))
+        if self._training.units is not None:
+            algorithm.logger.record("explore/reward_unit", self._training.units.unit)
+        if isinstance(self._training_draws, BoldDraws):
+            algorithm.logger.record_mean("explore/bold_share", float(self._training_draws.are_bold.mean()))
 
     def set_training_mode(self, mode: bool) -> None:
         if mode:
@@ -238,7 +270,7 @@ class ThompsonPolicy(BasePolicy):
         """
         saved = read_policy_file(path, [ConvTrunk, *trusted])
         try:
-            policy = cls(**saved["data"] | {"lr_schedule": cls._dummy_schedule})
+            policy = cls(**_completed(saved["data"]) | {"lr_schedule": cls._dummy_schedule})
             policy.load_state_dict(saved["state_dict"])
         except (KeyError, IndexError, TypeError, RuntimeError) as error:
             raise ValueError(f"{path} was not written by a Thompson policy's save(): {error}") from error
@@ -267,9 +299,21 @@ class ThompsonPolicy(BasePolicy):
             "optimizer_kwargs": self.optimizer_kwargs,
             "lr_schedule": self._dummy_schedule,
             "net_arch": list(self.net_arch),
+            **self._own_keywords(),
+        }
+
+    def _own_keywords(self) -> dict[str, Any]:
+        return {
             "posterior": self._recipe.plugin,
             "posterior_options": self._recipe.options,
+            "scale_rewards": self.scale_rewards,
         }
+
+
+def _completed(stored: dict[str, Any]) -> dict[str, Any]:
+    """A file's keywords, with the values that its release had for those that are newer."""
+    options = with_former_defaults("posterior", stored["posterior"], stored.get("posterior_options") or {})
+    return {"scale_rewards": False} | stored | {"posterior_options": options}
 
 
 def _extractor(space: Any, normalize_images: bool, keywords: dict[str, Any]) -> type[BaseFeaturesExtractor]:

@@ -8,6 +8,9 @@ from typing import Any
 from ..runs.config.zoo_config import configured
 from ..runs.keywords import merged
 from ..runs.settings import BASELINE, RunSettings
+from ..runs.strategies import plugins_in
+
+_EPSILON = ("exploration_initial_eps", "exploration_final_eps")
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,8 @@ class Conditions:
         options = _for_one(self.options, arm.strategy, [other.strategy for other in arms])
         if arm.strategy == BASELINE:
             options = {}
+        if "posterior" in plugins_in(arm.strategy):  # which takes the place of the other arms' ε
+            agent = {key: value for key, value in agent.items() if key not in _EPSILON}
         shared: dict[str, Any] = asdict(self) | {"agent": agent, "options": merged(options, arm.varied)}
         section = shared.pop("config").get(arm.env, {})
         return configured(RunSettings(arm.env, arm.algo, arm.strategy, seed=seed, **shared), section)

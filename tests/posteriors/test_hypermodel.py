@@ -13,62 +13,133 @@ from torch.nn.functional import normalize, one_hot
 
 from explore_plugins.integrations.sb3 import thompson
 from explore_plugins.nn.layers import EnsembleMLP
-from tests.helpers import Noise
+from explore_plugins.posteriors.progress import Progress
+from tests.helpers import Noise, PaysFormula, clocks
+from tests.integrations.sb3.test_action_masks import Toll, masked
 from tests.integrations.sb3.test_thompson import agent
 
 OBS = torch.randn(6, 3, generator=torch.Generator().manual_seed(0))
+LEGAL = (torch.arange(6) < 5)[:, None].expand(6, 3)  # the last one's episode has terminated
 
 
-def q_under(posterior, index, learned=None):
-    """One Q-function, as the paper writes it."""
-    first, second = (learned or posterior.learned)(OBS)
-    slopes = second[..., 1:] + posterior.scale.factor * posterior.prior(OBS)[0]
-    return first[..., 0] + (slopes * index).sum(-1)
+def trained(**options):
+    return agent("hypermodel", clocks(DQN, wrapper=PaysFormula), {"learning_rate": 0.05}, **options).learn(70)
+
+
+def plain_parts(posterior, index, learned=None):
+    """The task's value m, and the optimism w + ξᵀ(u + p)."""
+    first, second, *third = (learned or posterior.learned)(OBS)
+    doubt = ((second[..., 1:] + posterior.scale.factor * posterior.prior(OBS)[0]) * index).sum(-1)
+    if not third:
+        return first[..., 0], doubt
+    return 0.3 * first[..., 0], third[0][..., 0] + doubt
+
+
+def parts_under_new_indices(model):
+    """What next_values gives; then m and the best optimism, in the online and in the lagging network."""
+    posterior, target = model.q_net.posterior, model.q_net_target.posterior
+    twin = copy.deepcopy(posterior.context.generator)
+    values = posterior.next_values(target, OBS, LEGAL)
+    indices = posterior.draw(len(OBS), twin)[:, None, 1:].unbind(-1)
+    parts = []
+    for learned in (posterior.learned, target.learned):
+        means, optimisms = zip(*(plain_parts(posterior, index, learned) for index in indices), strict=True)
+        parts += [means[0], torch.stack(optimisms).amax(0)]
+    return values, *parts
+
+
+def chosen_by(online, lagging):
+    return lagging[range(len(OBS)), online.argmax(1)]
 
 
 @torch.no_grad()
 def test_the_members_squared_error_is_the_mean_over_all_indices():
-    posterior = agent("hypermodel").q_net.posterior
+    posterior = agent("hypermodel", optimism=None).q_net.posterior
     indices = normalize(torch.randn(200_000, 1, 1, 4, generator=torch.Generator().manual_seed(0)), dim=-1)
-    sampled = (q_under(posterior, indices) - 0.3).square().mean(0)
+    sampled = (sum(plain_parts(posterior, indices)) - 0.3).square().mean(0)
     torch.testing.assert_close((posterior(OBS) - 0.3).square().mean(0), sampled, rtol=0.02, atol=0)
 
 
-@torch.no_grad()
 @pytest.mark.parametrize("best_of", [1, 5])
-def test_an_episode_acts_on_the_best_of_its_unit_indices(best_of):
-    posterior = agent("hypermodel", best_of=best_of).q_net.posterior
+def test_an_episode_acts_on_the_best_of_its_unit_indices_and_a_bold_one_weighs_them_more(best_of):
+    posterior = trained(best_of=best_of, optimism=0.2).q_net.posterior
     draws = posterior.draw(len(OBS), torch.Generator().manual_seed(0))
     torch.testing.assert_close(draws[:, 1:].norm(dim=1), torch.ones(len(OBS), best_of))
-    each = torch.stack([q_under(posterior, draws[:, None, 1:, k]) for k in range(best_of)])
-    torch.testing.assert_close(posterior.drawn_values(OBS, draws), each.amax(0))
+    means, optimisms = zip(*(plain_parts(posterior, draws[:, None, 1:, k]) for k in range(best_of)), strict=True)
+    for weight, used in ((0.2, draws), (30, posterior.bolder(draws))):
+        expected = means[0] + weight * torch.stack(optimisms).amax(0)
+        torch.testing.assert_close(posterior.drawn_values(OBS, used), expected, atol=1e-4, rtol=1e-4)
 
 
-def test_all_members_learn_one_double_dqn_target_under_new_indices():
-    model = agent("hypermodel", dqn={"learning_rate": 0.05}).learn(70)
-    posterior, target = model.q_net.posterior, model.q_net_target.posterior
-    twin = copy.deepcopy(posterior.context.generator)
+def test_the_members_learn_the_tasks_value_and_one_more_row_learns_the_optimism():
+    model = trained()
     with torch.no_grad():
-        values = posterior.next_values(target, OBS)
-        indices = posterior.draw(len(OBS), twin)[:, None, 1:].unbind(-1)
-        online = torch.cat([q_under(posterior, index) for index in indices], 1)
-        lagging = torch.cat([q_under(posterior, index, target.learned) for index in indices], 1)
-        expected = lagging[range(len(OBS)), online.argmax(1)]
-    torch.testing.assert_close(values, expected.expand(8, -1))
+        values, mean, optimism, lagging_mean, lagging_optimism = parts_under_new_indices(model)
+    ahead = chosen_by(optimism, lagging_optimism)
+    torch.testing.assert_close(values[:8, :-1], chosen_by(mean, lagging_mean)[:-1].expand(8, -1))
+    torch.testing.assert_close(values[8, :-1], ahead[:-1] - ahead[:-1].mean())
+    rewards = model.replay_buffer.sample(32).rewards.view(9, 32)
+    assert rewards.any(1).tolist() == [True] * 8 + [False]
+
+
+def test_in_the_papers_form_all_members_learn_one_optimistic_target():
+    model = trained(optimism=None)
+    with torch.no_grad():
+        values, mean, optimism, lagging_mean, lagging_optimism = parts_under_new_indices(model)
+    expected = chosen_by(mean + optimism, lagging_mean + lagging_optimism)
+    torch.testing.assert_close(values[:, :-1], expected[:-1].expand(8, -1))
+
+
+def test_draws_are_bold_until_every_legal_action_has_been_tried():
+    model = masked(env=Toll()).learn(30)
+    assert model.q_net.posterior.bold_chance() == 0.9
+    model.train(150, 32)
+    model.q_net.posterior.largest_doubt.zero_()
+    model.train(5, 32)
+    assert model.q_net.posterior.bold_chance() < 0.05
+
+
+def stalls_after(returns):
+    """Each is that of an ordinary draw of 20 steps, and is followed by a bold one that loses much."""
+    progress = Progress()
+    for total in returns:
+        progress.add(total, 20, is_bold=False)
+        progress.add(-99.0, 20, is_bold=True)
+    return progress.has_stalled
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1e-3, 0), (1e3, 1e4)])
+def test_a_stall_is_a_return_that_is_sure_not_to_have_moved(scale, shift):
+    noise = np.random.default_rng(0).normal(size=1_600)
+    rise = np.linspace(0, 2, 1_600)
+    assert stalls_after(shift + scale * noise)
+    assert stalls_after(shift + scale * np.minimum(rise, 0.01))
+    assert not stalls_after(shift + scale * (noise + rise))
+    assert not stalls_after(shift + scale * (noise - rise))
+    assert stalls_after(shift + scale * rise[:100])  # since it is too early to tell
+
+
+def test_an_episode_that_never_ends_is_judged_and_drawn_anew_every_five_horizons():
+    settings = {"learning_starts": 0, "gradient_steps": 0, "gamma": 0.9}
+    model = agent("hypermodel", clocks(DQN, 8, length=-1), settings).learn(8 * 201)
+    counts, means, _ = model.policy.progress.octaves.T
+    assert model.policy.progress.steps == 8 * 200
+    assert 0 < counts.sum() < 10
+    assert set(means[counts > 0].tolist()) == {50}
 
 
 def untrained_spread(posterior, env, **options):
     """The members' disagreement over the replayed observations, with a learning rate of 0."""
-    model = agent(posterior, env, {"learning_rate": 0.0}, net_arch=[64, 64], **options).learn(190)
+    model = agent(posterior, env, {"learning_rate": 0.0}, net_arch=[64, 64], scale_rewards=False, **options).learn(190)
     replayed = model.replay_buffer.observations[:190].reshape(-1, *env.observation_space.shape)
     return model.policy.disagreement(replayed).mean()
 
 
-@pytest.mark.parametrize("posterior", ["bootstrap", "hypermodel"])
-def test_the_priors_spread_is_the_same_on_any_size_of_grid(posterior):
+@pytest.mark.parametrize(("posterior", "options"), [("bootstrap", {}), ("hypermodel", {"optimism": 1})])
+def test_the_priors_spread_is_the_same_on_any_size_of_grid(posterior, options):
     for size in (10, 50):
         env = gym.make("Explore/DeepSea-v0", size=size, index=True)
-        assert untrained_spread(posterior, env, prior_spread=7) == pytest.approx(7, rel=0.2)
+        assert untrained_spread(posterior, env, prior_spread=7, **options) == pytest.approx(7, rel=0.2)
 
 
 def test_an_explicit_prior_scale_is_a_plain_factor():
@@ -104,8 +175,11 @@ def test_deep_seas_index_is_its_one_hot_cell_and_fits_in_a_small_buffer():
     assert ReplayBuffer(600_000, large.observation_space, large.action_space).observations.nbytes < 5e6
 
 
-def test_deep_sea_14_is_solved_at_the_defaults():
-    settings = {"learning_rate": 2e-3, "batch_size": 256, "train_freq": 4, "target_update_interval": 4}
-    env = gym.make("Explore/DeepSea-v0", size=14, index=True)
-    model = DQN(env=env, seed=0, device="cpu", **settings, **thompson("hypermodel")).learn(14 * 500)
-    assert np.mean(model.ep_success_buffer) > 0.8
+def test_deep_sea_10_is_solved_with_no_settings_at_a_hundredth_of_its_rewards():
+    env = gym.make("Explore/DeepSea-v0", size=10, index=True)
+    model = DQN(env=gym.wrappers.TransformReward(env, lambda reward: reward / 100), seed=0, device="cpu", **thompson())
+    model.learn(2_400)
+    obs, _ = env.reset()
+    for _ in range(10):
+        obs, _, _, _, info = env.step(int(model.predict(obs, deterministic=True)[0]))
+    assert info["is_success"]

@@ -131,6 +131,20 @@ def test_thompson_v2_with_action_masks():
     assert model.learn(3, reset_num_timesteps=False).replay_buffer.size() == 16
 
 
+def test_thompson_v2_keeps_its_units_and_its_form_when_it_is_saved_again(tmp_path):
+    DQN.load(DATA / "thompson-v2-hypermodel.zip", device="cpu").save(tmp_path / "model.zip")
+    model = DQN.load(tmp_path / "model.zip", device="cpu")
+    np.testing.assert_allclose(model.policy.q_values(1)[0], [1.82991, 2.41253, 3.01383], atol=1e-4)
+    assert model.q_net.units is None
+
+
+def test_thompson_v3_goes_on_with_a_buffer_of_version_2():
+    model = DQN.load(DATA / "thompson-v3-hypermodel.zip", Toll(), device="cpu")
+    model.load_replay_buffer(DATA / "thompson-v2-hypermodel-buffer.pkl")
+    np.testing.assert_allclose(model.policy.q_values(1)[0], [5.92173, 6.04099, 5.82341], rtol=1e-4)
+    assert model.learn(3, reset_num_timesteps=False).replay_buffer.size() == 16
+
+
 def test_study_v1(tmp_path, no_workers):
     study = shutil.copytree(DATA / "study-v1", tmp_path / "study")
     stored = report(study)

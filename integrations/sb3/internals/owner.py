@@ -21,6 +21,12 @@ class Owner:
         self._reference: weakref.ref[BaseAlgorithm] | None = None
         self._belong_to(_caller("_setup_model"))
 
+    @property
+    def is_being_loaded(self) -> bool:
+        """Whether the algorithm's settings come from a file, and not from its constructor."""
+        frame = running_frame("load")
+        return self.algorithm is not None and frame is not None and frame.f_locals.get("model") is self.algorithm
+
     def _belong_to(self, algorithm: Any) -> None:
         if isinstance(algorithm, BaseAlgorithm):
             self._reference = weakref.ref(algorithm)

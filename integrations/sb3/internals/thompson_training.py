@@ -8,6 +8,7 @@ import numpy as np
 from stable_baselines3 import DQN
 
 from explore_plugins.posteriors.base import Posterior
+from explore_plugins.posteriors.units import RewardUnits
 
 from ..thompson_buffer import ThompsonBuffer
 from .owner import Owner
@@ -16,6 +17,9 @@ _EPSILON = (
     "ε-greedy is on beside the Thompson policy, and breaks its episodes up: set exploration_initial_eps and "
     "exploration_final_eps to 0. RL Zoo's -optimize samples ε, and also replaces the posterior's options with defaults"
 )
+_LEARNING_RATE = 1e-3
+_BATCH_SIZE = 128
+_TARGET_UPDATE_INTERVAL = 16  # steps. News of an untried action travels back by one step with each update
 
 
 class Training:
@@ -24,6 +28,7 @@ class Training:
     def __init__(self, action_masks: bool) -> None:
         self.owner = Owner()
         self.action_masks = action_masks
+        self.units: RewardUnits | None = None
         self._episodes = np.zeros(1, int)  # as of the last training action
         self._last_reset: np.ndarray | None = None
         self._added = -1  # the buffer's count then
@@ -39,6 +44,26 @@ class Training:
     @property
     def algorithm(self) -> Any:
         return self.owner.algorithm
+
+    def tune_dqn(self) -> None:
+        """Replace the settings that the user left to DQN, whose defaults are for millions of Atari frames."""
+        algorithm = self.algorithm
+        defaults = inspect.signature(DQN).parameters
+
+        def was_left(name: str) -> bool:
+            # An equal number that the user wrote is another object, except for a small integer. So each of
+            # those is replaced only along with a setting that can be told.
+            return getattr(algorithm, name) is defaults[name].default
+
+        if was_left("learning_rate"):
+            algorithm.learning_rate = _LEARNING_RATE
+            algorithm._setup_lr_schedule()
+            if was_left("batch_size"):
+                algorithm.batch_size = _BATCH_SIZE
+        if was_left("target_update_interval"):
+            algorithm.target_update_interval = max(_TARGET_UPDATE_INTERVAL, algorithm.n_envs)
+            if was_left("train_freq") and was_left("gradient_steps"):
+                algorithm.gradient_steps = algorithm.n_envs  # as many for each transition as one env gets
 
     def prepare(self, posterior: Posterior, seed: int, lets_nan_pass: bool) -> None:
         """Refuse settings that cannot work, and fit the replay buffer to the posterior."""
@@ -64,6 +89,7 @@ class Training:
             )
         self._buffer.prepare(posterior.n_members, posterior.mask_prob, algorithm.gamma, seed, self.action_masks)
         self._buffer.lets_nan_pass = lets_nan_pass
+        self._check_buffer(posterior)
 
     def before_action(self, posterior: Posterior) -> np.ndarray:
         """Returns which envs have begun an episode since the last training action."""
@@ -76,6 +102,11 @@ class Training:
         self._last_reset = latest_reset
         self._acted = True
         return starting
+
+    def last_rewards(self) -> np.ndarray:
+        """The task's own, for each env's last action."""
+        buffer = self._buffer
+        return buffer.rewards[buffer.pos - 1]
 
     def legal_actions(self, starting: np.ndarray) -> np.ndarray:
         """The envs' masks, which are also those of the last transition's successors."""
@@ -115,6 +146,8 @@ class Training:
         if (buffer.next_legal is not None) != self.action_masks:
             raise ValueError("of the replay buffer and the model, only one was made with action_masks=True")
         buffer.gamma = algorithm.gamma
+        buffer.units = self.units
+        buffer.n_unrewarded = posterior.n_unrewarded
 
     @property
     def _buffer(self) -> ThompsonBuffer:

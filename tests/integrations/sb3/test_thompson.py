@@ -25,6 +25,7 @@ IMAGE = spaces.Box(0, 255, (36, 36, 3), np.uint8)
 
 def agent(posterior="bootstrap", env=None, dqn=None, net_arch=(8, 8), **keywords):
     settings = {"seed": 0, "learning_starts": 10, "buffer_size": 200, "target_update_interval": 40, "device": "cpu"}
+    keywords.setdefault("tune_dqn", False)
     keywords.setdefault("policy_kwargs", {"net_arch": list(net_arch)})
     return DQN(env=env or clocks(DQN), **settings | (dqn or {}), **thompson(posterior, **keywords))
 
@@ -68,7 +69,7 @@ def plain_head(heads, k, obs, trunk_share=1.0):
     ids=str,
 )
 def test_gradients_equal_a_plain_per_head_loop(options):
-    model = agent(n_heads=4, dqn={"gamma": 0.9, "learning_rate": 0.05}, **options).learn(110)
+    model = agent(n_heads=4, dqn={"gamma": 0.9, "learning_rate": 0.05}, scale_rewards=False, **options).learn(110)
     ours, picked = gradients_of_one_step(model)
     buffer, online, target = model.replay_buffer, model.q_net.posterior, model.q_net_target.posterior
     stores = buffer.observations, buffer.actions, buffer.rewards, buffer.next_observations, buffer.masks
@@ -282,7 +283,10 @@ def test_trains_on_any_observation_with_n_step_returns_and_a_bonus(posterior, sp
     assert not torch.equal(*(torch.tensor(p.parameters_to_vector()) for p in (before, model.policy)))
     model.save_replay_buffer(tmp_path / "buffer.pkl")
     model.load_replay_buffer(tmp_path / "buffer.pkl")
-    assert model.replay_buffer.sample(4).rewards.shape == (4 * model.replay_buffer.members, 1)
+    assert model.replay_buffer.sample(4).rewards.shape == (
+        4 * (model.replay_buffer.members + model.replay_buffer.n_unrewarded),
+        1,
+    )
 
 
 def test_images_get_the_papers_network():
@@ -296,7 +300,7 @@ def test_images_get_the_papers_network():
 @pytest.mark.parametrize("normalize", [False, True])
 def test_n_step_samples_equal_sb3s_with_the_algorithms_gamma(normalize):
     envs = VecNormalize(clocks(DQN, wrapper=PaysFormula)) if normalize else clocks(DQN, wrapper=PaysFormula)
-    model = agent(env=envs, n_heads=2, n_steps=3, dqn={"gamma": 0.7, "buffer_size": 50}).learn(64)
+    model = agent(env=envs, n_heads=2, n_steps=3, scale_rewards=False, dqn={"gamma": 0.7, "buffer_size": 50}).learn(64)
     stock = NStepReplayBuffer(50, envs.observation_space, envs.action_space, "cpu", 2, n_steps=3, gamma=0.7)
     vars(stock).update({key: value for key, value in vars(model.replay_buffer).items() if key != "gamma"})
     samples = []

@@ -157,6 +157,8 @@ def test_a_run_of_release_1_keeps_the_defaults_of_its_rollouts_its_posterior_and
     for version, is_former in ((1, True), (2, False)):
         policy = run_begun_in(version, "CartPole-v1", "dqn", "bootstrap+rnd").model.policy_kwargs
         assert (policy["posterior_options"]["prior_scale"] == 3) == is_former
+        model = run_begun_in(version, "CartPole-v1", "dqn", "hypermodel").model
+        assert (model.learning_rate, model.q_net.units, model.q_net.posterior.n_unrewarded) == (1e-4, None, 0)
     search = run_begun_in(1, "Pendulum-v1", "policy-search", "mlp", agent={"rollout_options": {"cut": False}})
     assert search.model.recipes["rollout"].options["learning_rate"] == 0.03
 
