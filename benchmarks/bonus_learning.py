@@ -18,6 +18,7 @@ RECORD = Record("bonus_learning")
 CAR = {"env": "MountainCar-v0", "steps": 150_000, "algo": "ppo", **ON_POLICY}
 TASKS: dict[str, dict[str, Any]] = {
     "PPO": CAR,
+    "default weight": CAR,
     "noisy": CAR | {"env": "Explore/NoisyMountainCar-v0", "steps": 60_000},
 }
 
@@ -27,7 +28,9 @@ def figures(result: Result) -> list[object]:
 
 
 def run(task: str, strategy: str, n_seeds: int) -> None:
-    options = {} if strategy == "none" else FIXED_WEIGHT
+    options = FIXED_WEIGHT
+    if strategy == "none" or task == "default weight":
+        options = {}
     settings = {"strategy": strategy, "options": options, **TASKS[task]}
     jobs = {(task, f"`{strategy}`", seed): Job(RunSettings(seed=seed, **settings)) for seed in seeds(n_seeds)}
     RECORD.fill(jobs, figures)
@@ -40,6 +43,11 @@ def mountain_car() -> None:
     for strategy in available("bonus"):
         if strategy not in ("auto", "vime", "vime-paper"):
             run("PPO", strategy, 3)
+
+
+def complexity_gain() -> None:
+    """with every default, its weight too"""
+    run("default weight", "complexity-gain", 5)
 
 
 def noisy() -> None:
@@ -55,11 +63,15 @@ def table() -> None:
         solved = sum(share >= 0.9 for share in success)
         bonuses[task, solved, len(success)].append(arm)
     header("task", "seeds solved", "bonuses")
-    for task, title in {"PPO": "MountainCar", "noisy": "with a noisy TV"}.items():
+    for task, title in {
+        "PPO": "MountainCar",
+        "default weight": "at the default weight",
+        "noisy": "with a noisy TV",
+    }.items():
         outcomes = [(solved, runs) for name, solved, runs in bonuses if name == task]
         for solved, runs in sorted(outcomes, key=lambda outcome: -outcome[0] / outcome[1]):
             row(title, f"{solved} of {runs}", ", ".join(bonuses[task, solved, runs]))
 
 
 if __name__ == "__main__":
-    main(mountain_car, noisy, table)
+    main(mountain_car, complexity_gain, noisy, table)
