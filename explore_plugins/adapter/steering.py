@@ -13,7 +13,6 @@ from ..trees import map_arrays
 from ..weights.auto import AutoWeight
 
 LEAD = 4.0  # of the bonus's gradient over the task's, while that is only noise and costs
-OVER_ENTROPY = 3.0  # the least gradient, in temperatures. From about 7 up, SAC would raise its temperature without end
 
 
 def can_steer(explorer: Explorer) -> bool:
@@ -66,17 +65,17 @@ class Steering:
         gain, successor = bonus.foresee(features, action)
         return gain / critic.score_sd + critic(successor, action.detach())
 
-    def factor(self, task: torch.Tensor, bonus: torch.Tensor, temperature: torch.Tensor | float) -> torch.Tensor:
-        """β, from each row's gradient of the two values in an action that lies in [-1, 1].
+    def factor(self, task: torch.Tensor, bonus: torch.Tensor, least: torch.Tensor | float) -> torch.Tensor:
+        """β, from each row's gradient of the two values in the action.
 
-        The bonus is also felt against the entropy, whose temperature takes thousands of updates to come down.
+        At full strength, the bonus's gradient has a mean norm of at least ``least``.
         """
         weight = self.weight
-        size = task.norm(dim=1).mean()
+        size = weight.fade_factor * task.norm(dim=1).mean()
         if weight.has_nothing_to_teach:
             size = LEAD * size
-        size = size.clamp(min=OVER_ENTROPY * temperature * task.shape[1] ** 0.5)
-        return weight.fade_factor * size / bonus.norm(dim=1).mean().clamp(min=1e-12)
+        size = size.clamp(min=min(weight.fade_factor, 1.0) * least)
+        return size / bonus.norm(dim=1).mean().clamp(min=1e-12)
 
     def _staying(self, obs: Any, action: torch.Tensor) -> Batch:
         """Steps that stay where they are, which is all that such a bonus needs."""

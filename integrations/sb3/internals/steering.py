@@ -1,5 +1,6 @@
 """Hooks that give a stock actor-critic a bonus in its actor's objective."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -35,6 +36,7 @@ _ALGORITHMS = (
 _BUFFERS = (ReplayBuffer, NStepReplayBuffer, DictReplayBuffer)
 _FIT_EVERY = 50  # transitions
 _FIT_ROWS = 768
+_SLOPE = 3.0  # in temperatures. A slope of e² holds a policy at the usual target entropy, of −1 for each action
 
 
 class ActorSteering:
@@ -49,15 +51,13 @@ class ActorSteering:
         self._entropy_cut = 0.0  # the share of the entropy that is kept out of the critic's targets
         self._gradients: tuple[torch.Tensor, torch.Tensor] | None = None  # the task's and the bonus's, of late
         self._handles: list[Any] = []
-        is_known = type(model).train.__module__ in _ALGORITHMS
-        self._is_possible = is_known and type(MixedBuffer.real_buffer(model)) in _BUFFERS
-        if self._is_possible:
+        if can_steer(explorer) and _takes_steering(model):
             self._bounds = flat_bounds(model.action_space).to(model.device)
             self._attach()
 
     def follow_explorer(self) -> None:
         """Call before it observes a rollout, since the user may freeze it or set another weight at any time."""
-        self.is_in_charge = self._is_possible and can_steer(self.explorer)
+        self.is_in_charge = bool(self._handles) and can_steer(self.explorer)
         self._is_active = False
         self._entropy_cut = 0.0
         weight = self.explorer.weighting.weight
@@ -89,10 +89,10 @@ class ActorSteering:
     def _attach(self) -> None:
         model = self.model
         if isinstance(model, TD3):  # whose actor's loss calls no module of the critic as a whole
-            self._handles = [model.actor.register_forward_hook(_TrainingHook(self._after_actor))]
+            self._handles.append(model.actor.register_forward_hook(_TrainingHook(self._after_actor)))
             return
-        self._handles = [model.critic.register_forward_pre_hook(_TrainingHook(self._before_critic))]
         bootstrap = getattr(model, "critic_target", model.critic)  # CrossQ has no target
+        self._handles.append(model.critic.register_forward_pre_hook(_TrainingHook(self._before_critic)))
         self._handles.append(bootstrap.register_forward_hook(_TrainingHook(self._after_bootstrap)))
 
     def _report(self, rewards: np.ndarray) -> None:
@@ -144,7 +144,7 @@ class ActorSteering:
     def _add_gradient(self, bonus: torch.Tensor, loss_gradient: torch.Tensor) -> torch.Tensor:
         rows = len(bonus)
         task = -rows * loss_gradient  # since the loss is the mean of −Q
-        weighted = self.steering.factor(task, bonus, self._temperature()) * bonus
+        weighted = self.steering.factor(task, bonus, self._least_slope()) * bonus
         self._gradients = task, weighted
         return loss_gradient - weighted / rows
 
@@ -155,10 +155,9 @@ class ActorSteering:
         updates, in which a goal that ends the episode looks like a loss.
         """
         _, actions = inputs
-        distribution = self.model.actor.action_dist
-        if not self._entropy_cut or actions.requires_grad or hasattr(actions, "entropy_was_cut"):
+        if not self._entropy_cut or actions.requires_grad:
             return None
-        actions.entropy_was_cut = True  # type: ignore[attr-defined]  # for the hook of a second bonus
+        distribution = self.model.actor.action_dist
         count = len(distribution.distribution.loc)
         with torch.no_grad():
             if self.model.use_sde:
@@ -169,10 +168,19 @@ class ActorSteering:
         shift = torch.nn.functional.pad(shift, (len(actions) - count, 0))  # CrossQ's first rows are the replayed steps
         return map_arrays(lambda each: each + shift.view(-1, *[1] * (each.ndim - 1)), values)
 
-    def _temperature(self) -> torch.Tensor | float:
-        model = self.model
-        if isinstance(model, TD3):
+    def _least_slope(self) -> torch.Tensor | float:
+        """One that is felt against the entropy, whose temperature takes thousands of updates to come down.
+
+        It leaves the entropy above its target, or the temperature and the slope would raise each other without end.
+        """
+        if isinstance(self.model, TD3):
             return 0.0
+        actions = self._bounds.shape[1]
+        for_target = math.exp(-1 - self.model.target_entropy / actions)
+        return _SLOPE * for_target * self._temperature() * actions**0.5
+
+    def _temperature(self) -> torch.Tensor:
+        model = self.model
         if model.ent_coef_optimizer is None:
             return model.ent_coef_tensor
         return model.log_ent_coef.detach().exp()[0]
@@ -186,6 +194,14 @@ class ActorSteering:
     def _unscaled(self, action: torch.Tensor) -> torch.Tensor:
         low, high = self._bounds
         return low + (high - low) * (action + 1) / 2
+
+
+def _takes_steering(model: Any) -> bool:
+    """Not from a second bonus, which would mistake the first one's gradient for the task's."""
+    if type(model).train.__module__ not in _ALGORITHMS or type(MixedBuffer.real_buffer(model)) not in _BUFFERS:
+        return False
+    hooks = [*model.actor._forward_hooks.values(), *model.critic._forward_pre_hooks.values()]
+    return not any(isinstance(hook, _TrainingHook) and hook.is_current for hook in hooks)
 
 
 def _has_paid(buffer: ReplayBuffer) -> bool:
@@ -204,9 +220,13 @@ class _TrainingHook:
         self._act = act
         self._learn = running_frame("learn")
 
+    @property
+    def is_current(self) -> bool:
+        return running_frame("learn") is self._learn
+
     def __call__(self, module: torch.nn.Module, *arguments: Any) -> Any:
         asker = running_frame("train", "step", "learn")  # an optimizer's step may run the hooks of others
-        if asker and asker.f_code.co_name == "train" and running_frame("learn") is self._learn:
+        if asker and asker.f_code.co_name == "train" and self.is_current:
             return self._act(*arguments)
         return None
 

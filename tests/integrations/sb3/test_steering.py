@@ -149,8 +149,8 @@ def test_the_gradients_are_those_of_the_losses_written_out(algorithm, name, rewa
     raw_action = torch.tensor([1, 0.25]) + torch.tensor([2, 0.25]) * action
     task = task_value(model, obs, action)
     novelty = bonus_value(callback.explorer, raw_obs, raw_action)
-    slope = max(mean_slope(task, action) * (1 if reward else 4), 3 * alpha * 2**0.5)
-    beta = 2 * slope / mean_slope(novelty, action)
+    slope = max(mean_slope(task, action) * (2 if reward else 8), 3 * alpha * 2**0.5)
+    beta = slope / mean_slope(novelty, action)
     expected = gradient((alpha * log_prob - task - beta * novelty).mean(), model.actor)
     torch.testing.assert_close(last.gradients["actor"], expected, rtol=1e-3, atol=1e-3 * expected.abs().max())
 
@@ -201,6 +201,10 @@ def test_a_stretch_stops_with_its_episode_and_at_the_latest_step():
     assert lengths == [[3, 2, 1, 3, 2, 1, 4, 4], [3, 2, 1, 4, 4, 4, 4, 4]]
 
 
+def has_steered(callback):
+    return callback.explorer.state_dict()["content"]["action_critic"] is not None
+
+
 class Rewards(BaseCallback):
     def _on_step(self):
         return True
@@ -234,7 +238,7 @@ def test_the_bonus_reaches_the_actor_or_the_rewards_and_never_both(algorithm, se
     callback = bonus(**keywords)
     rewards = Rewards()
     agent(algorithm, **settings).learn(50, [callback, rewards])
-    assert (callback.explorer.state_dict()["content"]["action_critic"] is not None) == steers
+    assert has_steered(callback) == steers
     assert bool(rewards.sampled.any()) != steers
 
 
@@ -278,14 +282,21 @@ def test_many_calls_with_a_new_callback_each_are_one_run(tmp_path):
     assert same(*map(dict, critics))
 
 
-def test_two_bonuses_take_the_entropy_out_once(monkeypatch):
-    gradients = []
-    for count in (1, 2):
-        with monkeypatch.context() as patch:
-            last = LastUpdate(patch)
-            agent().learn(30, [*(BonusCallback() for _ in range(count)), last])
-        gradients.append(last.gradients["critic"])
-    torch.testing.assert_close(*gradients)
+def test_of_two_bonuses_the_first_that_can_steers():
+    callbacks = [bonus(weight=0.3), bonus(), bonus()]
+    agent().learn(50, callbacks)
+    assert [has_steered(callback) for callback in callbacks] == [False, True, False]
+
+
+@pytest.mark.parametrize("target", [-3.0, -1.0, 0.0, 0.5])
+def test_the_least_slope_leaves_the_entropy_above_its_target(target):
+    callback = bonus()
+    model = agent(env=Clock(continuous=True), target_entropy=target).learn(1, callback)
+    actions = torch.linspace(-1, 1, 2_001)
+    best = torch.distributions.Categorical(
+        logits=callback._steering._least_slope() * actions / model.log_ent_coef.exp()
+    )
+    assert best.entropy() + np.log(0.001) > target
 
 
 class Interrupts(BaseCallback):
