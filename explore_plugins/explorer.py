@@ -67,8 +67,8 @@ class Explorer:
     :param off_policy: whether transitions will be replayed, which ``"auto"`` chooses by. Under SB3, the adapter sets it
     :param budget: the transitions of the whole run, so that the default weight can withdraw before its end. The
         callback knows that of a single ``learn()`` by itself
-    :param critic: whether the callback gives the bonus a critic of its own; by default the weight's choice. Off-policy,
-        it can only be turned off
+    :param critic: whether the callback gives the bonus a critic of its own; by default the weight's choice, and
+        off-policy the bonus's
     :param map_features: the two features over which coverage is measured; by default the first two
     :param options: the bonus's options
     :param normalizer_options: the normalizer's options

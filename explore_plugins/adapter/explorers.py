@@ -46,7 +46,8 @@ def explorer_for(
     if explorer.settings.critic and not has_advantages:
         raise ValueError(
             "this adapter or algorithm has no advantages for the bonus's critic to correct: drop critic and "
-            "critic_options, or use BonusCallback with an on-policy algorithm"
+            "critic_options, or use BonusCallback with an on-policy algorithm. Stock SAC, TQC, CrossQ, TD3 and DDPG "
+            "also take critic=True, with no options and no hindsight replay"
         )
     if explorer.settings.state and not has_info:
         raise ValueError(

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..bonuses.max_info import MaxInfo
 from ..data.batch import Batch
 from ..explorer import Explorer
 from ..transitions import Transitions
@@ -15,11 +14,17 @@ from ..weights.auto import AutoWeight
 LEAD = 4.0  # of the bonus's gradient over the task's, while that is only noise and costs
 
 
-def can_steer(explorer: Explorer) -> bool:
-    """A weight other than the default is in the reward's units, so its bonus is added to the reward."""
-    settings = explorer.settings
-    has_no_units = explorer.has_critic and isinstance(explorer.weighting.weight, AutoWeight)
-    return explorer.scorer.bonus.can_steer and has_no_units and not (settings.state or explorer.frozen)
+def should_steer(explorer: Explorer) -> bool:
+    """A bonus that can ``foresee`` steers unless ``critic=False``, and another only with ``critic=True``.
+
+    A weight other than the default is in the reward's units, so its bonus is added to the reward.
+    """
+    bonus = explorer.scorer.bonus
+    is_wanted = explorer.settings.critic
+    if is_wanted is None:
+        is_wanted = hasattr(bonus, "foresee")
+    is_possible = bonus.can_steer and isinstance(explorer.weighting.weight, AutoWeight)
+    return is_wanted and is_possible and not (explorer.settings.state or explorer.frozen)
 
 
 class Steering:
@@ -55,11 +60,11 @@ class Steering:
 
     def value(self, obs: Any, action: torch.Tensor) -> torch.Tensor:
         """What the bonus adds to the actor's objective, before β: (n,), with a gradient through the action."""
-        bonus = self.explorer.scorer.bonus
+        bonus: Any = self.explorer.scorer.bonus
         critic = self.explorer.action_critic()
         features = self._staying(obs, action.detach()).obs[0]
         action = action.to(features.device)
-        if not isinstance(bonus, MaxInfo):
+        if not hasattr(bonus, "foresee"):
             return critic(features, action)
         # One action changes a value by little. The model knows that change better than the critic does.
         gain, successor = bonus.foresee(features, action)

@@ -36,7 +36,7 @@ class Bonus(Plugin, nn.Module):
     says otherwise, it is so if the class defines ``remember`` or ``staged_score``."""
     can_steer: bool = False
     """Whether it can score a state and an action that were never played, given as a step that stays where it is.
-    Under the default weight, such a bonus enters the objective of SAC's actor, and not its rewards."""
+    With ``critic=True``, such a bonus enters the objective of SAC's actor, and not its rewards."""
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)

@@ -22,7 +22,7 @@ from .internals.mixing import MixedBuffer
 from .internals.replay import ShapedRewards, remove_proxies
 from .internals.rollout import CorrectedRollout
 from .internals.slots import SlotNotes, StateNotes
-from .internals.steering import ActorSteering
+from .internals.steering import ActorSteering, takes_steering
 from .rollout_callback import world_model_among
 
 _HELD_BYTES = 8 * 2**20  # of observations, beyond which a rollout is scored as it goes
@@ -32,9 +32,9 @@ class BonusCallback(RecordingCallback):
     """Adds a bonus to what an algorithm learns from, and leaves the env and its rewards alone.
 
     On-policy, a rollout is scored at its end and the advantages are corrected, by default with a critic of
-    the bonus's own. With SAC, TQC, CrossQ, TD3 and DDPG, ``"auto"`` on vectors and ``"max-info"`` have a critic too,
-    whose value the actor maximises beside the task's. Otherwise a transition is scored each time it is replayed.
-    Under ``VecNormalize`` the bonus sees raw observations, and is added to the normalised reward.
+    the bonus's own. With SAC, TQC, CrossQ, TD3 and DDPG, ``"max-info"`` has a critic too, whose value the actor
+    maximises beside the task's, and ``critic=True`` gives ``"auto"`` one. Otherwise a transition is scored each time
+    it is replayed. Under ``VecNormalize`` the bonus sees raw observations, and is added to the normalised reward.
 
     The model carries the bonus: ``model.save`` holds it, and a later ``learn()`` with a callback of the same options
     goes on with it. An explorer that has already seen transitions keeps its own state.
@@ -83,8 +83,9 @@ class BonusCallback(RecordingCallback):
             if isinstance(self.model.replay_buffer, HerReplayBuffer) and not has_choice:
                 keywords = keywords | {"obs_keys": [key for key in space if key != "desired_goal"]}
         on_policy = isinstance(self.model, OnPolicyAlgorithm)
+        takes_critic = on_policy or (takes_steering(self.model) and "critic_options" not in keywords)
         self.explorer = explorer_for(
-            self._bonus, space, self.model.action_space, keywords, has_advantages=on_policy, has_info=True
+            self._bonus, space, self.model.action_space, keywords, has_advantages=takes_critic, has_info=True
         )
         if not on_policy:
             self.explorer.expect_replay()

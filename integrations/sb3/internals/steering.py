@@ -11,7 +11,7 @@ from stable_baselines3 import TD3
 from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.utils import obs_as_tensor
 
-from explore_plugins.adapter.steering import Steering, can_steer
+from explore_plugins.adapter.steering import Steering, should_steer
 from explore_plugins.data.replay_buffers import stretch_lengths
 from explore_plugins.data.spaces import flat_bounds
 from explore_plugins.explorer import Explorer
@@ -51,13 +51,18 @@ class ActorSteering:
         self._entropy_cut = 0.0  # the share of the entropy that is kept out of the critic's targets
         self._gradients: tuple[torch.Tensor, torch.Tensor] | None = None  # the task's and the bonus's, of late
         self._handles: list[Any] = []
-        if can_steer(explorer) and _takes_steering(model):
+        if should_steer(explorer) and takes_steering(model) and not _is_steered(model):
             self._bounds = flat_bounds(model.action_space).to(model.device)
             self._attach()
+        elif explorer.settings.critic:
+            raise ValueError(
+                "off-policy, critic=True serves one bonus of a model: 'max-info', or 'auto' where that is 'frontier', "
+                "under the default weight, with no encoder or state, and not frozen. Drop critic"
+            )
 
     def follow_explorer(self) -> None:
         """Call before it observes a rollout, since the user may freeze it or set another weight at any time."""
-        self.is_in_charge = bool(self._handles) and can_steer(self.explorer)
+        self.is_in_charge = bool(self._handles) and should_steer(self.explorer)
         self._is_active = False
         self._entropy_cut = 0.0
         weight = self.explorer.weighting.weight
@@ -196,12 +201,14 @@ class ActorSteering:
         return low + (high - low) * (action + 1) / 2
 
 
-def _takes_steering(model: Any) -> bool:
-    """Not from a second bonus, which would mistake the first one's gradient for the task's."""
-    if type(model).train.__module__ not in _ALGORITHMS or type(MixedBuffer.real_buffer(model)) not in _BUFFERS:
-        return False
+def takes_steering(model: Any) -> bool:
+    return type(model).train.__module__ in _ALGORITHMS and type(MixedBuffer.real_buffer(model)) in _BUFFERS
+
+
+def _is_steered(model: Any) -> bool:
+    """A second bonus would mistake the first one's gradient for the task's."""
     hooks = [*model.actor._forward_hooks.values(), *model.critic._forward_pre_hooks.values()]
-    return not any(isinstance(hook, _TrainingHook) and hook.is_current for hook in hooks)
+    return any(isinstance(hook, _TrainingHook) and hook.is_current for hook in hooks)
 
 
 def _has_paid(buffer: ReplayBuffer) -> bool:

@@ -60,7 +60,8 @@ def agent(algorithm=SAC, env=None, **keywords):
 
 
 def bonus(name="auto", **keywords):
-    return BonusCallback(name, update_every=30, **(SMALL_MODEL if name == "max-info" else {}), **keywords)
+    options = SMALL_MODEL if name == "max-info" else {"critic": True}
+    return BonusCallback(name, update_every=30, **options | keywords)
 
 
 class LastUpdate(BaseCallback):
@@ -227,6 +228,7 @@ class OwnSAC(SAC):
     [
         (DDPG, {}, {}, True),
         (SAC, {"use_sde": True}, {}, True),
+        (SAC, {}, {"name": "auto", "critic": None}, False),
         (SAC, {}, {"critic": False}, False),
         (SAC, {}, {"weight": 0.3}, False),
         (SAC, {}, {"state": lambda obs, info: obs, "state_space": Drift.observation_space}, False),
@@ -235,11 +237,20 @@ class OwnSAC(SAC):
     ],
 )
 def test_the_bonus_reaches_the_actor_or_the_rewards_and_never_both(algorithm, settings, keywords, steers):
-    callback = bonus(**keywords)
+    callback = bonus(**{"name": "max-info"} | keywords)
     rewards = Rewards()
     agent(algorithm, **settings).learn(50, [callback, rewards])
     assert has_steered(callback) == steers
     assert bool(rewards.sampled.any()) != steers
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "keywords"),
+    [(OwnSAC, {}), (SAC, {"name": "rnd"}), (SAC, {"weight": 0.3}), (SAC, {"critic_options": {"gamma": 0.9}})],
+)
+def test_a_critic_that_cannot_steer_is_refused(algorithm, keywords):
+    with pytest.raises(ValueError, match=r"[dD]rop critic"):
+        agent(algorithm).learn(1, bonus(**keywords))
 
 
 def test_a_dict_of_observations_steers_by_its_chosen_parts():
@@ -263,7 +274,7 @@ def test_a_dense_task_or_no_strength_trains_as_if_there_were_no_bonus(env, keywo
 @pytest.mark.parametrize(("paying", "rests"), [(range(0, 64, 3), True), ([9], False), (range(64, 128, 3), False)])
 def test_only_a_common_reward_before_any_steering_puts_the_bonus_to_rest(paying, rests):
     rewards = iter(np.isin(np.arange(130), paying))
-    callback = BonusCallback(update_every=64, budget=10**6)
+    callback = BonusCallback(critic=True, update_every=64, budget=10**6)
     agent(env=gym.wrappers.TransformReward(Drift(), lambda _: float(next(rewards))), gradient_steps=0).learn(
         130, callback
     )
@@ -283,7 +294,7 @@ def test_many_calls_with_a_new_callback_each_are_one_run(tmp_path):
 
 
 def test_of_two_bonuses_the_first_that_can_steers():
-    callbacks = [bonus(weight=0.3), bonus(), bonus()]
+    callbacks = [bonus(critic=None), bonus(), bonus("max-info")]
     agent().learn(50, callbacks)
     assert [has_steered(callback) for callback in callbacks] == [False, True, False]
 
