@@ -15,7 +15,7 @@ from .common import MaskProb, PriorScale, PriorSpread, double_q
 
 _VALUE_GAIN = 0.3  # on m's outputs, so that Adam's jitter stays below the differences between actions
 _BOLD_WEIGHT = 30.0  # on optimism. A prize of 1 still outweighs what is left of it in known states
-_MOST_BOLD = 0.9  # of the draws. The others show whether the return has begun to rise
+_MOST_BOLD = 0.8  # of the draws. The others show whether the return has begun to rise
 _CLEAR_DOUBT = 0.1  # of the prior's spread: more than errors of fitting leave, so an action has hardly been tried
 _DOUBT_DECAY = 0.998  # a gradient step, since few batches hold the rarest states
 
@@ -43,6 +43,7 @@ class Hypermodel(Posterior):
     reads_indices = True
     axes: torch.Tensor
     largest_doubt: torch.Tensor
+    has_seen_an_end: torch.Tensor
 
     def __init__(
         self,
@@ -69,6 +70,7 @@ class Hypermodel(Posterior):
         if self.n_unrewarded:
             self.learned.start_at_zero([0, 2])  # m and w, whose random values would hide small differences
             self.register_buffer("largest_doubt", torch.tensor(float(prior_spread)))
+            self.register_buffer("has_seen_an_end", torch.tensor(False))
 
     def forward(self, obs: Any) -> torch.Tensor:
         mean, doubt, _ = self.parts(obs, self._prior(obs))
@@ -114,10 +116,7 @@ class Hypermodel(Posterior):
         self._note_doubt(doubt, legal)
         values = double_q(mean, lagging_mean, legal).expand(self.n_members, -1)
         ahead = double_q(optimism, lagging_optimism, legal)
-        # w is relative to the average state. So it cannot drift, and an episode's end is neither sought nor shunned.
-        goes_on = legal.any(-1)
-        average = (ahead * goes_on).sum() / goes_on.sum().clamp(min=1)
-        return torch.cat([values, (ahead - average)[None]])
+        return torch.cat([values, self._relative_to_an_end(ahead, legal.any(-1))[None]])
 
     def parts(self, obs: Any, prior: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """m, u + p and w. Each is (n, actions), but u + p has a last axis of index_dim."""
@@ -137,6 +136,12 @@ class Hypermodel(Posterior):
 
     def _members(self, mean: torch.Tensor, doubt: torch.Tensor) -> torch.Tensor:
         return (doubt @ self.axes).permute(2, 0, 1) + mean
+
+    def _relative_to_an_end(self, values: torch.Tensor, goes_on: torch.Tensor) -> torch.Tensor:
+        """An episode's end is worth 0. Once one is seen, so is the average state, or w would shun a goal."""
+        self.has_seen_an_end |= ~goes_on.all()
+        average = (values * goes_on).sum() / goes_on.sum().clamp(min=1)
+        return torch.where(self.has_seen_an_end, values - average, values)
 
     def _note_doubt(self, doubt: torch.Tensor, legal: torch.Tensor) -> None:
         largest = (doubt.detach().square().mean(-1) * legal).max().sqrt()

@@ -1,56 +1,60 @@
-"""Whether following the best known plan still gains anything."""
-
-import math
+"""Whether an agent has learned anything since the opening of its run."""
 
 import torch
 from torch import nn
 
-_OCTAVES = 48
-_LOOK_BACK = 3  # octaves, so to between a sixteenth and a quarter of the run
-_PATIENCE = 5_000  # steps, before which a run has too little to go by
-_SMALL_CHANGE = 0.5  # standard deviations of a return
+_OPENING = 5_000  # steps
+_MEMORY = 20  # ordinary draws
+_CLEAR_GAIN = 0.5  # standard deviations of the opening's returns
+_SAME = 0.05  # of their range
 
 
 class Progress(nn.Module):
-    """The count, mean and variance of the returns of ordinary draws, for each doubling of the run's steps."""
+    """Compares the returns of the latest ordinary draws with those of all draws in the run's opening.
+
+    A plateau that takes longer to reach is no stall, or an agent that has mastered its task would turn bold again.
+    """
 
     steps: torch.Tensor
-    octaves: torch.Tensor
+    opening: torch.Tensor
+    recent: torch.Tensor
 
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("steps", torch.zeros((), dtype=torch.int64))
-        self.register_buffer("octaves", torch.zeros(_OCTAVES, 3))
+        self.register_buffer("opening", torch.tensor([0, 0, 0, torch.inf, -torch.inf]))
+        self.register_buffer("recent", torch.zeros(3))
 
     def add(self, total_reward: float, steps: int, is_bold: bool) -> None:
         """Take in a draw that has served its steps."""
-        self.steps += steps
+        if self.steps < _OPENING:
+            self._add_to_opening(total_reward)
         if not is_bold:
-            octave = self.octaves[self._octave]
-            octave.copy_(torch.tensor(_merged(octave.tolist(), [1, total_reward, 0])))
+            self._add_to_recent(total_reward)
+        self.steps += steps
 
     @property
     def has_stalled(self) -> bool:
-        """Whether the latest half of the run is sure to have earned about what an early part did."""
-        if self.steps < _PATIENCE:
+        """Whether the agent earns no more than it did at first, or mostly repeats the best that it found then."""
+        if self.steps < _OPENING:
             return True
-        early_count, early_mean, early_variance = self.octaves[self._octave - _LOOK_BACK].tolist()
-        late_count, late_mean, late_variance = _merged(*self.octaves[self._octave - 1 : self._octave + 1].tolist())
-        if not (early_count and late_count):
-            return False
-        sd = math.sqrt(max(early_variance, late_variance))
-        standard_error = sd * math.sqrt(1 / early_count + 1 / late_count)
-        return abs(late_mean - early_mean) + 2 * standard_error <= _SMALL_CHANGE * sd
+        _, opening_mean, variance, _, _ = self.opening.tolist()
+        _, recent_mean, share_of_repeats = self.recent.tolist()
+        return recent_mean <= opening_mean + _CLEAR_GAIN * variance**0.5 or share_of_repeats >= 0.5
 
-    @property
-    def _octave(self) -> int:
-        return int(self.steps).bit_length()
+    def _add_to_opening(self, total: float) -> None:
+        count, mean, variance, worst, best = self.opening.tolist()
+        count += 1
+        shift = total - mean
+        mean += shift / count
+        variance += (shift * (total - mean) - variance) / count
+        self.opening.copy_(torch.tensor([count, mean, max(variance, 0), min(worst, total), max(best, total)]))
 
-
-def _merged(first: list[float], second: list[float]) -> list[float]:
-    """The count, mean and variance of two samples together, by Chan et al.'s formula."""
-    count = first[0] + second[0]
-    share = second[0] / max(count, 1)
-    shift = second[1] - first[1]
-    variance = (1 - share) * (first[2] + share * shift**2) + share * second[2]
-    return [count, first[1] + share * shift, variance]
+    def _add_to_recent(self, total: float) -> None:
+        *_, worst, best = self.opening.tolist()
+        is_repeat = abs(total - best) <= _SAME * (best - worst)
+        count, mean, share_of_repeats = self.recent.tolist()
+        count = min(count + 1, _MEMORY)
+        mean += (total - mean) / count
+        share_of_repeats += (is_repeat - share_of_repeats) / count
+        self.recent.copy_(torch.tensor([count, mean, share_of_repeats]))

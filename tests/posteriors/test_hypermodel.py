@@ -92,40 +92,33 @@ def test_in_the_papers_form_all_members_learn_one_optimistic_target():
 
 def test_draws_are_bold_until_every_legal_action_has_been_tried():
     model = masked(env=Toll()).learn(30)
-    assert model.q_net.posterior.bold_chance() == 0.9
+    assert model.q_net.posterior.bold_chance() == 0.8
     model.train(150, 32)
     model.q_net.posterior.largest_doubt.zero_()
     model.train(5, 32)
     assert model.q_net.posterior.bold_chance() < 0.05
 
 
-def stalls_after(returns):
-    """Each is that of an ordinary draw of 20 steps, and is followed by a bold one that loses much."""
-    progress = Progress()
-    for total in returns:
-        progress.add(total, 20, is_bold=False)
-        progress.add(-99.0, 20, is_bold=True)
-    return progress.has_stalled
-
-
 @pytest.mark.parametrize(("scale", "shift"), [(1e-3, 0), (1e3, 1e4)])
-def test_a_stall_is_a_return_that_is_sure_not_to_have_moved(scale, shift):
-    noise = np.random.default_rng(0).normal(size=1_600)
-    rise = np.linspace(0, 2, 1_600)
-    assert stalls_after(shift + scale * noise)
-    assert stalls_after(shift + scale * np.minimum(rise, 0.01))
-    assert not stalls_after(shift + scale * (noise + rise))
-    assert not stalls_after(shift + scale * (noise - rise))
-    assert stalls_after(shift + scale * rise[:100])  # since it is too early to tell
+@pytest.mark.parametrize(("gain", "spread", "stalls"), [(0, 0.3, True), (1, 0, True), (0.7, 0.3, False), (3, 0, False)])
+def test_a_stall_is_no_gain_on_the_opening_or_its_best_return_over_and_over(scale, shift, gain, spread, stalls):
+    rng = np.random.default_rng(0)
+    progress = Progress()
+    for total in (0, 1, *rng.random(48) ** 4):
+        assert progress.has_stalled
+        progress.add(shift + scale * total, 100, is_bold=True)
+    for total in gain + spread * rng.normal(size=40):
+        progress.add(shift + scale * total, 100, is_bold=False)
+        progress.add(shift - scale * 99, 100, is_bold=True)
+    assert progress.has_stalled == stalls
 
 
 def test_an_episode_that_never_ends_is_judged_and_drawn_anew_every_five_horizons():
     settings = {"learning_starts": 0, "gradient_steps": 0, "gamma": 0.9}
     model = agent("hypermodel", clocks(DQN, 8, length=-1), settings).learn(8 * 201)
-    counts, means, _ = model.policy.progress.octaves.T
-    assert model.policy.progress.steps == 8 * 200
-    assert 0 < counts.sum() < 10
-    assert set(means[counts > 0].tolist()) == {50}
+    progress = model.policy.progress
+    assert progress.opening.tolist() == [32, 50, 0, 50, 50]
+    assert 0 < progress.recent[0] < 16  # the draws that were not bold
 
 
 def untrained_spread(posterior, env, **options):
