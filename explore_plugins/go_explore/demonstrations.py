@@ -27,6 +27,7 @@ class Demonstration:
     :param is_random: whether its actions were drawn at random, and only the whole episode was chosen
     :param noise: the spread of each feature that no action moves; the search fills it in
     :param snapshots: the saved states before its steps; likewise
+    :param corrections: observations beside the episode's, with the actions that lead back to it; likewise
     """
 
     observations: Any
@@ -37,6 +38,7 @@ class Demonstration:
     is_random: bool = False
     noise: Any = field(default=None, repr=False)
     snapshots: list[Snapshot] = field(default_factory=list, repr=False)
+    corrections: list[tuple[Any, np.ndarray]] = field(default_factory=list, repr=False)
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -54,6 +56,10 @@ class Demonstration:
     def plain(self) -> dict[str, Any]:
         """Its fields, but for the saved states."""
         return vars(self) | {"snapshots": []}
+
+    def corrected(self) -> list["Demonstration"]:
+        """Its corrections, in the form of episodes. They serve imitation alone, since no row leads to the next."""
+        return [replace(self, observations=observations, actions=actions) for observations, actions in self.corrections]
 
     def repeats(self, other: "Demonstration") -> bool:
         """Whether the two are one episode, but for rounding.
@@ -105,7 +111,7 @@ def noise_spreads(env: Rewindable, demonstration: Demonstration, rng: np.random.
 
     An imitator would take noise for a clock, and a constant that each reset draws for a sign of this one episode.
     """
-    if not any(map(_is_vector, arrays_in(demonstration.observations))) or demonstration.seed is None:
+    if not any(map(is_vector, arrays_in(demonstration.observations))) or demonstration.seed is None:
         return None
     draws = RandomActions(env.action_space, rng)
     actions = np.array([draws.draw() for _ in range(len(demonstration))])
@@ -116,7 +122,7 @@ def noise_spreads(env: Rewindable, demonstration: Demonstration, rng: np.random.
 
     def spreads_of(arrays: list[np.ndarray]) -> np.ndarray:
         own, other, firsts = arrays
-        if not _is_vector(own):
+        if not is_vector(own):
             return np.zeros(1)
         is_unmoved = (own[: len(other)] == other).all(0)
         always_changes = (other[1:] != other[:-1]).all(0)
@@ -129,6 +135,8 @@ def noise_spreads(env: Rewindable, demonstration: Demonstration, rng: np.random.
 
 def with_other_noise(demonstration: Demonstration, rng: np.random.Generator, constants: bool) -> Demonstration:
     """A constant may be a goal, under which other rewards would be due. So those are drawn again only on request."""
+    if demonstration.noise is None:
+        return demonstration
 
     def redrawn(pair: list[np.ndarray]) -> np.ndarray:
         rows, spreads = pair
@@ -152,5 +160,5 @@ def widen(statistics: Any, observations: np.ndarray) -> None:
     statistics.update_from_moments(observations.mean(0), observations.var(0), statistics.count)
 
 
-def _is_vector(rows: np.ndarray) -> bool:
+def is_vector(rows: np.ndarray) -> bool:
     return rows.ndim == 2 and rows.dtype.kind == "f"

@@ -17,6 +17,9 @@ _OWN_START_SHARE = 0.3  # of those that would begin at the episode's first step.
 _STRIDE = 0.05  # of the steps learned so far, by which an episode moves the start
 _WINDOW = 20  # episodes, over which matches are counted
 _MASTERY = 0.8  # of those
+_WEANING = 0.98  # the factor on the support after a match, once a lesson is mastered
+_RELAPSE = _WEANING**-19  # and after a miss, so that it falls while fewer than 1 episode in 20 miss
+_LEAST_SUPPORT = 0.02
 _LEAST_PATIENCE = 20_000  # steps without progress
 
 
@@ -64,6 +67,7 @@ class Lesson(SavedAttributes):
         self.passes: list[bool] = []  # of the latest episodes from true starts
         self.most_passes = 0
         self.own_passes: list[bool] = []  # of the latest from the demonstration's first steps
+        self.support = 1.0  # the share of its imitation that an off-policy agent still needs
 
     @property
     def stride(self) -> float:
@@ -81,6 +85,10 @@ class Lesson(SavedAttributes):
     def is_learned_by_heart(self) -> bool:
         """Whether the agent matches the episode from its start, and seldom does from others."""
         return sum(self.own_passes) >= _MASTERY * 2 * _WINDOW and self.success_rate < 1 - _MASTERY
+
+    @property
+    def is_weaned(self) -> bool:
+        return self.support <= _LEAST_SUPPORT
 
     @property
     def is_stuck(self) -> bool:
@@ -119,6 +127,11 @@ class Lesson(SavedAttributes):
             self.furthest_start = self.start
             self.advanced_at = self.steps
         return has_passed
+
+    def review(self, score: float) -> None:
+        """Take in a return from a true start, after the lesson was mastered."""
+        factor = _WEANING if score >= self.pass_score else _RELAPSE
+        self.support = min(max(factor * self.support, _LEAST_SUPPORT), 1.0)
 
 
 def restart_at(step: int, lesson: int, demonstration: Demonstration, time_limit: float, pass_score: float) -> Restart:

@@ -38,9 +38,14 @@ class Records:
         return max(filter(None, candidates), key=_merit, default=self.root)
 
     @property
+    def has_terminated(self) -> bool:
+        """Whether the best episode ends before the time limit."""
+        return self.best is self.whole and self.best.length != self.time_limit
+
+    @property
     def is_pressed_for_time(self) -> bool:
         """Whether the best episode reaches its end just before the time limit."""
-        return self.best is self.whole and _PRESSED * self.time_limit < self.best.length < self.time_limit
+        return self.has_terminated and _PRESSED * self.time_limit < self.best.length < self.time_limit
 
     def add(self, state: State, reward: Any, terminated: bool, truncated: bool, steps: int) -> bool:
         """Take in a step. Returns whether it sets a record."""

@@ -10,12 +10,14 @@ import numpy as np
 from ..simulators.rewindable import Rewindable
 from .demonstrations import Demonstration, noise_spreads, replayed
 from .search import GoExplore
+from .smoothing import smoothed
 from .trails import Trajectory
 
 CHUNK = 250  # steps, between two looks at what the search has found
 _POLISH = 0.5  # of the steps that it took to find a good episode, for which it looks on for a better one
 _LEAST_POLISH = 3_000
 _POLISH_ROUNDS = 3  # at most, while that episode leaves an agent no time for a slip
+_SPARE = 0.1  # of an episode's lead, which a smoother one may lose
 _AT_RISK = 0.1  # of a search's steps, whose progress Ctrl-C may lose
 
 
@@ -121,11 +123,14 @@ class Scout:
         if self._found_at is None:
             self._found_at = search.steps
             self._save(search)
+            if search.records.has_terminated and (first := self._demonstrate(search, order, end)).corrections:
+                self._found_at = None  # since smoothing has shortened it more than polishing would
+                return False, first
         is_polished = _polish(search, self._found_at, end)
         if order.may_go_on and not is_polished:
             return False, None
         self._found_at = None
-        return False, self._demonstrate(search)
+        return False, self._demonstrate(search, order, end)
 
     def _look(self, search: GoExplore, order: Order) -> bool:
         """Search until an episode passes the bar. Returns whether it gave up early."""
@@ -143,7 +148,7 @@ class Scout:
             search.run(min(chunk, order.steps - taken))
         return False
 
-    def _demonstrate(self, search: GoExplore) -> Demonstration:
+    def _demonstrate(self, search: GoExplore, order: Order, end: int) -> Demonstration:
         best = search.best
         demonstration = replayed(self.env, best)
         if not np.array_equal(demonstration.rewards, best.rewards):
@@ -151,7 +156,9 @@ class Scout:
                 f"the search found a score of {best.score:g}, and its actions give {demonstration.score:g} from the "
                 f"seed, so the simulator {self.env.method!r} misses some of the env's state: pass simulator='replay'"
             )
-        return replace(demonstration, is_random=True, noise=noise_spreads(self.env, demonstration, search.rng))
+        demonstration = replace(demonstration, is_random=True, noise=noise_spreads(self.env, demonstration, search.rng))
+        least_score = best.score - _SPARE * (best.score - order.bar)
+        return smoothed(self.env, demonstration, least_score, end - search.steps, search.rng)
 
 
 def _polish(search: GoExplore, found_at: int, end: int) -> bool:

@@ -64,6 +64,7 @@ class Teacher:
         self.needs_replay = False  # for the demonstration's saved states
         self.examples: list[Demonstration] = []  # the user's other good ones, during their lesson
         self.successes: list[Demonstration] = []  # the agent's latest episodes that matched a lesson
+        self.mastered: tuple[Lesson, Demonstration] | None = None  # the latest lesson that was
 
     @property
     def keep_from(self) -> float:
@@ -81,6 +82,8 @@ class Teacher:
         is_practice = outcome.lesson is not None
         if is_practice and outcome.lesson != self.lessons:
             return
+        if self.mastered and not is_practice:
+            self.mastered[0].review(outcome.score)
         if self.lesson:
             has_passed = self.lesson.add(outcome)
             if has_passed and outcome.episode:
@@ -170,6 +173,7 @@ class Teacher:
             "demonstration": self.demonstration.plain() if self.demonstration else None,
             "examples": [episode.plain() for episode in self.examples],
             "successes": [episode.plain() for episode in self.successes],
+            "mastered": (self.mastered[0].state_dict(), self.mastered[1].plain()) if self.mastered else None,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -182,8 +186,11 @@ class Teacher:
             self.demonstration = Demonstration(**state["demonstration"])
             self.needs_replay = self.demonstration.seed is not None and (self.restarts or self.phase == TRYING)
         if self.demonstration and state["lesson"]:
-            self.lesson = Lesson(self.lessons, self.demonstration, level=0.0)
-            self.lesson.load_state_dict(state["lesson"])
+            self.lesson = _saved_lesson(state["lesson"], self.demonstration)
+        if state["mastered"]:
+            lesson, episode = state["mastered"]
+            demonstration = Demonstration(**episode)
+            self.mastered = _saved_lesson(lesson, demonstration), demonstration
 
     def _add_return(self, env: int, outcome: Outcome) -> None:
         """From a true start, between lessons."""
@@ -223,7 +230,7 @@ class Teacher:
 
     def _consider(self, demonstration: Demonstration) -> None:
         """With random starts, the best episode may only have had a lucky one."""
-        self.to_beat = demonstration.score
+        self.to_beat = max(demonstration.score, self.best_score)
         if self.returns.is_beyond_luck(demonstration.score):
             self._teach(demonstration, self.returns.latest)
             return
@@ -252,7 +259,9 @@ class Teacher:
         self.lesson = Lesson(self.lessons, demonstration, level=float(np.median(returns)))
 
     def _judge(self, lesson: Lesson) -> None:
+        assert self.demonstration
         if lesson.is_mastered:
+            self.mastered = lesson, replace(self.demonstration, snapshots=[])
             self.steps_in_vain = 0
             self.times_spent = 0
             self.successes = []
@@ -274,6 +283,12 @@ class Teacher:
         self.needs_replay = False
         self.examples = []
         self.returns.wait(in_vain)
+
+
+def _saved_lesson(state: dict[str, Any], demonstration: Demonstration) -> Lesson:
+    lesson = Lesson(0, demonstration, level=0.0)
+    lesson.load_state_dict(state)
+    return lesson
 
 
 def _last_that_fit(episodes: list[Demonstration]) -> list[Demonstration]:

@@ -1,7 +1,8 @@
 """Showing a lesson's episodes to a stock algorithm: by a loss of ours, and off-policy in each batch too."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,19 +22,26 @@ from ..thompson_buffer import ThompsonBuffer
 from .learner_view import LearnerView
 from .mixing import ImaginedRows, MixedBuffer
 
-_FIRST_UPDATES = 600  # of a lesson
-_LEARNING_RATE = 1e-3
+
+class _Effort(NamedTuple):
+    first_updates: int  # of a lesson
+    learning_rate: float
+    rows: int  # of a batch, from the lesson
+    look_ahead: float  # of the lesson, beyond where practice begins. On-policy, the rest is left to the algorithm
+
+
+_PLAIN = _Effort(600, 1e-3, 64, 0.2)
+_CORRECTED = _Effort(1_000, 3e-3, 128, 1.0)  # since corrections, unlike one path, are not soon learned by heart
 _REFRESH_STEPS = 2_048  # after which the episodes are normalised again, and the latest successes join them
-_LESSON_ROWS = 64  # of a batch
 _OTHER_ROWS = 128  # from the user's other demonstrations and the agent's successes
 _NOISY_COPIES = 16
 _SHARPNESS = 2.0  # a search's actions average out to a timid drift, which the policy follows this much more firmly
 _JITTER = 1.5  # of a step's usual change, added to a search's states, lest the policy learn each random step
 _STEPS_AN_UPDATE = 40  # of the envs, on-policy
-_LOOK_AHEAD = 0.2  # of the lesson, beyond where practice begins. On-policy, the rest is left to the algorithm
 _REPLAYED_SHARE = 0.5  # of an off-policy batch
 _GRADIENT_RATIO = 4.0  # of imitation to an off-policy actor's own loss
 _INSIDE = 0.9  # a squashed action reaches its bound only with no entropy left, so it aims at this share of it
+_MOST_NOISE = 0.35  # of SAC's actions before squashing. Left to SAC, it stays wide until the critic has learned
 _WAY_OUT = "pass imitation=False, for restarts alone"
 
 
@@ -45,11 +53,12 @@ class Imitation:
         self.view = LearnerView(model.env)
         self.rng = np.random.default_rng([seed, 3, model.num_timesteps])  # so that each loading draws other rows
         self.lesson: Lesson | None = None
+        self._effort = _PLAIN
         self._refresh_at = 0
 
     def before_rollout(self, teacher: Teacher) -> None:
         self.stop()
-        lesson, demonstration = teacher.lesson, teacher.demonstration
+        lesson, demonstration = self.subject(teacher)
         is_new = lesson is not self.lesson
         self.lesson = lesson
         if lesson is None or demonstration is None:
@@ -62,13 +71,21 @@ class Imitation:
         self.train(lesson, is_new)
         lesson.was_shown = True
 
+    def subject(self, teacher: Teacher) -> tuple[Lesson | None, Demonstration | None]:
+        return teacher.lesson, teacher.demonstration
+
     def copies(self, demonstration: Demonstration, constants: bool) -> list[Demonstration]:
         if demonstration.noise is None:
             return [demonstration]
         return [with_other_noise(demonstration, self.rng, constants) for _ in range(_NOISY_COPIES)]
 
     def take(self, demonstration: Demonstration, others: Sequence[Demonstration]) -> None:
-        copies = self.copies(demonstration, constants=True)
+        if demonstration.corrections:
+            self._effort = _CORRECTED
+            copies = [with_other_noise(copy, self.rng, constants=True) for copy in demonstration.corrected()]
+        else:
+            self._effort = _PLAIN
+            copies = self.copies(demonstration, constants=True)
         self._copies = len(copies)
         self._is_random = demonstration.is_random
         self._steps = self.transitions([*copies, *others], normalized=True)
@@ -99,7 +116,7 @@ class Imitation:
         return Transitions.concatenate(parts)
 
     def new_optimizer(self) -> torch.optim.Optimizer:
-        return torch.optim.Adam(self.model.policy.parameters(), _LEARNING_RATE, fused=True)
+        return torch.optim.Adam(self.model.policy.parameters(), self._effort.learning_rate, fused=True)
 
     def descend(self, optimizer: torch.optim.Optimizer, updates: int, shown_steps: int) -> None:
         for _ in range(updates):
@@ -112,8 +129,8 @@ class Imitation:
         """On some of the lesson's first steps, and some of the other episodes'."""
         assert self.lesson
         length = self.lesson.length
-        rows = self.rng.integers(shown_steps, size=_LESSON_ROWS)
-        rows += length * self.rng.integers(self._copies, size=_LESSON_ROWS)
+        rows = self.rng.integers(shown_steps, size=self._effort.rows)
+        rows += length * self.rng.integers(self._copies, size=self._effort.rows)
         total = len(self._steps.reward)
         if total > length * self._copies:
             rows = np.append(rows, self.rng.integers(length * self._copies, total, _OTHER_ROWS))
@@ -121,7 +138,7 @@ class Imitation:
         obs = map_arrays(lambda array: array[rows], self._steps.obs)
         sharpness = torch.ones(len(rows), 1, device=policy.device)
         if self._is_random:
-            sharpness[:_LESSON_ROWS] = _SHARPNESS
+            sharpness[: self._effort.rows] = _SHARPNESS
             join_arrays(self._shake, [obs, self._jitter])
         actions = self._steps.action[rows]
         if policy.squash_output:
@@ -131,7 +148,9 @@ class Imitation:
     def _shake(self, pair: Sequence[np.ndarray]) -> None:
         rows, usual_change = pair
         if usual_change.any():
-            rows[:_LESSON_ROWS] += _JITTER * usual_change * self.rng.standard_normal(rows[:_LESSON_ROWS].shape)
+            rows[: self._effort.rows] += (
+                _JITTER * usual_change * self.rng.standard_normal(rows[: self._effort.rows].shape)
+            )
 
 
 class OnPolicyImitation(Imitation):
@@ -150,10 +169,10 @@ class OnPolicyImitation(Imitation):
         if is_new:
             self._optimizer = self.new_optimizer()
         if not lesson.was_shown:
-            self.descend(self._optimizer, _FIRST_UPDATES, lesson.length)
+            self.descend(self._optimizer, self._effort.first_updates, lesson.length)
             return
         self._owed += self.model.n_steps * self.model.n_envs / _STEPS_AN_UPDATE
-        shown_steps = min(int(lesson.start + _LOOK_AHEAD * lesson.length) + 5, lesson.length)
+        shown_steps = min(int(lesson.start + self._effort.look_ahead * lesson.length) + 5, lesson.length)
         self.descend(self._optimizer, int(self._owed), shown_steps)
         self._owed %= 1
 
@@ -187,7 +206,14 @@ class OffPolicyImitation(Imitation):
             raise TypeError(f"Go-Explore cannot add episodes to the batches of a {type(buffer).__name__}: {_WAY_OUT}")
         super().__init__(model, seed)
         self._has_actor = isinstance(getattr(model, "actor", None), torch.nn.Module)
+        self._has_own_noise = self._has_actor and hasattr(model.actor, "action_dist") and not model.use_sde
         self._hook: Any = None
+
+    def subject(self, teacher: Teacher) -> tuple[Lesson | None, Demonstration | None]:
+        """A policy masters a lesson long before the critic, and would follow that astray. So it is weaned slowly."""
+        if teacher.lesson is None and teacher.mastered and not teacher.mastered[0].is_weaned:
+            return teacher.mastered
+        return super().subject(teacher)
 
     def take(self, demonstration: Demonstration, others: Sequence[Demonstration]) -> None:
         if self._has_actor:
@@ -198,17 +224,21 @@ class OffPolicyImitation(Imitation):
 
     def train(self, lesson: Lesson, is_new: bool) -> None:
         if self._has_actor and not lesson.was_shown:
-            self.descend(self.new_optimizer(), _FIRST_UPDATES, lesson.length)
+            self.descend(self.new_optimizer(), self._effort.first_updates, lesson.length)
 
     def loss(self, obs: Any, actions: torch.Tensor, sharpness: torch.Tensor) -> torch.Tensor:
         own = self.model.policy._predict(obs, deterministic=True)
         softened = torch.where(sharpness > 1, torch.atanh(0.999 * own) / sharpness, own / _INSIDE)
-        return (softened - actions.flatten(1)).square().mean()
+        distance = (softened - actions.flatten(1)).square().mean()
+        if not self._has_own_noise:
+            return distance
+        log_std = self.model.actor.action_dist.distribution.stddev.log()
+        return distance + (log_std - math.log(_MOST_NOISE)).clamp(min=0).square().mean()
 
     def after_rollout(self) -> None:
         if self.lesson is None:
             return
-        MixedBuffer(self.model, self._rows, _REPLAYED_SHARE)
+        MixedBuffer(self.model, self._rows, _REPLAYED_SHARE * self.lesson.support)
         if self._has_actor:
             self._hook = self.model.actor.optimizer.register_step_pre_hook(self._add_gradient)
 
@@ -228,7 +258,8 @@ class OffPolicyImitation(Imitation):
         rewards = demonstration.rewards
         if normalizer := model.get_vec_normalize_env():
             rewards = normalizer.normalize_reward(rewards)
-        if not demonstration.terminated:  # so that a value rightly holds more than these rewards
+        assert self.lesson
+        if not demonstration.terminated or self.lesson.is_mastered:  # so a value may rightly hold more than these
             return
         worth = float(rewards @ model.gamma ** np.arange(len(rewards)))
         obs, _ = model.policy.obs_to_tensor(map_arrays(lambda rows: rows[:1], self._steps.obs))
@@ -247,7 +278,8 @@ class OffPolicyImitation(Imitation):
         parameters = [each for each in self.model.actor.parameters() if each.grad is not None]
         gradients = torch.autograd.grad(self.sampled_loss(self.lesson.length), parameters, materialize_grads=True)
         own_size = torch.nn.utils.get_total_norm([each.grad for each in parameters])
-        factor = _GRADIENT_RATIO * own_size / torch.nn.utils.get_total_norm(gradients).clamp(min=1e-12)
+        ratio = _GRADIENT_RATIO * self.lesson.support
+        factor = ratio * own_size / torch.nn.utils.get_total_norm(gradients).clamp(min=1e-12)
         for parameter, gradient in zip(parameters, gradients, strict=True):
             parameter.grad.addcmul_(gradient, factor)
 
