@@ -1,65 +1,15 @@
 """Following a path by planning with a model of the steps near it."""
 
-from typing import Any
-
 import numpy as np
 import torch
-from gymnasium import spaces
 
-from ..nn.layers import mlp
-from ..nn.training import minimize
-from ..plugins.seeding import private_randomness
-from .random_actions import RandomActions
+from .step_model import StepModel, float_tensor
 
-_WIDTH = 64
-_UPDATES = 600
-_BATCH_SIZE = 128
-_LEARNING_RATE = 1e-2
-_CANDIDATES = 32  # actions
 _STRAYING_COST = 2.0  # for each unit of distance from the path, in units of progress along it
 _STRIDE = 3  # steps, over which the path's length is measured, so that its jitter does not count as progress
 _BEHIND = 5  # steps of the path before the present place, among which the next place is looked for
 _AHEAD = 8  # horizons after it
 _ROWS = 256  # states that are planned from at once
-
-
-class StepModel:
-    """Predicts the next state under each of some actions.
-
-    :param states: (n, features)
-    :param changes: of those features, in the step from each state
-    """
-
-    def __init__(self, states: np.ndarray, actions: list[Any], changes: np.ndarray, draws: RandomActions) -> None:
-        self.actions = np.unique([draws.draw() for _ in range(_CANDIDATES)], axis=0)
-        flat_actions = np.array([spaces.flatten(draws.space, action) for action in [*actions, *self.actions]])
-        encoded = _tensor((flat_actions - flat_actions.mean(0)) / (flat_actions.std(0) + 1e-8))
-        self._encoded = encoded[len(actions) :]
-        self._mean = _tensor(states.mean(0))
-        self._sd = _tensor(states.std(0) + 1e-8)
-        self._usual_change = _tensor(np.sqrt(np.square(changes).mean(0)))
-        # A feature counts for more the more steps it takes to cross its range: a position for more than a velocity.
-        crossing_steps = _tensor(np.ptp(states + changes, axis=0)) / self._usual_change
-        self.scales = (2 * crossing_steps / crossing_steps.max()).clamp(max=1) / self._usual_change
-
-        inputs = self._inputs(_tensor(states), encoded[: len(actions)])
-        targets = _tensor(changes) / self._usual_change
-        with private_randomness(int(draws.rng.integers(2**31))):
-            self._network = mlp([inputs.shape[1], _WIDTH, _WIDTH, states.shape[1]], torch.nn.SiLU)
-
-        def loss() -> torch.Tensor:
-            rows = draws.rng.integers(len(inputs), size=_BATCH_SIZE)
-            return torch.nn.functional.smooth_l1_loss(self._network(inputs[rows]), targets[rows], beta=0.1)
-
-        minimize(torch.optim.Adam(self._network.parameters(), _LEARNING_RATE, fused=True), loss, _UPDATES)
-        self._network.requires_grad_(False)
-
-    def step(self, states: torch.Tensor, choices: torch.Tensor) -> torch.Tensor:
-        """``choices`` are indices of ``actions``, one for each state."""
-        return states + self._usual_change * self._network(self._inputs(states, self._encoded[choices]))
-
-    def _inputs(self, states: torch.Tensor, actions: torch.Tensor) -> torch.Tensor:
-        return torch.cat([(states - self._mean) / self._sd, actions], -1)
 
 
 class Follower:
@@ -75,7 +25,7 @@ class Follower:
     def __init__(self, model: StepModel, path: np.ndarray, horizon: int, overshoots: bool) -> None:
         self.model = model
         self.horizon = horizon
-        self.path = _tensor(path)
+        self.path = float_tensor(path)
         points = self.path * model.scales
         if overshoots:
             last_move = (points[-1] - points[-1 - _STRIDE]) / _STRIDE
@@ -89,11 +39,11 @@ class Follower:
 
     def locate(self, state: np.ndarray, place: int) -> tuple[int, float]:
         """The place of a state that follows one at ``place``, and its worth."""
-        worth, places = self._worth(_tensor(state)[None, None], torch.tensor([place]))
+        worth, places = self._worth(float_tensor(state)[None, None], torch.tensor([place]))
         return int(places), float(worth)
 
     def act(self, state: np.ndarray, place: int) -> np.ndarray:
-        return self._best_actions(_tensor(state)[None], torch.tensor([place]))[0]
+        return self._best_actions(float_tensor(state)[None], torch.tensor([place]))[0]
 
     def corrections(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """For each step of the path, a state to which a slip just before it might lead, and what to do there."""
@@ -125,7 +75,3 @@ class Follower:
         distances = torch.cdist(states * self.model.scales - origins, self._points[near] - origins)
         worth, index = (self._progress[near][:, None] - self._straying_costs * distances).max(-1)
         return worth, near.gather(1, index)
-
-
-def _tensor(array: np.ndarray) -> torch.Tensor:
-    return torch.as_tensor(array, dtype=torch.float32)

@@ -16,7 +16,7 @@ from .trails import Trajectory
 CHUNK = 250  # steps, between two looks at what the search has found
 _POLISH = 0.5  # of the steps that it took to find a good episode, for which it looks on for a better one
 _LEAST_POLISH = 3_000
-_POLISH_ROUNDS = 3  # at most, while that episode leaves an agent no time for a slip
+_POLISH_ROUNDS = 3  # at most, while that episode reaches no goal, or leaves an agent no time for a slip
 _SPARE = 0.1  # of an episode's lead, which a smoother one may lose
 _AT_RISK = 0.1  # of a search's steps, whose progress Ctrl-C may lose
 
@@ -169,7 +169,7 @@ def _polish(search: GoExplore, found_at: int, end: int) -> bool:
         search.run(max(0, min(round_end, end) - search.steps))
         if search.steps < round_end:
             return False
-        if not search.records.is_pressed_for_time:
+        if search.records.has_terminated and not search.records.is_pressed_for_time:
             break
     return True
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,20 +12,21 @@ from ..simulators.rewindable import Rewindable, Snapshot
 from ..torch_modes import in_default_modes
 from ..trees import arrays_in, copied, map_arrays
 from .demonstrations import Demonstration, is_vector, replayed
-from .follower import Follower, StepModel
+from .follower import Follower
 from .random_actions import RandomActions
+from .step_model import Step, StepModel
 from .trails import Trajectory, action_list
 
 _LEAST_LENGTH = 10  # steps
 _MOST_FEATURES = 256
-_STEPS_A_STEP = 12  # of the path, that the model is learned from
+_STEPS_A_STEP = 20  # of the path, that the model is learned from
 _MOST_MODEL_STEPS = 2_000
 _BURST_STEPS = 10
 _HOLD_STEPS = 4
 _HORIZONS = (4, 12)  # for actions that show at once, and for a body with inertia
 _PASSES = 3  # one with each horizon, and the rest with the better
 _EFFORT = 4  # times the path's length, after which a pass gives up
-_LATER_EFFORT = 1.5  # once a pass has got through
+_LATER_EFFORT = 1.5  # once a pass has got through. No way is longer than this either
 _CORRECTIONS = 16  # for each step
 
 
@@ -86,10 +87,11 @@ def smoothed(
         return demonstration
 
     draws = RandomActions(env.action_space, rng)
-    states, actions, changes = zip(*islice(_steps_near(env, demonstration, features, draws), model_steps), strict=True)
-    if not np.array(changes).any(0).all():  # a feature changes too seldom for the model to have seen it
+    steps = list(islice(_steps_near(env, demonstration, features, draws), model_steps))
+    usual_changes = np.abs([step.change for step in steps]).mean(0)
+    if not (usual_changes > 0).all():  # a feature changes too seldom for the model to learn how
         return demonstration
-    model = StepModel(np.array(states), list(actions), np.array(changes), draws)
+    model = StepModel(steps, draws)
 
     def follower_of(episode: Demonstration, horizon: int) -> Follower:
         return Follower(model, features.of(episode.observations), horizon, overshoots=episode.terminated)
@@ -120,8 +122,8 @@ def smoothed(
 
 def _steps_near(
     env: Rewindable, demonstration: Demonstration, features: _Features, draws: RandomActions
-) -> Iterator[tuple[np.ndarray, Any, np.ndarray]]:
-    """Random steps from the episode's states: a state, an action, and the change of state."""
+) -> Iterator[Step]:
+    """Random steps from the episode's states."""
     path = features.of(demonstration.observations)
     while True:
         step = int(draws.rng.integers(len(demonstration)))
@@ -130,7 +132,7 @@ def _steps_near(
         for action in islice(draws.held(_HOLD_STEPS, env.allowed), _BURST_STEPS):
             obs, _, terminated, truncated, _ = env.step(action)
             next_state = features.of(obs)
-            yield state, action, next_state - state
+            yield Step(state, action, next_state - state)
             state = next_state
             if terminated or truncated:
                 break
@@ -145,7 +147,7 @@ def _follow(
     effort: float,
     draws: RandomActions,
 ) -> Trajectory | None:
-    """One pass. Where the follower gets no further or the episode ends badly, it goes back and swerves at random."""
+    """One pass. Where it gets no further or the episode ends badly, it mends the model, goes back and swerves."""
     assert episode.seed is not None
     rng = draws.rng
     env.restore(episode.snapshots[0])
@@ -157,7 +159,10 @@ def _follow(
     swerve: list[Any] = []
     for _ in range(int(effort * len(episode))):
         last = way[-1]
-        [action] = [swerve.pop()] if swerve else action_list(follower.act(last.state, last.place)[None])
+        if swerve:
+            action = swerve.pop()
+        else:
+            [action] = action_list(follower.act(last.state, last.place)[None])
         action = env.allowed(action, rng)
         obs, reward, terminated, truncated, _ = env.step(action)
         state = features.of(obs)
@@ -168,13 +173,15 @@ def _follow(
             record = way[-1].worth
             setbacks = 0
 
-        has_ended = terminated or truncated or len(way) > 2 * len(episode)
+        has_ended = terminated or truncated or len(way) > _LATER_EFFORT * len(episode)
         if has_ended and sum(waypoint.reward for waypoint in way) >= least_score:
             return _trajectory(episode.seed, way[1:], is_whole=terminated)
         waits_at_end = not episode.terminated and way[furthest].place >= len(episode) - follower.horizon
         is_stuck = len(way) - 1 - furthest > follower.horizon + len(swerve) and not waits_at_end
         if has_ended or is_stuck:
             setbacks += 1
+            latest = pairwise(way[-2 * follower.horizon :])
+            follower.model.mend([Step(one.state, then.action, then.state - one.state) for one, then in latest])
             furthest = max(min(furthest, len(way) - 2) - int(rng.integers(2 * setbacks + 1)), 0)
             del way[furthest + 1 :]
             env.restore(way[-1].snapshot)

@@ -262,7 +262,9 @@ class OffPolicyImitation(Imitation):
         if not demonstration.terminated or self.lesson.is_mastered:  # so a value may rightly hold more than these
             return
         worth = float(rewards @ model.gamma ** np.arange(len(rewards)))
-        obs, _ = model.policy.obs_to_tensor(map_arrays(lambda rows: rows[:1], self._steps.obs))
+        obs, _ = model.policy.obs_to_tensor(
+            map_arrays(lambda rows: rows[:1], self.view.observed(demonstration.observations))
+        )
         action = torch.as_tensor(model.policy.scale_action(demonstration.actions[:1]), device=model.device)
         values = model.critic(obs, action.flatten(1))
         excess = float(torch.stack(tuple(values)).mean()) - worth

@@ -20,8 +20,8 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack, VecMonitor, VecNormalize
 
 from explore_plugins import Demonstration
-from explore_plugins.go_explore import returns, scout
-from explore_plugins.go_explore.lesson import Restart
+from explore_plugins.go_explore import returns, scout, smoothing, step_model
+from explore_plugins.go_explore.lesson import Outcome, Restart
 from explore_plugins.integrations.runs import folder
 from explore_plugins.integrations.runs.agent_run import make_run
 from explore_plugins.integrations.runs.settings import RunSettings
@@ -83,8 +83,9 @@ gym.register("GoWalk-v0", f"{__name__}:Walk", max_episode_steps=LIMIT)
 def short_phases(monkeypatch):
     monkeypatch.setattr(returns, "ROUND_STEPS", 200)
     monkeypatch.setattr(scout, "_LEAST_POLISH", 100)
-    monkeypatch.setattr(imitation, "_FIRST_UPDATES", 40)
-    monkeypatch.setattr(imitation, "_LEARNING_RATE", 0.02)
+    monkeypatch.setattr(step_model, "_UPDATES", 40)
+    for name in ("_PLAIN", "_CORRECTED"):
+        monkeypatch.setattr(imitation, name, getattr(imitation, name)._replace(first_updates=40, learning_rate=0.02))
     Walk.taken = 0
     Walk.ctrl_c_at = None
 
@@ -171,6 +172,41 @@ def test_half_of_a_batch_is_from_the_lesson_and_none_of_it_stays_in_the_buffer(a
     assert type(model.replay_buffer).__module__ == "stable_baselines3.common.buffers"
 
 
+@pytest.mark.parametrize("algorithm", [SAC, DQN])
+def test_an_off_policy_agent_is_weaned_from_a_lesson_that_it_has_mastered(algorithm):
+    model = algorithm("MlpPolicy", walks(continuous=algorithm is SAC), n_steps=2, **copy.deepcopy(OFF_POLICY))
+    callback = GoExploreCallback()
+    model.learn(5_000, callback=[callback, in_lesson(callback)])
+    teacher = callback.teacher
+    for _ in range(20):
+        teacher.add_outcome(0, Outcome(1.0, FAR, terminated=True))
+    assert teacher.lesson is None
+    assert teacher.restart() is None
+
+    def lesson_share():
+        callback._imitation.before_rollout(teacher)
+        callback._imitation.after_rollout()
+        model.replay_buffer.sample(8)
+        return getattr(model.replay_buffer, "_ratio", 0)
+
+    assert lesson_share() == pytest.approx(0.5, abs=0.05)
+    for matches, share in ((130, 0.03), (70, 0)):
+        for _ in range(matches):
+            teacher.add_outcome(0, Outcome(1.0, FAR, terminated=True))
+        assert lesson_share() == pytest.approx(share, abs=0.01)
+    for _ in range(12):
+        teacher.add_outcome(0, Outcome(0.0, LIMIT, terminated=False))
+    assert lesson_share() == 0.5
+
+    callback._imitation.stop()
+    loaded = reloaded(model, walks(continuous=algorithm is SAC))
+    callback = GoExploreCallback()
+    callback.init_callback(loaded)
+    lesson, demonstration = callback.teacher.mastered
+    assert lesson.support == 1
+    np.testing.assert_array_equal(demonstration.corrections[3][1], teacher.mastered[1].corrections[3][1])
+
+
 def test_a_critic_that_overrates_the_start_is_lowered_to_the_lessons_worth():
     model = SAC("MlpPolicy", walks(continuous=True), **copy.deepcopy(OFF_POLICY | {"learning_starts": 10**6}))
     with torch.no_grad():
@@ -235,6 +271,7 @@ def test_the_model_carries_its_lesson_into_its_file_and_its_next_call():
 @pytest.mark.parametrize("budget", [None, 10_000])
 def test_short_calls_with_loading_between_search_as_long_as_one_call_does(budget, monkeypatch):
     monkeypatch.setattr(scout, "_LEAST_POLISH", 600)
+    monkeypatch.setattr(smoothing, "_MOST_FEATURES", 0)  # so that it polishes, as on images
     model = A2C("MlpPolicy", walks(1), **ON_POLICY)
     for _ in range(20):
         callback = GoExploreCallback(imitation=False, budget=budget)
@@ -258,6 +295,7 @@ def test_the_first_episodes_after_loading_count_and_the_simulator_is_not_tested_
 
 def test_ctrl_c_in_a_search_keeps_its_archive_and_its_count(monkeypatch):
     monkeypatch.setattr(scout, "_LEAST_POLISH", 1_000)
+    monkeypatch.setattr(smoothing, "_MOST_FEATURES", 0)  # so that it polishes, as on images
     Walk.ctrl_c_at = 1_200
     callback = GoExploreCallback(imitation=False)
     model = A2C("MlpPolicy", walks(), **ON_POLICY)
