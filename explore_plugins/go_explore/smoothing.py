@@ -25,6 +25,7 @@ _BURST_STEPS = 10
 _HOLD_STEPS = 4
 _HORIZONS = (4, 12)  # for actions that show at once, and for a body with inertia
 _PASSES = 3  # one with each horizon, and the rest with the better
+_CLEAR_GAIN = 0.1  # that the longer horizon must bring, since its corrections are coarser
 _EFFORT = 4  # times the path's length, after which a pass gives up
 _LATER_EFFORT = 1.5  # once a pass has got through. No way is longer than this either
 _CORRECTIONS = 16  # for each step
@@ -106,7 +107,8 @@ def smoothed(
         trajectory = _follow(env, follower_of(best, horizon), features, best, least_score, effort, draws)
         if trajectory is None or len(trajectory.actions) < _LEAST_LENGTH:
             continue
-        if best_horizon is None or (trajectory.score, -len(trajectory.actions)) > (best.score, -len(best)):
+        least_gain = 0.0 if horizon == best_horizon else _CLEAR_GAIN
+        if best_horizon is None or _gain(trajectory, best) > least_gain:
             best = replayed(env, trajectory)
             best_horizon = horizon
     if best_horizon is None:
@@ -118,6 +120,13 @@ def smoothed(
         slipped, actions = follower.corrections(rng)
         corrections.append((features.put_into(best.observations, slipped), actions))
     return replace(best, noise=demonstration.noise, corrections=corrections)
+
+
+def _gain(trajectory: Trajectory, over: Demonstration) -> float:
+    """The share of the steps that it saves to a goal, or else the share by which its score is higher."""
+    if over.terminated:
+        return 1 - len(trajectory.actions) / len(over)
+    return (trajectory.score - over.score) / (np.abs(over.rewards).sum() or 1.0)
 
 
 def _steps_near(
