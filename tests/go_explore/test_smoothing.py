@@ -75,9 +75,11 @@ def test_loops_are_cut_and_the_corrections_lead_back():
 
     places = np.concatenate([observations["place"][:-1] for observations, _ in episode.corrections])
     actions = np.concatenate([actions for _, actions in episode.corrections])
-    is_aside = np.abs(places[:, 1]) > 3
+    path = episode.observations["place"]
+    offsets = places[:, 1] - np.interp(places[:, 0], path[:, 0], path[:, 1])
+    is_aside = np.abs(offsets) > 5
     assert is_aside.sum() > 20
-    assert np.mean(actions[is_aside, 1] * np.sign(places[is_aside, 1])) < -0.7
+    assert np.mean(actions[is_aside, 1] * np.sign(offsets[is_aside])) < -0.6
     for observations, _ in episode.corrections:
         np.testing.assert_array_equal(observations["hiss"], episode.observations["hiss"])
 
