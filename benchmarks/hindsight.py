@@ -31,6 +31,7 @@ SAC = HER | {
 }
 DQN = HER | {
     "gamma": 0.9,
+    "learning_starts": 200,
     "batch_size": 128,
     "train_freq": 1,
     "target_update_interval": 500,

@@ -19,7 +19,7 @@ from explore_plugins.integrations.sb3 import BonusCallback, GoalCallback
 from explore_plugins.integrations.sb3.goal_callback import ATTRIBUTE
 from explore_plugins.integrations.sb3.internals.goal_values import _value_networks
 from tests.goals.line import Line
-from tests.helpers import same_policy
+from tests.helpers import ROOT, same_policy
 
 slow = partial(pytest.param, marks=pytest.mark.combinations)
 TINY = {"buffer_size": 1_000, "batch_size": 8, "train_freq": 10, "policy_kwargs": {"net_arch": [8]}}
@@ -239,3 +239,13 @@ def test_the_command_trains_goes_on_and_evaluates(command):
     for line in (f"{train} --steps 200", f"{train} --steps 300", "evaluate run --episodes 1"):
         code, _, errors = command(line)
         assert code == 0, errors
+
+
+def test_a_stored_curriculum_of_version_1_goes_on():
+    model = agent()
+    setattr(model, ATTRIBUTE, (ROOT / "tests" / "data" / "goals-v1.pt").read_bytes())
+    callback = GoalCallback()
+    callback.init_callback(model)
+    assert metrics(model) == {"task_success": 0.0, "trip_success": 0.0, "within_reach": 0.0, "task_share": 0.2}
+    assert getattr(model, ATTRIBUTE).curriculum.has_trips
+    model.learn(200, callback)
