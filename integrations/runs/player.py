@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sb3_contrib.common.maskable.utils import get_action_masks
+from stable_baselines3 import HerReplayBuffer
+from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor, VecNormalize, VecTransposeImage
 
 from explore_plugins.data.spaces import leaves
@@ -63,8 +65,7 @@ class Player:
         if stored.settings.algo == SEARCH:
             agent = PolicySearch.load(in_memory(latest(folder / SEARCH_STATE)), make_env(stored.settings))
         else:
-            # Given any replay buffer, SB3 builds none. That of hindsight replay would need an env.
-            agent = stored.settings.algorithm.load(in_memory(latest(folder / MODEL)), replay_buffer=())
+            agent = _load_agent(stored.settings.algorithm, latest(folder / MODEL))
             statistics = latest(folder / NORMALIZER)
             if statistics.exists() or is_normalized(stored.settings):
                 normalizer = pickle.load(in_memory(statistics))
@@ -125,6 +126,15 @@ class Player:
         if "action_masks" in inspect.signature(self.agent.predict).parameters or getattr(policy, "action_masks", False):
             return policy.predict(obs, memory, starting, greedy, action_masks=get_action_masks(envs))
         return self.agent.predict(obs, memory, starting, greedy)
+
+
+def _load_agent(algorithm: Any, path: Path) -> Any:
+    """With no env. Hindsight replay's buffer would need one, and playing needs no such buffer."""
+    attributes: Any = load_from_zip_file(in_memory(path), device="cpu")[0]
+    buffer_class = (attributes or {}).get("replay_buffer_class")
+    if buffer_class and issubclass(buffer_class, HerReplayBuffer):
+        return algorithm.load(in_memory(path), replay_buffer_class=None, replay_buffer_kwargs={})
+    return algorithm.load(in_memory(path))
 
 
 def _step_limit(training: list[Episode]) -> int:

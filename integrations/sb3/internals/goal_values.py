@@ -45,7 +45,7 @@ class GoalValues:
             network[-1].bias.fill_(float(reward) / (1 - self._model.gamma))
 
 
-def _value_networks(policy: Any) -> list[torch.nn.Sequential]:
+def _value_networks(policy: Any) -> list[Any]:
     """With their targets. SBX's are not torch's, and are left as they are."""
     if hasattr(policy, "critic_target"):
         return [*policy.critic.q_networks, *policy.critic_target.q_networks]

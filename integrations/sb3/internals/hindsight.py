@@ -59,7 +59,7 @@ class StoredEpisodes:
     def __init__(self, buffer: HerReplayBuffer, envs: VecEnv) -> None:
         self._buffer = buffer
         self._envs = envs
-        self._goal_shape = buffer.observation_space[DESIRED].shape
+        self._goal_shape: Any = buffer.observation_space[DESIRED].shape
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         steps = rng.integers((max(1, self._buffer.size()), self._buffer.n_envs), size=(count, 2))
