@@ -122,15 +122,16 @@ def clock() -> float:
 
 
 def iteration_seconds(runner: OnPolicyRunner, warm_up: int, timed: int) -> float:
+    """The mean, since a bonus does not learn in every iteration."""
     times = []
     runner.iteration_callbacks.append(lambda *_: times.append(clock()))
     runner.learn(warm_up + timed, init_at_random_ep_len=True)
-    return float(np.median(np.diff(times)[-timed:]))
+    return (times[-1] - times[-1 - timed]) / timed
 
 
 def cost() -> None:
     """the time of an iteration, with and without each bonus"""
-    machine, envs, hidden, warm_up, timed = "cpu", ENVS, [64, 64], 2, 3
+    machine, envs, hidden, warm_up, timed = "cpu", ENVS, [64, 64], 2, 4
     if DEVICE == "cuda":
         machine, envs, hidden, warm_up, timed = torch.cuda.get_device_name(), 4_096, [512, 256, 128], 10, 20
     for arm in chosen("ARMS", ["none", "rsl_rl:1", *available("bonus")]):
