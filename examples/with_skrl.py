@@ -24,7 +24,7 @@ config = {
         "time_limit_bootstrap": True,
         "observation_preprocessor": "RunningStandardScaler",
     },
-    "trainer": {"class": "SequentialTrainer", "timesteps": 1_500, "headless": True, "close_environment_at_exit": False},
+    "trainer": {"class": "SequentialTrainer", "timesteps": 1_000, "headless": True, "close_environment_at_exit": False},
 }
 env = wrap_env(TorchMaze(num_envs=1024), "isaaclab")
 runner = Runner(env, config)
