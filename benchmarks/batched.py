@@ -151,7 +151,7 @@ def learning_table() -> None:
     """the median, and each seed's"""
     header("strategy", "thousands of steps to solve", "best success")
     successes = LEARNING.by_arm("success")
-    for key, steps in LEARNING.by_arm("steps").items():
+    for key, steps in sorted(LEARNING.by_arm("steps").items()):
         thousands = [each / 1_000 for each in steps]
         row(
             _label(key[1]),
