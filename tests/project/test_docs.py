@@ -70,8 +70,8 @@ def everything_that_trains_passes_an_update(monkeypatch):
         monkeypatch.setattr(cls, method, noted)
         return found
 
-    def update_and_note(self):
-        update(self)
+    def update_and_note(self, *args):
+        update(self, *args)
         if self.metrics["score_median"] or self.metrics["bonus_std"]:
             scored.append(self)
 
