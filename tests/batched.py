@@ -66,7 +66,7 @@ def rsl_rl_runner(env=None, algorithm="PPO", log_dir=None, device="cpu", groups=
 
     from explore_plugins.integrations.rsl_rl import MazeVecEnv
 
-    vec_env = MazeVecEnv(4, device=device, **NEAR_GOAL)
+    vec_env = MazeVecEnv(4, show_final_obs=algorithm == "SAC", device=device, **NEAR_GOAL)
     if env:
         vec_env.unwrapped, vec_env.num_envs, vec_env.num_actions = env, env.num_envs, env.single_action_space.shape[0]
     if algorithm == "PPO":

@@ -13,7 +13,7 @@ class MazeVecEnv(VecEnv):
     """``TorchMaze`` as an rsl_rl ``VecEnv``.
 
     :param num_envs: the number of copies
-    :param keywords: passed to ``TorchMaze``
+    :param keywords: passed to ``TorchMaze``. rsl_rl's SAC needs ``show_final_obs=True``
     """
 
     num_actions = 2

@@ -71,10 +71,17 @@ def test_a_reset_that_no_ending_announced_starts_an_episode(rollout_steps):
     assert seen_by(bonus).episode_start[:, 1].tolist() == [1, 0, 1, 0, 0, 0, 0, 0]
 
 
+class CoarseMaze(TorchMaze):
+    """Its states come again, so that counts differ."""
+
+    def observations(self):
+        return {"policy": (2 * super().observations()["policy"]).round()}
+
+
 @EVERY_BONUS
 def test_every_bonus_and_its_critic_learn_under_inference_mode_as_outside_it(bonus):
     def advantages():
-        maze = TorchMaze(4, max_episode_length=5)
+        maze = CoarseMaze(4, max_episode_length=5)
         batched = bonus_for(maze, bonus, rollout_steps=4, update_every=16, seed=0)
         for rollout in torch.randn(4, 4, 4, 2, generator=torch.Generator().manual_seed(0)):
             for actions in rollout:
