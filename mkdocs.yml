@@ -2,7 +2,7 @@ site_name: explore-plugins
 theme: readthedocs
 nav:
   - Getting started: [index.md, tutorial.md, troubleshooting.md]
-  - Guides: [sparse-rewards.md, go-explore.md, deep-exploration.md, rollouts.md, search.md, adapters.md, studies.md]
+  - Guides: [sparse-rewards.md, go-explore.md, robots.md, deep-exploration.md, rollouts.md, search.md, adapters.md, studies.md]
   - Reference: [bonuses.md, tasks.md, compatibility.md, benchmarks.md, api.md]
   - Extending: [plugins.md, architecture.md]
 validation:
