@@ -40,7 +40,7 @@ def mean_reward(policy: Any, env_ids: list[str], episodes: int) -> str:
 def wet_chicken() -> None:
     """from 2,500 random transitions, and tested on 100,000 steps"""
     for model in chosen("MODELS", ["latent-bnn"]):
-        first = FIRST_SEED + 30  # earlier seeds served to find the settings that the defaults follow
+        first = FIRST_SEED + 40  # earlier seeds served to find the settings that the defaults follow
         for seed in range(first, first + int(os.environ.get("SEEDS", 10))):
             if not RECORD.has(key := ("Wet Chicken", model, seed)):
                 log = random_steps(gym.make(RIVER), 2_500, seed)

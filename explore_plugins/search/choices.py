@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from ..plugins.recipe import Recipe
 from ..transitions import Transitions
@@ -12,8 +13,9 @@ from ..world_model import WorldModel
 from .planners.base import transitions_in
 from .trials import Trial, steps_of
 
-_MODELS = [
-    ("gp", {}),
+GENERAL_MODEL = "gp"
+_MODELS: list[tuple[str, dict[str, Any]]] = [
+    (GENERAL_MODEL, {}),
     ("mechanical", {}),
     ("mechanical", {"midpoint": False, "size_sd": 1.0}),  # for steps too long to find their middle
 ]
@@ -90,7 +92,8 @@ def likeliest_model(data: Transitions, angles: tuple[int, ...], new_model: Calla
         return recipes[0]
     scores = np.full(len(recipes), -np.inf)
     for index, recipe in enumerate(recipes):
-        with suppress(ValueError):  # by which a model refuses a task that is too large for it
+        # A model is out if it refuses a task as too large, or if its fit diverges.
+        with suppress(ValueError, FloatingPointError, torch.linalg.LinAlgError):
             model = new_model(recipe)
             model.fit(data[:-held], round(_PROBE_EFFORT * model.dynamics.fit_steps))
             scores[index] = np.median(model.log_likelihood(data[-held:]))

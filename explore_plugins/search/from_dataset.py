@@ -1,8 +1,8 @@
 """What policy search takes from a dataset: its transitions, and the options that the user left open."""
 
-import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from ..plugins.recipe import Recipe
 from ..plugins.signatures import options_of
 from ..transitions import Transitions
 from ..world_model import WorldModel
+from .planners.particles import SUPPORT_SAMPLE
 
 OpenOptions = Mapping[str, Mapping[str, Any]]  # a kind -> the options that are left to the data, with their defaults
 _CHOSEN = {
@@ -86,10 +87,15 @@ def tuned_recipes(
     noise = _unpredictable_share(new_model(tuned["model"]), training, held_out, stages[0])
     # Without a floor, the likelihood is spent on narrowing what is already sharp, and the rest is fitted badly.
     choose("model", min_sd=max(tuned["model"].options.get("min_sd", 0), 0.2 * noise**0.5))
+    if noise > _NOISY:  # on a small dataset, a long fit would be spent on the shape of the noise
+        longest = max(fit_steps, len(dataset.obs))
+        stages = [
+            steps for steps, share in zip(stages, accumulate(_STAGES), strict=True) if share * fit_steps <= longest
+        ]
     if "fit_steps" in left_open["model"]:
         choose("model", fit_steps=_best_length(new_model(tuned["model"]), training, held_out, stages))
 
-    choose("rollout", support_weight=_support_weight(dataset))
+    choose("rollout", support_weight=_support_weight(dataset, probe.context.generator))
     if noise > _NOISY:
         choose("rollout", n_particles=250, updates=250)
     return tuned
@@ -142,9 +148,9 @@ def _best_length(model: WorldModel, training: Transitions, held_out: Transitions
     return sum(stages[: np.argmax(scores) + 1])
 
 
-def _support_weight(dataset: Batch) -> float:
-    """Such that straying as far as the dataset's states lie from each other costs 3% of the cost's spread."""
-    states = dataset.obs[:: math.ceil(len(dataset.obs) / _SPACING_ROWS), 0]
+def _support_weight(dataset: Batch, generator: torch.Generator) -> float:
+    """Such that the dataset's own states would be charged 3% of the cost's spread, on average."""
+    states = dataset.obs[torch.randperm(len(dataset.obs), generator=generator)[:_SPACING_ROWS], 0]
     states = ((states - states.mean(0)) / states.std(0)).nan_to_num(0, 0, 0)
-    squared_gaps = torch.cdist(states, states).fill_diagonal_(torch.inf).amin(1).square()
-    return min(4.0, 0.03 / (float(squared_gaps.mean()) + 1e-12))
+    gaps = torch.cdist(states, states[:SUPPORT_SAMPLE]).fill_diagonal_(torch.inf).amin(1)
+    return min(4.0, 0.03 / (float(gaps.square().mean()) + 1e-12))

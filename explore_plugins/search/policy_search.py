@@ -29,7 +29,16 @@ from ..storage.undo import all_or_nothing
 from ..torch_modes import in_default_modes
 from ..transitions import Transitions
 from ..world_model import WorldModel
-from .choices import GENERAL, Method, challenger, has_doubled, likeliest_model, suitable_methods, training_data
+from .choices import (
+    GENERAL,
+    GENERAL_MODEL,
+    Method,
+    challenger,
+    has_doubled,
+    likeliest_model,
+    suitable_methods,
+    training_data,
+)
 from .controllers.base import Controller, ControllerContext
 from .costs.base import Cost, CostFunction
 from .from_dataset import OpenOptions, dataset_of, first_observations, open_options, tuned_recipes, with_options
@@ -107,7 +116,7 @@ class PolicySearch:
         )
         of_the_task = {"angles": task.angles} if task.angles else {}
         recipes = {
-            "model": Recipe.of("model", model or "gp", model_options, **of_the_task),
+            "model": Recipe.of("model", model or GENERAL_MODEL, model_options, **of_the_task),
             "controller": Recipe.of("controller", controller or GENERAL.controller, controller_options),
             "rollout": Recipe.of("planner", rollout or GENERAL.rollout, rollout_options),
         }
@@ -153,7 +162,7 @@ class PolicySearch:
         batch = dataset_of(batch, self.model)
         rows = self.model.featurizer(batch).column()
         with self._all_or_nothing():
-            self._settings.update(chooses_model=False, chooses_method=False)
+            self._end_choices()
             self._use(tuned_recipes(self.recipes, self._settings["left_open"], rows, self._probe_model))
             self.model.fit(batch)
             self._firsts.clear()
@@ -342,8 +351,7 @@ class PolicySearch:
         data = training_data(self.model)
         recipe = likeliest_model(data, self._task.angles, self._probe_model)
         if recipe != self.recipes["model"]:
-            self._use({"model": recipe})
-            self._leave_open("model")
+            self._use_model(recipe)
             self.model.dynamics.update(self.model.featurizer(data[-self.model.dynamics.pool.ring_size :]), 1)
 
     def _search(self, online: bool) -> float:
@@ -369,6 +377,19 @@ class PolicySearch:
                 return its_cost
             give_up()
         return cost
+
+    def _end_choices(self) -> None:
+        """What trials chose may not suit a dataset, so the general parts take its place for good."""
+        if self._settings["chooses_model"]:
+            self._use_model(Recipe.of("model", GENERAL_MODEL, angles=self._task.angles))
+        if self._settings["chooses_method"] and self.recipes["rollout"].name != GENERAL.rollout:
+            self._use_method(GENERAL)
+        self._settings["chooses_model"] = False
+        self._settings["chooses_method"] = False
+
+    def _use_model(self, recipe: Recipe) -> None:
+        self._use({"model": recipe})
+        self._leave_open("model")
 
     def _use_method(self, method: Method) -> None:
         """With an untrained controller."""

@@ -70,12 +70,15 @@ def names(agent):
     return [agent.recipes[kind].name for kind in ("model", "rollout", "controller")]
 
 
-def test_the_chosen_parts_balance_and_are_saved(balancer, tmp_path):
+def test_the_chosen_parts_balance_and_are_saved_and_give_way_to_a_dataset(balancer, tmp_path, monkeypatch):
     balancer.save(tmp_path / "search.pt")
     loaded = PolicySearch.load(tmp_path / "search.pt", Ledge(), cost=quadratic)
     assert names(loaded) == ["mechanical", "evolution", "linear"]
     assert loaded.learn(1, progress=False).history == balancer.learn(1, progress=False).history
     assert not balancer.history[-1].terminated
+    monkeypatch.setattr(Particles, "improve", lambda *_: None)
+    obs = np.linspace(-1, 1, 5)[:, None]
+    assert names(loaded.fit(column(obs, obs, 3 * obs))) == ["gp", "particles", "rbf"]
 
 
 def test_a_challenger_takes_over_only_if_it_is_better_and_an_interruption_changes_nothing(balancer, monkeypatch):

@@ -3,6 +3,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 
 from explore_plugins import PolicySearch
@@ -80,6 +81,16 @@ def test_the_support_penalty_follows_the_gaps_in_the_log():
     options = {"model_options": {"fit_steps": 1}, "rollout_options": {"updates": 3}}
     agent = regulator(model="mlp", cost=quadratic, **options).fit(column(grid + 1_000, grid[:, :1], grid + 1_001))
     assert chosen(agent, "support_weight") == pytest.approx([0.03 * grid[:, 0].var(ddof=1)], rel=1e-3)
+
+
+def test_the_support_penalty_is_higher_on_a_lone_state_than_among_many():
+    obs = np.random.default_rng(0).normal(size=(1_000, 2))
+    obs[0] = 6
+    options = {"model_options": {"fit_steps": 1}, "rollout_options": {"updates": 1}}
+    agent = regulator(model="mlp", cost=quadratic, **options).fit(column(obs, obs[:, :1], obs))
+    states = torch.tensor(obs[:2]).float()
+    lone, among_many = sum(agent._planner._straying(agent._problem, states) for _ in range(20))
+    assert lone > 50 * among_many
 
 
 def test_trials_after_a_dataset_are_free_to_leave_it():

@@ -20,7 +20,8 @@ from .base import Forecast, Planner, PlannerContext, Problem, repeatable_forecas
 Sampler = Callable[[torch.Tensor], torch.Tensor]
 _REDRAW_EVERY = 10  # updates; drawing a GP's functions costs as much as several steps
 _FORECAST_PARTICLES = 400
-_SUPPORT_ROWS = 2_500  # of the data, among which the nearest state is sought
+_REAL_ROWS = 2_500  # of the data, on which the cost is measured
+SUPPORT_SAMPLE = 128  # states of the data, among which the nearest is sought
 _OVER = 0.01  # the chance of having lasted, below which a particle stays where it is
 _MAX_STEPS = 2**24  # of all particles in an update, times the observation's size
 
@@ -175,19 +176,18 @@ class Particles(Planner):
     def real_states_and_costs(self, problem: Problem) -> tuple[torch.Tensor, torch.Tensor]:
         """Of the model's data, thinned to a few thousand transitions."""
         dynamics = self.context.model.dynamics
-        rows = dynamics.pool.rows[:: math.ceil(len(dynamics.pool.rows) / _SUPPORT_ROWS)]
+        rows = dynamics.pool.rows[:: math.ceil(len(dynamics.pool.rows) / _REAL_ROWS)]
         data, action, next_obs = transitions_in(rows, dynamics)
         return data, problem.cost(data, action, next_obs)
 
     def _straying(self, problem: Problem, obs: torch.Tensor) -> torch.Tensor:
-        """The squared standardised distance to the nearest state of the data, times the cost's sd over the data."""
+        """The squared standardised distance to the nearest of a few of the data's states, times the cost's sd there.
+
+        Among all of them, one stray visit would vouch for a region. Among a few, the distance grows as the data thin.
+        """
         data, costs = self.real_states_and_costs(problem)
-        unit = costs.std(correction=0)
         scale = self.context.model.dynamics.units.scale[: self.context.obs_dim]
-        data = data / scale
+        sample = data[torch.randperm(len(data), generator=self.context.generator)[:SUPPORT_SAMPLE]] / scale
         obs = obs / scale
-        half_norms = data.square().sum(-1) / 2
-        closeness = (torch.addmm(half_norms, chunk, data.T, beta=-1) for chunk in obs.detach().split(64))
-        # NumPy's argmax is several times quicker than torch's.
-        nearest = torch.cat([torch.from_numpy(each.numpy(force=True).argmax(1)) for each in closeness])
-        return unit * (obs - data[nearest]).square().sum(-1)
+        nearest = torch.cdist(obs.detach(), sample).argmin(1)
+        return costs.std(correction=0) * (obs - sample[nearest]).square().sum(-1)
