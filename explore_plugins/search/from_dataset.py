@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -87,11 +86,6 @@ def tuned_recipes(
     noise = _unpredictable_share(new_model(tuned["model"]), training, held_out, stages[0])
     # Without a floor, the likelihood is spent on narrowing what is already sharp, and the rest is fitted badly.
     choose("model", min_sd=max(tuned["model"].options.get("min_sd", 0), 0.2 * noise**0.5))
-    if noise > _NOISY:  # on a small dataset, a long fit would be spent on the shape of the noise
-        longest = max(fit_steps, len(dataset.obs))
-        stages = [
-            steps for steps, share in zip(stages, accumulate(_STAGES), strict=True) if share * fit_steps <= longest
-        ]
     if "fit_steps" in left_open["model"]:
         choose("model", fit_steps=_best_length(new_model(tuned["model"]), training, held_out, stages))
 
