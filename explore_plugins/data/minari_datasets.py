@@ -56,8 +56,8 @@ def episodes_of(dataset: Any) -> list[Any]:
     return episodes
 
 
-def transitions_of(dataset: Any, observation_space: gym.spaces.Box, action_space: gym.spaces.Box) -> Transitions:
-    """All episodes, one after another, as those of one env."""
+def transitions_of(dataset: Any, observation_space: gym.Space, action_space: Any) -> Transitions:
+    """All episodes, one after another, as those of one env, whose actions are a Box."""
     name = f"Minari dataset {dataset.id}"
     require_same_spaces(name, dataset, observation_space, action_space)
     acted_in = dataset.action_space

@@ -75,7 +75,7 @@ def training_data(model: WorldModel) -> Transitions:
     rows = dynamics.pool.rows[dynamics.pool.latest_slots(len(dynamics.pool.rows))]
     obs, action, next_obs = (part.numpy(force=True) for part in transitions_in(rows, dynamics))
     obs_shape = (len(rows), 1, *model.observation_space.shape)
-    action = action.reshape(len(rows), 1, *model.action_space.shape)
+    action = action.reshape(len(rows), 1, *(model.action_space.shape or ()))
     nothing = np.zeros((len(rows), 1), bool)
     return Transitions(obs.reshape(obs_shape), action, 1.0 * nothing, next_obs.reshape(obs_shape), nothing, nothing)
 

@@ -21,6 +21,7 @@ STREAM.next_obs[::3] = 0
 OUTCOMES = {"reward": lambda obs, *_: obs[:, 0], "termination": lambda obs, *_: obs[:, 0] > 9}
 NEED_OTHER_DATA = {"discrete_below", "max_bytes", "sample_size"}  # test_counts.py and test_auto.py have them
 SHORT = {"train_steps": 2, "fit_steps": 2, "updates": 3, "evaluations": 2, "iterations": 2, "imitation_steps": 3}
+SHORT |= {"generations": 4}
 
 
 def bonus(name, options):
