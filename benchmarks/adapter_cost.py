@@ -1,7 +1,7 @@
 """What does each bonus cost through each adapter, by the number of envs and the kind of observation?
 
 The envs only replay a few observations, so the time is the adapter's and the bonus's. BONUSES, ADAPTERS, SPACES and
-ENVS in the environment choose the cases, with commas between names. All of them take about an hour.
+ENVS in the environment choose the cases, with commas between names. With 4,096 envs, each takes 5 seconds or more.
 """
 
 from collections.abc import Callable

@@ -85,6 +85,8 @@ class Explorer:
     metrics: dict[str, float]
     """The figures of the latest update."""
 
+    _action_critic: ActionCritic | None
+
     def __init__(
         self,
         bonus: str | type[Bonus] = "auto",
@@ -440,7 +442,7 @@ class Explorer:
         device = self.device or torch.device("cpu")
         self.scorer = Scorer(assembly, self.observation_space, self.action_space, self.seed, device)
         self.critic: BonusCritic | None = None
-        self._action_critic: ActionCritic | None = None
+        self._action_critic = None
 
     def _critic(self) -> BonusCritic:
         if self.critic is None:

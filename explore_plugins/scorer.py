@@ -76,7 +76,7 @@ class Scorer:
 
     def _staged(self, batch: Batch, first_step: int) -> StagedArray:
         bonus: Any = self.bonus
-        if scores_on_host(type(bonus)):
+        if scores_on_host(bonus.__class__):
             scores, remember = bonus.staged_array(batch)
         else:
             tensor, remember = staged(bonus, batch)

@@ -159,7 +159,7 @@ class CombinedBonus(Bonus):
         return all(term.scaled for term in self.listed_terms)
 
     @cached_property
-    def has_memory(self) -> bool:  # type: ignore[override]
+    def has_memory(self) -> bool:
         return any(term.bonus.has_memory for term in self.terms)
 
     def staged_array(self, batch: Batch) -> StagedArray:

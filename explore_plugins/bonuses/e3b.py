@@ -103,7 +103,7 @@ class E3B(EpisodicBonus):
         if failed.any():
             raise FloatingPointError("e3b's features are too large or not finite: scale them, or use an encoder")
         explained = torch.linalg.solve_triangular(root, solved, upper=False)
-        inverses = torch.baddbmm(self._emptied(inverses, is_first.any(1)), explained.mT, explained, alpha=-1)
+        inverses = torch.baddbmm(self._emptied(inverses, is_first.sum(1) > 0), explained.mT, explained, alpha=-1)
         return root.diagonal(dim1=1, dim2=2).square() - 1, inverses
 
     def _emptied(self, inverses: torch.Tensor, chosen: np.ndarray) -> torch.Tensor:
