@@ -84,6 +84,7 @@ class Explorer:
     """The valid transitions that it has observed while not frozen."""
     metrics: dict[str, float]
     """The figures of the latest update."""
+    _action_critic: ActionCritic | None
 
     _action_critic: ActionCritic | None
 
