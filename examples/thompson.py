@@ -8,7 +8,7 @@ from explore_plugins.integrations.sb3 import thompson
 
 env = gym.make("Explore/DeepSea-v0", size=20, index=True)
 model = DQN(env=env, seed=0, **thompson())
-model.learn(12_000)
+model.learn(15_000)
 
 start, _ = env.reset()
 print("share of the last 100 episodes that found the reward:", np.mean(model.ep_success_buffer))

@@ -54,6 +54,9 @@ class EpisodeDraws:
 class BoldDraws(EpisodeDraws):
     """Makes some draws bolder while the return has stalled."""
 
+    totals: np.ndarray  # the reward that each env's draw has earned
+    are_bold: np.ndarray
+
     def __init__(self, seed: int, progress: Progress) -> None:
         super().__init__(seed)
         self.progress = progress
@@ -67,7 +70,7 @@ class BoldDraws(EpisodeDraws):
 
     def _begin(self, envs: int) -> None:
         super()._begin(envs)
-        self.totals = np.zeros(envs)  # the reward that each draw has earned
+        self.totals = np.zeros(envs)
         self.are_bold = np.zeros(envs, bool)
 
     def _renew(self, posterior: Posterior, envs: np.ndarray) -> torch.Tensor:
