@@ -176,7 +176,7 @@ class _Networks(nn.Module):
 
     @torch.no_grad()
     def start_at_zero(self, networks: list[int]) -> None:
-        weight, _ = self.layers[-1]
+        weight: torch.Tensor = self.layers[-1][0]
         if len(self.layers) == 1:
             weight = weight.view(len(weight), self.shape[0], -1).transpose(0, 1)
         weight[networks] = 0

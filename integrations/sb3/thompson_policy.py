@@ -270,7 +270,9 @@ class ThompsonPolicy(BasePolicy):
         """
         saved = read_policy_file(path, [ConvTrunk, *trusted])
         try:
-            policy = cls(**_completed(saved["data"]) | {"lr_schedule": cls._dummy_schedule})
+            keywords = _completed(saved["data"])
+            keywords["lr_schedule"] = cls._dummy_schedule
+            policy = cls(**keywords)
             policy.load_state_dict(saved["state_dict"])
         except (KeyError, IndexError, TypeError, RuntimeError) as error:
             raise ValueError(f"{path} was not written by a Thompson policy's save(): {error}") from error
