@@ -1,12 +1,11 @@
 """The VIME paper's experiments, with stock TRPO. They need the mujoco extra, and gymnasium[box2d].
 
 Each run adds a row to runs/vime_paper.csv, and a run that has a row is not done again. TASKS and STRATEGIES in the
-environment, with commas between names, and SEEDS choose among the runs of `sparse` or of `dense`.
+environment, with commas between names, and SEEDS choose among the runs.
 """
 
 import os
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from common import DOCS, FIRST_SEED, header, main, mean_and_seeds, row, sweep
@@ -19,7 +18,6 @@ from explore_plugins.integrations.runs.settings import RunSettings
 
 RECORD = Record("vime_paper")
 ARMS = ["none", "l2", "vime", "vime-paper"]
-WEIGHTS = [1e-4, 1e-3, 1e-2, 0.1, 1, 10]
 POINTS = 20  # of a curve
 
 
@@ -34,7 +32,7 @@ class Task:
     published: str = ""  # VIME's median at this budget, read off the paper's plots
     gae_lambda: float = 0.95
 
-    def settings(self, strategy: str, seed: int, **options: Any) -> RunSettings:
+    def settings(self, strategy: str, seed: int) -> RunSettings:
         agent = {
             "n_steps": self.batch // self.n_envs,
             "batch_size": self.batch // 5,  # the critic's
@@ -42,26 +40,17 @@ class Task:
             "gae_lambda": self.gae_lambda,
             "policy_kwargs": {"net_arch": list(self.hidden)},
         }
-        return RunSettings(self.env, "trpo", strategy, self.steps, seed, self.n_envs, agent=agent, options=options)
+        return RunSettings(self.env, "trpo", strategy, self.steps, seed, self.n_envs, agent=agent)
 
 
 CAR = Task("Explore/SparseMountainCar-v1", 150_000, 3, hidden=(32,))
 SWIMMER = Task("Explore/SwimmerGather-v1", 25_000_000, 1, 100, 50_000, published="0.13")
 SPARSE = {
+    "MountainCar": CAR,
     "swing-up": Task("Explore/SparseCartPoleSwingUp-v1", 5_000_000, 5, 50, hidden=(32,), published="170"),
     "HalfCheetah": Task("Explore/SparseHalfCheetah-v1", 5_000_000, 3, 50, published="50"),
     "SwimmerGather": SWIMMER,
     "SwimmerGather at λ = 1": replace(SWIMMER, gae_lambda=1.0),  # the paper's value
-}
-DENSE = {
-    task.env: task
-    for task in [
-        Task("CartPole-v1", 150_000, 3, hidden=(32,), gae_lambda=1.0),  # at 0.95, plain TRPO collapses to about 90
-        Task("MountainCarContinuous-v0", 150_000, 3, hidden=(32,)),
-        Task("InvertedDoublePendulum-v5", 300_000, 3, hidden=(32,)),
-        Task("HalfCheetah-v5", 300_000, 3),
-        Task("Walker2d-v5", 300_000, 3),
-    ]
 }
 
 
@@ -89,33 +78,13 @@ def figures(result: Result) -> list[object]:
     return [f"{result.final_mean():.4g}", result.log.first_reward, late_metres, round(result.cpu_seconds), points]
 
 
-def run(tasks: dict[str, Task], arms: list[str]) -> None:
-    jobs = {}
-    for name in chosen("TASKS", tasks):
-        for seed in range(FIRST_SEED, FIRST_SEED + int(os.environ.get("SEEDS", tasks[name].seeds))):
-            for strategy in chosen("STRATEGIES", arms):
-                jobs[name, strategy, seed] = Job(tasks[name].settings(strategy, seed), Travels)
-    RECORD.fill(jobs, figures)
-
-
 def sparse() -> None:
-    """the three hard tasks, which take many hours"""
-    run(SPARSE, ARMS)
-
-
-def dense() -> None:
-    """the paper's tasks that have a dense reward, in Gymnasium's form"""
-    run(DENSE, ["none", "vime"])
-
-
-def weights() -> None:
-    """the paper's mountain car, with each arm and with vime at fixed weights"""
-    run({"MountainCar": CAR}, ARMS)
-    jobs = {
-        ("MountainCar", f"vime at {weight:g}", seed): Job(CAR.settings("vime", seed, weight=weight))
-        for weight in WEIGHTS
-        for seed in range(FIRST_SEED, FIRST_SEED + CAR.seeds)
-    }
+    """every task. All but the first take many hours"""
+    jobs = {}
+    for name in chosen("TASKS", SPARSE):
+        for seed in range(FIRST_SEED, FIRST_SEED + int(os.environ.get("SEEDS", SPARSE[name].seeds))):
+            for strategy in chosen("STRATEGIES", ARMS):
+                jobs[name, strategy, seed] = Job(SPARSE[name].settings(strategy, seed), Travels)
     RECORD.fill(jobs, figures)
 
 
@@ -123,33 +92,10 @@ def sparse_table() -> None:
     """the median final return, and each seed's"""
     returns = RECORD.by_arm("final_return")
     header("task", "steps", *(f"`{arm}`" for arm in ARMS), "the paper's VIME")
-    for name, task in {"MountainCar": CAR, **SPARSE}.items():
+    for name, task in SPARSE.items():
         form = ".0f" if name in ("swing-up", "HalfCheetah") else ".2f"
         cells = [mean_and_seeds(returns[name, arm], form, np.median) or "not run" for arm in ARMS]
         row(name, f"{task.steps:,}", *cells, task.published)
-
-
-def dense_table() -> None:
-    """the mean final return, and each seed's"""
-    returns = RECORD.by_arm("final_return")
-    header("task", "steps", "`none`", "`vime`")
-    for name, task in DENSE.items():
-        row(name, f"{task.steps:,}", *(mean_and_seeds(returns[name, arm]) or "not run" for arm in ("none", "vime")))
-
-
-def plot_weights() -> None:
-    """draws docs/weights.png"""
-    curves = RECORD.by_arm("curve", lambda text: np.nanmean(np.array(text.split(), float)))
-    fixed = [curves["MountainCar", f"vime at {weight:g}"] for weight in WEIGHTS]
-    figure = Figure(figsize=(6.5, 3.4), layout="constrained")
-    axes = figure.subplots()
-    axes.semilogx(WEIGHTS, fixed, ".", color="C0", alpha=0.4)
-    axes.semilogx(WEIGHTS, np.mean(fixed, 1), label="vime at a fixed weight: seeds, and their mean")
-    axes.axhline(np.mean(curves["MountainCar", "vime"]), color="C1", label="vime at its default weight")
-    axes.axhline(np.mean(curves["MountainCar", "none"]), color="grey", linestyle="--", label="no bonus")
-    axes.set(xlabel="weight", ylabel="mean return over the whole run")
-    figure.legend(loc="outside lower center", ncols=2, frameon=False)
-    figure.savefig(DOCS / "weights.png", dpi=100)
 
 
 class UntilPaid(Probe):
@@ -175,4 +121,4 @@ def plot_states() -> None:
 
 
 if __name__ == "__main__":
-    main(sparse, dense, weights, sparse_table, dense_table, plot_weights, plot_states)
+    main(sparse, sparse_table, plot_states)

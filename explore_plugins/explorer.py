@@ -86,8 +86,6 @@ class Explorer:
     """The figures of the latest update."""
     _action_critic: ActionCritic | None
 
-    _action_critic: ActionCritic | None
-
     def __init__(
         self,
         bonus: str | type[Bonus] = "auto",
