@@ -10,7 +10,7 @@ import numpy as np
 from ..simulators.rewindable import Rewindable
 from .demonstrations import Demonstration, noise_spreads, replayed
 from .search import GoExplore
-from .smoothing import smoothed
+from .smoothing import smoothed, steps_to_smooth
 from .trails import Trajectory
 
 CHUNK = 250  # steps, between two looks at what the search has found
@@ -126,11 +126,20 @@ class Scout:
             if search.records.has_terminated and (first := self._demonstrate(search, order, end)).corrections:
                 self._found_at = None  # since smoothing has shortened it more than polishing would
                 return False, first
-        is_polished = _polish(search, self._found_at, end)
+        is_polished = _polish(search, self._found_at, end - self._kept_back(search, order, end))
         if order.may_go_on and not is_polished:
             return False, None
         self._found_at = None
         return False, self._demonstrate(search, order, end)
+
+    def _kept_back(self, search: GoExplore, order: Order, end: int) -> int:
+        """The steps that polishing must leave for smoothing. A way to a goal has had that already."""
+        if order.may_go_on or search.records.has_terminated:
+            return 0
+        steps = steps_to_smooth(self.env, search.records.best.length)
+        if search.steps + steps > end:
+            return 0
+        return steps
 
     def _look(self, search: GoExplore, order: Order) -> bool:
         """Search until an episode passes the bar. Returns whether it gave up early."""

@@ -7,6 +7,7 @@ from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.vector.utils import create_empty_array
 
 from ..simulators.rewindable import Rewindable, Snapshot
 from ..torch_modes import in_default_modes
@@ -76,15 +77,12 @@ def smoothed(
     env: Rewindable, demonstration: Demonstration, least_score: float, most_steps: int, rng: np.random.Generator
 ) -> Demonstration:
     """An episode that follows this one more directly, with corrections. If none earns ``least_score``, this one."""
-    parts = arrays_in(demonstration.observations)
-    is_small = sum(rows[0].size for rows in parts) <= _MOST_FEATURES
-    if not (env.is_instant and is_small and any(map(is_vector, parts)) and len(demonstration) >= _LEAST_LENGTH):
+    if not _can_smooth(env, demonstration.observations, len(demonstration)):
         return demonstration
     features = _Features(demonstration)
-    model_steps = min(_STEPS_A_STEP * len(demonstration), _MOST_MODEL_STEPS)
-    steps_a_pass = (_EFFORT + 1) * len(demonstration)
+    model_steps = _model_steps(len(demonstration))
     end = env.steps + most_steps
-    if not features.used.any() or model_steps + steps_a_pass > most_steps:
+    if not features.used.any() or model_steps + _pass_steps(len(demonstration)) > most_steps:
         return demonstration
 
     draws = RandomActions(env.action_space, rng)
@@ -101,7 +99,7 @@ def smoothed(
     best_horizon = None
     for attempt in range(_PASSES):
         horizon = _HORIZONS[attempt] if attempt < len(_HORIZONS) else best_horizon
-        if horizon is None or env.steps + (_EFFORT + 1) * len(best) > end:
+        if horizon is None or env.steps + _pass_steps(len(best)) > end:
             break
         effort = _EFFORT if best_horizon is None else _LATER_EFFORT
         trajectory = _follow(env, follower_of(best, horizon), features, best, least_score, effort, draws)
@@ -120,6 +118,28 @@ def smoothed(
         slipped, actions = follower.corrections(rng)
         corrections.append((features.put_into(best.observations, slipped), actions))
     return replace(best, noise=demonstration.noise, corrections=corrections)
+
+
+def steps_to_smooth(env: Rewindable, length: int) -> int:
+    """Enough for an episode of this length, or 0 if it cannot be smoothed."""
+    if not _can_smooth(env, create_empty_array(env.observation_space), length):
+        return 0
+    return _model_steps(length) + _PASSES * _pass_steps(length)
+
+
+def _can_smooth(env: Rewindable, observations: Any, length: int) -> bool:
+    parts = arrays_in(observations)
+    is_small = sum(rows[0].size for rows in parts) <= _MOST_FEATURES
+    return env.is_instant and is_small and any(map(is_vector, parts)) and length >= _LEAST_LENGTH
+
+
+def _model_steps(length: int) -> int:
+    return min(_STEPS_A_STEP * length, _MOST_MODEL_STEPS)
+
+
+def _pass_steps(length: int) -> int:
+    """With the replay of what it finds."""
+    return (_EFFORT + 1) * length
 
 
 def _gain(trajectory: Trajectory, over: Demonstration) -> float:

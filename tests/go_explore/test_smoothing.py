@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from explore_plugins.go_explore import step_model
 from explore_plugins.go_explore.demonstrations import noise_spreads, replayed
+from explore_plugins.go_explore.scout import Order, Scout
 from explore_plugins.go_explore.smoothing import smoothed
 from explore_plugins.go_explore.trails import Trajectory
 from explore_plugins.simulators.rewindable import Rewindable
@@ -108,3 +109,11 @@ def test_no_step_is_spent_where_it_cannot_be_finished(keywords):
     before, after, steps = smooth(LOOPING, **keywords)
     assert after is before
     assert steps == 0
+
+
+def test_polishing_a_reward_that_goes_on_leaves_steps_for_smoothing():
+    env = Rewindable(gym.wrappers.TimeLimit(Room(ends=False), 40), "python", 0, is_tested=True)
+    scout = Scout(env, {"cells": lambda obs, info: obs["place"]}, seed=0, saved=None)
+    report = scout.carry_out(Order(steps=4_000, most_steps=4_000, bar=0.5))
+    assert report.demonstration.corrections
+    assert env.steps <= 4_000
