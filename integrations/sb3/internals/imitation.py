@@ -254,19 +254,19 @@ class OffPolicyImitation(Imitation):
 
         SAC's first entropy bonuses stay in its values for thousands of updates, and make a goal look like a loss.
         """
+        assert self.lesson
+        if not demonstration.terminated or self.lesson.is_mastered:  # so a value may rightly exceed that return
+            return
         model = self.model
         rewards = demonstration.rewards
         if normalizer := model.get_vec_normalize_env():
             rewards = normalizer.normalize_reward(rewards)
-        assert self.lesson
-        if not demonstration.terminated or self.lesson.is_mastered:  # so a value may rightly hold more than these
-            return
         worth = float(rewards @ model.gamma ** np.arange(len(rewards)))
         obs, _ = model.policy.obs_to_tensor(
             map_arrays(lambda rows: rows[:1], self.view.observed(demonstration.observations))
         )
         action = torch.as_tensor(model.policy.scale_action(demonstration.actions[:1]), device=model.device)
-        values = model.critic(obs, action.flatten(1))
+        values = model.critic(obs, action.flatten(1).float())
         excess = float(torch.stack(tuple(values)).mean()) - worth
         if excess <= 0:
             return

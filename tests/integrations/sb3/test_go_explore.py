@@ -51,9 +51,9 @@ class Walk(gym.Env):
     taken = 0  # by all instances
     ctrl_c_at = None  # of those steps
 
-    def __init__(self, continuous=False, as_dict=False):
+    def __init__(self, continuous=False, as_dict=False, action_dtype=np.float32):
         self.as_dict = as_dict
-        self.action_space = spaces.Box(-2, 2, (1,)) if continuous else spaces.Discrete(2)
+        self.action_space = spaces.Box(-2, 2, (1,), action_dtype) if continuous else spaces.Discrete(2)
         self.observation_space = spaces.Box(-30, 30, (1,))
         if as_dict:
             self.observation_space = spaces.Dict({"x": self.observation_space, "side": spaces.Discrete(2)})
@@ -207,15 +207,17 @@ def test_an_off_policy_agent_is_weaned_from_a_lesson_that_it_has_mastered(algori
     np.testing.assert_array_equal(demonstration.corrections[3][1], teacher.mastered[1].corrections[3][1])
 
 
-def test_a_critic_that_overrates_the_start_is_lowered_to_the_lessons_worth():
-    model = SAC("MlpPolicy", walks(continuous=True), **copy.deepcopy(OFF_POLICY | {"learning_starts": 10**6}))
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_critic_that_overrates_the_start_is_lowered_to_the_lessons_worth(dtype):
+    envs = walks(continuous=True, action_dtype=dtype)
+    model = SAC("MlpPolicy", envs, **copy.deepcopy(OFF_POLICY | {"learning_starts": 10**6}))
     with torch.no_grad():
         for network in (*model.critic.q_networks, *model.critic_target.q_networks):
             network[-1].bias += 50
     callback = GoExploreCallback()
     model.learn(10_000, [callback, in_lesson(callback, steps=80)])
     shown = callback.teacher.demonstration
-    first = torch.tensor(shown.observations[:1]), torch.tensor(shown.actions[:1] / 2)
+    first = torch.tensor(shown.observations[:1]), torch.tensor(shown.actions[:1] / 2).float()
     for critic in (model.critic, model.critic_target):
         assert torch.stack(critic(*first)).mean().item() == pytest.approx(0.99 ** (len(shown) - 1), abs=1e-3)
 
