@@ -30,7 +30,7 @@ def open_dataset(source: Any) -> Any:
     from minari.storage import get_dataset_path
 
     root = get_dataset_path()
-    for folder in (root / source, Path(source)):
+    for folder in (root / source, Path(source).expanduser()):
         if (folder / "data").is_dir():
             folder /= "data"
         if folder.name == "data" and folder.is_dir():

@@ -34,9 +34,14 @@ def dataset_of(source: Any, model: WorldModel) -> Transitions:
     """``source`` is ``Transitions``, a Minari dataset, an SB3 replay buffer, or an algorithm that has one."""
     if is_minari(source):
         return transitions_of(open_dataset(source), model.observation_space, model.action_space)
+    if isinstance(source, Transitions):
+        return source
     buffer = getattr(source, "replay_buffer", source)
     if not hasattr(buffer, "optimize_memory_usage"):
-        return buffer
+        raise TypeError(
+            "a dataset is explore_plugins.Transitions, an SB3 replay buffer, or a Minari dataset or its id, "
+            f"not a {type(source).__name__}"
+        )
     require_same_spaces("replay buffer", buffer, model.observation_space, model.action_space)
     if np.abs(buffer.actions).max() > 1 + 1e-5:
         raise ValueError("SB3 stores actions scaled to [−1, 1], and this buffer's are not: pass Transitions")

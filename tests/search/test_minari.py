@@ -41,8 +41,9 @@ def search(env="Pendulum-v1"):
     return PolicySearch(env, model="mlp", model_options={"fit_steps": 2}, starts="episodes", seed=0, **QUICK)
 
 
-def test_a_dataset_its_id_and_its_folders_give_the_steps_that_were_recorded(recorded, tmp_path):
-    for source in (minari.load_dataset(ID), ID, tmp_path / ID, str(tmp_path / ID / "data")):
+def test_a_dataset_its_id_and_its_folders_give_the_steps_that_were_recorded(recorded, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for source in (minari.load_dataset(ID), ID, tmp_path / ID, f"~/{ID}/data"):
         agent = search().fit(source)
         torch.testing.assert_close(agent.model.dynamics.pool.rows, recorded)
         torch.testing.assert_close(agent._problem.starts, recorded[[0, 4], :3])
@@ -60,6 +61,8 @@ def test_a_dataset_of_another_task_or_of_no_name_is_refused(recorded):
         search(gym.wrappers.RescaleAction(gym.make("Pendulum-v1"), np.float32(-1), np.float32(1))).fit(ID)
     with pytest.raises(FileNotFoundError, match="swings-v1 is neither the id of a Minari dataset"):
         search().fit("swings-v1")
+    with pytest.raises(TypeError, match="or a Minari dataset or its id, not a list"):
+        search().fit(list(minari.load_dataset(ID)))
 
 
 def cut_short(data):
