@@ -85,6 +85,10 @@ class BatchedBonus:
         :param final_obs: the observations from before this step's resets, of which only the ended envs' rows are
             read. Without them, a step that ends an episode in a reset earns no bonus
         """
+        if self.rollout_steps is None and len(self.steps):
+            raise RuntimeError(
+                "the step before this one would be lost: call intrinsic_rewards after each step, or pass rollout_steps"
+            )
         weighted = self.extrinsic_weight * reward
         self.steps.end(self._watched(obs), weighted, terminated, truncated, self._watched(final_obs))
 

@@ -134,6 +134,14 @@ def test_misuse_and_nans_are_refused():
         BatchedBonus(spaces.Box(0, 1), spaces.Discrete(2), critic=True)
 
 
+def test_a_rollout_is_refused_without_rollout_steps():
+    env = Simulator(lambda: Clock(continuous=True))
+    bonus = bonus_for(env, "rnd")
+    step(env, bonus)
+    with pytest.raises(RuntimeError, match="pass rollout_steps"):
+        step(env, bonus)
+
+
 def test_steps_are_gathered_with_no_copy_to_the_host():
     with FakeGPU() as gpu:
         steps = BatchedSteps(4, AutoresetMode.NEXT_STEP)
