@@ -122,9 +122,7 @@ class GoalCallback(BaseCallback):
         succeeded = (rewards.astype(np.float32) >= best_rewards) | claims
         self._values.note_step(best_rewards, ended_at_goal=dones & succeeded)
 
-        reached = succeeded
-        if curriculum.has_trips:
-            reached = are_reached(self.training_env, obs[ACHIEVED], curriculum.goals(task_goals), infos)
+        reached = are_reached(self.training_env, obs[ACHIEVED], curriculum.goals(task_goals), infos)
         for env in curriculum.step(obs[ACHIEVED], reached, succeeded, dones):
             infos[env].pop("episode", None)
             infos[env].pop("is_success", None)

@@ -18,6 +18,7 @@ class GoalValues:
 
     def __init__(self, model: Any) -> None:
         self._model = model
+        self._is_new = _is_untrained(model.policy)
         self._best_reward = 0.0
         self._endings: list[tuple[int, int]] = []  # slots and envs
 
@@ -33,7 +34,7 @@ class GoalValues:
         for slot, env in self._endings:
             model.replay_buffer.timeouts[slot, env] = 1
         self._endings = []
-        if model._n_updates == 0 and self._best_reward > 0 and model.gamma < 1:
+        if self._is_new and model._n_updates == 0 and self._best_reward > 0 and model.gamma < 1:
             self._start_at_goals_worth()
 
     @torch.no_grad()
@@ -41,16 +42,23 @@ class GoalValues:
         reward = np.array(self._best_reward)
         if normalizer := self._model.get_vec_normalize_env():
             reward = normalizer.normalize_reward(reward)
-        for network in _value_networks(self._model.policy):
-            network[-1].bias.fill_(float(reward) / (1 - self._model.gamma))
+        worth = float(reward) / (1 - self._model.gamma)
+        for network, target in _value_networks(self._model.policy):
+            network[-1].bias.fill_(worth)
+            target[-1].bias.fill_(worth)
 
 
-def _value_networks(policy: Any) -> list[Any]:
-    """With their targets. SBX's are not torch's, and are left as they are."""
+def _is_untrained(policy: Any) -> bool:
+    """A model counts no updates for weights that it took from another. But only a new network equals its target."""
+    return all(torch.equal(network[-1].weight, target[-1].weight) for network, target in _value_networks(policy))
+
+
+def _value_networks(policy: Any) -> list[tuple[Any, Any]]:
+    """Each with its target. SBX's are not torch's, and are left as they are."""
     if hasattr(policy, "critic_target"):
-        return [*policy.critic.q_networks, *policy.critic_target.q_networks]
+        return list(zip(policy.critic.q_networks, policy.critic_target.q_networks, strict=True))
     if hasattr(policy, "q_net_target"):
-        return [policy.q_net.q_net, policy.q_net_target.q_net]
+        return [(policy.q_net.q_net, policy.q_net_target.q_net)]
     if hasattr(policy, "quantile_net_target"):
-        return [policy.quantile_net.quantile_net, policy.quantile_net_target.quantile_net]
+        return [(policy.quantile_net.quantile_net, policy.quantile_net_target.quantile_net)]
     return []

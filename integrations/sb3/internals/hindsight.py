@@ -42,7 +42,12 @@ def goal_rewards(envs: VecEnv, achieved: np.ndarray, goals: np.ndarray, infos: S
     if goals.ndim == 1:  # a Discrete goal, which the buffer keeps as a column
         achieved = achieved[:, None]
         goals = goals[:, None]
-    [rewards] = envs.env_method("compute_reward", achieved, goals, list(infos), indices=[0])
+    [rewards] = envs.env_method("compute_reward", achieved, goals, np.array(infos, object), indices=[0])
+    if np.size(rewards) != len(goals):
+        raise ValueError(
+            f"the env's compute_reward gave {np.size(rewards)} reward(s) for {len(goals)} goals: hindsight replay "
+            "passes it a batch, so work along the last axis, as np.linalg.norm(achieved - desired, axis=-1) does"
+        )
     return np.asarray(rewards, np.float32).reshape(len(goals))
 
 

@@ -3,6 +3,7 @@
 import copy
 import pickle
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -88,12 +89,38 @@ def test_rewards_of_0_and_1_teach_what_those_of_minus_1_and_0_do(algorithm):
     keywords = {"gamma": 0.75, "learning_rate": 0.01}
     paid = agent(algorithm, lines(algorithm), **keywords).learn(280, GoalCallback())
     charged = agent(algorithm, lines(algorithm, pay=(-1, 0)), **keywords)
-    for network in _value_networks(charged.policy):
+    for network in chain.from_iterable(_value_networks(charged.policy)):
         network[-1].bias.data.zero_()
     charged.learn(280, GoalCallback())
     weights = [model.policy.state_dict().values() for model in (paid, charged)]
     gaps = [(first - second).abs().max().item() for first, second in zip(*weights, strict=True)]
     assert {round(gap, 3) for gap in gaps} == {0, 4}
+
+
+@pytest.mark.parametrize("algorithm", [SAC, DQN])
+def test_values_that_were_taken_from_a_trained_agent_are_kept(algorithm):
+    trained = agent(algorithm).learn(160)
+    model = agent(algorithm)
+    model.policy.load_state_dict(trained.policy.state_dict())
+    assert same_policy(model.learn(40, GoalCallback()), trained)
+
+
+def test_compute_reward_gets_its_infos_as_the_buffer_gives_them():
+    class ReadsInfos(Line):
+        def compute_reward(self, achieved_goal, desired_goal, info):
+            if achieved_goal.ndim == 2:
+                assert info.shape == (len(achieved_goal),)
+            return super().compute_reward(achieved_goal, desired_goal, info)
+
+    model = agent(envs=ReadsInfos(discrete=True), replay_buffer_kwargs={"copy_info_dict": True})
+    assert "trip_success" in metrics(model.learn(200, GoalCallback()))
+
+
+def test_a_compute_reward_that_takes_no_batch_is_refused_at_the_first_step():
+    env = Line(discrete=True)
+    env.compute_reward = lambda achieved, desired, info: -np.linalg.norm(achieved - desired)
+    with pytest.raises(ValueError, match=r"compute_reward gave 1 reward.* for 2 goals"):
+        agent(envs=env).learn(1, GoalCallback())
 
 
 def test_updates_wait_for_the_first_episodes_end():
