@@ -101,7 +101,12 @@ class Thompson(Attachment):
             raise ValueError(f"the strategy {self.name!r} sets the agent's {min(clash)} itself")
         if replaced := sorted(agent.keys() & self.own.keys()):
             warnings.warn(f"the strategy {self.name!r} replaces the config's {', '.join(replaced)}", stacklevel=2)
+        self.given: dict[str, Any] = {key: agent[key] for key in ("batch_size", "gradient_steps") if key in agent}
         return agent | self.own
+
+    def attach(self, model: BaseAlgorithm) -> None:
+        """Where these equal DQN's defaults, the policy cannot tell that they were given, and has replaced them."""
+        vars(model).update(self.given)
 
     def definition(self) -> dict[str, Any]:
         return self.own["policy_kwargs"]["posterior_options"]

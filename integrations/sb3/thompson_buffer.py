@@ -100,7 +100,8 @@ class ThompsonBuffer(ReplayBuffer):
         """Which envs' transitions do not go on from the slot before."""
         was_reset = (self.dones[slot - 1] != 0) | (self.added == 1)
         for obs, next_obs in zip(arrays_in(self.observations), arrays_in(self.next_observations), strict=True):
-            was_reset |= (obs[slot] != next_obs[slot - 1]).reshape(self.n_envs, -1).any(1)
+            differs = (obs[slot] != next_obs[slot - 1]) & ~np.isnan(obs[slot])  # a NaN differs even from itself
+            was_reset |= differs.reshape(self.n_envs, -1).any(1)
         return was_reset
 
     def _terminated(self, slots: Any, envs: Any) -> np.ndarray:

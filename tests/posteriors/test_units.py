@@ -6,10 +6,12 @@ import pytest
 from gymnasium import spaces
 from stable_baselines3 import DQN
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import VecNormalize
 
 from explore_plugins import available
 from explore_plugins.integrations.runs.agent_run import make_run
+from explore_plugins.integrations.runs.settings import RunSettings
 from explore_plugins.integrations.sb3 import thompson
 from explore_plugins.integrations.studies.plan import Arm, Conditions
 from tests.helpers import Clock, Noise, clocks
@@ -41,6 +43,18 @@ def test_a_constant_reward_counts_where_episodes_can_end_early():
     rewards = model.replay_buffer.sample(8).rewards
     assert 1 / rewards.max() == pytest.approx(longest, rel=0.3)
     assert rewards.min() == rewards.max()
+
+
+def test_a_nan_that_the_extractor_drops_does_not_pass_for_a_reset():
+    class WithoutNaN(FlattenExtractor):
+        def forward(self, obs):
+            return obs.nan_to_num()
+
+    broken = np.float32([np.nan, 0, 0, 0])
+    env = gym.wrappers.TransformObservation(gym.make("CartPole-v1"), lambda obs: obs + broken, None)
+    model = agent(env=env, policy_kwargs={"features_extractor_class": WithoutNaN}, n_steps=3).learn(100)
+    assert not model.q_net.units.has_fixed_length
+    assert model.replay_buffer.dones.sum() == len(model.ep_info_buffer)
 
 
 def test_a_second_learn_does_not_pass_for_an_episode_of_another_length():
@@ -83,6 +97,12 @@ def test_only_the_settings_that_are_left_to_dqn_are_replaced_and_loading_replace
     assert settings_of(model) == expected
     model.save(tmp_path / "model.zip")
     assert settings_of(DQN.load(tmp_path / "model.zip", clocks(DQN, 3))) == expected
+
+
+def test_a_run_keeps_the_settings_that_were_given_and_equal_dqns_own():
+    given = {"batch_size": 32, "gradient_steps": 1, "buffer_size": 9}
+    run = make_run(RunSettings("CartPole-v1", "dqn", "hypermodel", n_envs=2, agent=given))
+    assert settings_of(run.model) == (1e-3, 32, 16, 1)
 
 
 def test_dqn_keeps_its_own_settings_on_images_and_on_request():
