@@ -68,6 +68,7 @@ class Lesson(SavedAttributes):
         self.most_passes = 0
         self.own_passes: list[bool] = []  # of the latest from the demonstration's first steps
         self.support = 1.0  # the share of its imitation that an off-policy agent still needs
+        self.reviews: list[bool] = []  # whether the latest episodes since it was mastered have matched it
 
     @property
     def stride(self) -> float:
@@ -89,6 +90,10 @@ class Lesson(SavedAttributes):
     @property
     def is_weaned(self) -> bool:
         return self.support <= _LEAST_SUPPORT
+
+    @property
+    def is_forgotten(self) -> bool:
+        return self.reviews.count(False) > _WINDOW / 2
 
     @property
     def is_stuck(self) -> bool:
@@ -130,7 +135,9 @@ class Lesson(SavedAttributes):
 
     def review(self, score: float) -> None:
         """Take in a return from a true start, after the lesson was mastered."""
-        factor = _WEANING if score >= self.pass_score else _RELAPSE
+        has_passed = bool(score >= self.pass_score)
+        self.reviews = [*self.reviews, has_passed][-_WINDOW:]
+        factor = _WEANING if has_passed else _RELAPSE
         self.support = min(max(factor * self.support, _LEAST_SUPPORT), 1.0)
 
 

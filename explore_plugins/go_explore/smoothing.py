@@ -30,6 +30,7 @@ _CLEAR_GAIN = 0.1  # that the longer horizon must bring, since its corrections a
 _EFFORT = 4  # times the path's length, after which a pass gives up
 _LATER_EFFORT = 1.5  # once a pass has got through. No way is longer than this either
 _CORRECTIONS = 16  # for each step
+_CORRECTION_BYTES = 2**26  # of them all, beyond the first
 
 
 class _Waypoint(NamedTuple):
@@ -114,7 +115,7 @@ def smoothed(
 
     follower = follower_of(best, best_horizon)
     corrections = []
-    for _ in range(_CORRECTIONS):
+    for _ in range(min(_CORRECTIONS, 1 + _CORRECTION_BYTES // best.nbytes)):
         slipped, actions = follower.corrections(rng)
         corrections.append((features.put_into(best.observations, slipped), actions))
     return replace(best, noise=demonstration.noise, corrections=corrections)
@@ -146,7 +147,8 @@ def _gain(trajectory: Trajectory, over: Demonstration) -> float:
     """The share of the steps that it saves to a goal, or else the share by which its score is higher."""
     if over.terminated:
         return 1 - len(trajectory.actions) / len(over)
-    return (trajectory.score - over.score) / (np.abs(over.rewards).sum() or 1.0)
+    size = np.abs(over.rewards - np.median(over.rewards)).sum()
+    return (trajectory.score - over.score) / (size or 1.0)
 
 
 def _steps_near(

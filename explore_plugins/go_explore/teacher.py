@@ -92,6 +92,8 @@ class Teacher:
         elif self.phase == TRYING:
             if is_practice:
                 self._add_trial(outcome.score)
+        elif self.mastered and self.mastered[0].is_forgotten:
+            self._teach_again(*self.mastered)
         elif not is_practice:
             self._add_return(env, outcome)
 
@@ -257,6 +259,14 @@ class Teacher:
         self.phase = TEACHING
         self.demonstration = demonstration
         self.lesson = Lesson(self.lessons, demonstration, level=float(np.median(returns)))
+
+    def _teach_again(self, forgotten: Lesson, demonstration: Demonstration) -> None:
+        """Imitation can master a lesson before the critic knows its worth, and the algorithm may then undo it."""
+        self.mastered = None
+        self._teach(demonstration, self.returns.latest)
+        assert self.lesson
+        self.lesson.pass_score = forgotten.pass_score
+        self.needs_replay = self.restarts and demonstration.seed is not None
 
     def _judge(self, lesson: Lesson) -> None:
         assert self.demonstration

@@ -131,6 +131,18 @@ def test_a_lesson_ends_when_the_agent_matches_it_from_true_starts(scale, shift):
     assert teacher.restart() is None
 
 
+def test_a_forgotten_lesson_is_taught_again_with_no_search():
+    teacher = teacher_of()
+    play(teacher, [0] * 10)
+    find(teacher, 1)
+    play(teacher, [1] * 16 + [0, 1] * 9)
+    assert teacher.lesson is None
+    play(teacher, [0, 0])
+    assert teacher.phase == TEACHING
+    assert teacher.lesson.pass_score == 0.75
+    assert teacher.order(10**6).replay.score == 1
+
+
 def test_a_lesson_without_progress_is_given_up():
     teacher = teacher_of()
     play(teacher, [0] * 10)

@@ -194,16 +194,16 @@ def test_an_off_policy_agent_is_weaned_from_a_lesson_that_it_has_mastered(algori
         for _ in range(matches):
             teacher.add_outcome(0, Outcome(1.0, FAR, terminated=True))
         assert lesson_share() == pytest.approx(share, abs=0.01)
-    for _ in range(12):
+    for _ in range(10):
         teacher.add_outcome(0, Outcome(0.0, LIMIT, terminated=False))
-    assert lesson_share() == 0.5
+    assert lesson_share() == pytest.approx(0.46, abs=0.01)
 
     callback._imitation.stop()
     loaded = reloaded(model, walks(continuous=algorithm is SAC))
     callback = GoExploreCallback()
     callback.init_callback(loaded)
     lesson, demonstration = callback.teacher.mastered
-    assert lesson.support == 1
+    assert lesson.support == teacher.mastered[0].support
     np.testing.assert_array_equal(demonstration.corrections[3][1], teacher.mastered[1].corrections[3][1])
 
 
