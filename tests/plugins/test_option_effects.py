@@ -68,6 +68,7 @@ def posterior(name, options):
 
 
 def imagining(name, options):
+    options = {"cut": True} | options  # the rollout's own default, which ModelVecEnv turns off
     envs = ModelVecEnv(fitted("ensemble", {"fit_steps": 2}), n_envs=64, rollout=name, rollout_options=options)
     envs.reset()
     return list(envs.step(np.ones((64, 2), np.float32))[:3])
