@@ -46,7 +46,7 @@ class Follower:
         return self._best_actions(float_tensor(state)[None], torch.tensor([place]))[0]
 
     def corrections(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """For each step of the path, a state to which a slip just before it might lead, and what to do there."""
+        """For each step of the path, a state to which a slip from it might lead, and what to do there."""
         steps = len(self.path) - 1
         slips = torch.as_tensor(rng.integers(2 * self.horizon, size=steps))  # how long each lasts
         choices = torch.as_tensor(rng.integers(len(self.model.actions), size=steps))

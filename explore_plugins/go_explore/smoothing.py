@@ -48,9 +48,9 @@ class _Features:
     """The features of an episode's vectors that its actions can move."""
 
     def __init__(self, demonstration: Demonstration) -> None:
-        self.observations = demonstration.observations
-        self._is_vector = [is_vector(rows) for rows in arrays_in(self.observations)]
-        self.used = np.ptp(self._joined(self.observations), axis=0) > 0
+        observations = demonstration.observations
+        self._is_vector = [is_vector(rows) for rows in arrays_in(observations)]
+        self.used = np.ptp(self._joined(observations), axis=0) > 0
         if demonstration.noise is not None:
             self.used &= self._joined(demonstration.noise) == 0
 
