@@ -39,7 +39,7 @@ class BonusCritic(nn.Module):
         gamma: Annotated[Share, about("the intrinsic reward's discount")] = 0.99,
         episodic: Annotated[bool, about("whether the intrinsic return stops at a termination")] = False,
         hidden: Widths = (64, 64),
-        learning_rate: LearningRate = 1e-3,
+        learning_rate: Annotated[LearningRate | None, about("Adam's step size; by default by the features")] = None,
         batch_size: BatchSize = 512,
         epochs: Epochs = 4,
     ) -> None:
@@ -51,6 +51,7 @@ class BonusCritic(nn.Module):
         self.bonus_units = Standardizer(1)
         self.network = mlp([context.obs_dim + _HISTORY, *hidden, 1], nn.Tanh)
         self.register_buffer("start_value", torch.zeros(()))
+        learning_rate = learning_rate or _learning_rate(context.obs_dim + _HISTORY)
         self.training_loop = BlockTraining(context, self.network, learning_rate, batch_size, epochs)
         self.history = np.zeros((0, _HISTORY))  # each env's steps and summed bonus in its episode
 
@@ -143,6 +144,11 @@ class BonusCritic(nn.Module):
         features = np.stack([np.log1p(lengths), sums / np.maximum(lengths, 1)], -1)
         before, after = features.astype(np.float32)
         return before, after
+
+
+def _learning_rate(inputs: int) -> float:
+    """Novelty moves with each rollout, so the critic must be quick. But a step moves a unit by each of its inputs."""
+    return min(max(0.1 / inputs, 1e-3), 5e-3)
 
 
 def discounted_sums(values: np.ndarray, carry: np.ndarray) -> np.ndarray:

@@ -31,6 +31,7 @@ class Stalls(SavedAttributes):
         self.best_return = -math.inf
         self.any_goal = False
         self.beginners_luck: float | None = None  # the best return of the first round
+        self.luck_spread = 0.0  # of that return over the round's median
 
     @property
     def level(self) -> float:
@@ -43,11 +44,16 @@ class Stalls(SavedAttributes):
 
     @property
     def has_only_luck(self) -> bool:
-        """Whether the plateau is the untrained agent's best return, which nothing has beaten, and is at no goal."""
+        """Whether the plateau is at no goal, and as high as the untrained agent's best return.
+
+        No return may have beaten that by more than it beat the untrained agent's usual one.
+        """
         if self.beginners_luck is None or not len(self.plateau) or self.any_goal or not self.has_rested:
             return False
         margin = self._margin(self.best_return)
-        return bool(self.best_return - margin <= self.beginners_luck <= np.median(self.plateau) + margin)
+        is_mastered = np.median(self.plateau) >= self.beginners_luck - margin
+        was_beaten = self.best_return > self.beginners_luck + self.luck_spread + margin
+        return bool(is_mastered and not was_beaten)
 
     def explore(self, plateau: np.ndarray) -> None:
         self.exploring = True
@@ -73,6 +79,7 @@ class Stalls(SavedAttributes):
         self.best_return = max(self.best_return, float(returns.max()))
         if self.beginners_luck is None:
             self.beginners_luck = self.best_return
+            self.luck_spread = self.best_return - self.lowest_median
         if self.exploring:
             self._judge_exploring(returns)
         if not self.exploring:
