@@ -1,39 +1,64 @@
 """Does the default weight need each of its constants? It needs the suite extra.
 
-Each row of CHANGES takes one away, on the draws of the families where it should matter. Each run adds a row to
+Each row of CHANGES takes one away, on the first draws of a kind on which it can act. Each run adds a row to
 runs/ablation.csv, and a run that has a row is not done again. CHANGES in the environment names those to run.
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
+from itertools import count, islice
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
-import families
-from common import header, main, row
+from common import FIRST_SEED, header, main, row
+from families import settings_of
 from records import Record, chosen
 from suite import figures
 
 from explore_plugins.integrations.runs.agent_run import Run
 from explore_plugins.integrations.runs.jobs import Job, Probe
+from explore_plugins.integrations.studies.suite.families import FAMILIES
+from explore_plugins.integrations.studies.suite.tasks import SuiteTask
 
 RECORD = Record("ablation")
+DEFAULT = "the default"
+DRAWS = 6
+SAME = 0.05  # of the default's final return, within which another is no different
+
+
+class Kind(NamedTuple):
+    title: str
+    family: str
+    algo: str
+    suits: Callable[[dict[str, Any]], bool] = lambda _: True  # by the task's options
+
+    def draws(self) -> list[SuiteTask]:
+        tasks = map(FAMILIES[self.family].draw, count(FIRST_SEED))
+        fitting = (task for task in tasks if task.algo == self.algo and self.suits(task.env_options["task_options"]))
+        return list(islice(fitting, DRAWS))
+
+
+DEADLY = Kind("deadly mazes, PPO", "mazes", "ppo", lambda options: options["deadly"])
+RESTING = Kind("a reward for resting, PPO", "two-rewards", "ppo", lambda options: options.get("easy_for") == "resting")
+DENSE = Kind("dense, DQN", "dense", "dqn")
+REPLAYED = Kind("rare rewards, DQN", "rare-rewards", "dqn")
 
 
 class Change(NamedTuple):
     constants: dict[str, Any]  # in explore_plugins.weights
-    family: str
+    kind: Kind
 
 
 CHANGES = {
-    "rounds of any size": Change({"rounds.ROUND_EPISODES": 2, "rounds.ROUND_STEPS": 0}, "dense"),
-    "no test against chance": Change({"stalls.STANDARD_ERRORS": 0}, "dense"),
-    "no tolerance": Change({"stalls.TOLERANCE": 0}, "two-rewards"),
-    "rests of one round": Change({"stalls.REST": 1}, "dense"),
-    "no costly rounds": Change({"stalls.COSTLY_ROUNDS": 0}, "two-rewards"),
-    "no end of the budget": Change({"auto.BUDGET_SHARE": math.inf}, "two-rewards"),
-    "no cost for dying": Change({"auto.DEATH_COST": 0}, "mazes"),
-    "the rewards' whole spread": Change({"auto.REWARD_SHARE": 1}, "rare-rewards"),
+    "rounds of any size": Change({"rounds.ROUND_EPISODES": 2, "rounds.ROUND_STEPS": 0}, DENSE),
+    "no test against chance": Change({"stalls.STANDARD_ERRORS": 0}, DENSE),
+    "no tolerance": Change({"stalls.TOLERANCE": 0}, RESTING),
+    "rests of one round": Change({"stalls.REST": 1}, DEADLY),
+    "no worse rounds": Change({"stalls.COSTLY_ROUNDS": 0}, RESTING),
+    "no end of the bonus": Change({"auto.BUDGET_SHARE": math.inf}, RESTING),
+    "no cost of dying": Change({"auto.DEATH_COST": 0}, DEADLY),
+    "the rewards' whole spread": Change({"auto.REWARD_SHARE": 1}, REPLAYED),
 }
 
 
@@ -50,27 +75,32 @@ class Changed(Probe):
 
 
 def changes() -> None:
-    """auto, with each change"""
+    """auto, as it is and with each change"""
     jobs = {}
     for name in chosen("CHANGES", CHANGES):
-        constants, family = CHANGES[name]
-        for task in families.draws(family):
-            jobs[family, name, task.draw] = Job(
-                families.settings_of(task, "auto"), partial(Changed, constants=constants)
-            )
-    RECORD.fill(dict(sorted(jobs.items(), key=lambda item: item[0][2])), figures)  # seed by seed
+        constants, kind = CHANGES[name]
+        for task in kind.draws():
+            settings = settings_of(task, "auto")
+            jobs[task.family, DEFAULT, task.draw] = Job(settings)
+            jobs[task.family, name, task.draw] = Job(settings, partial(Changed, constants=constants))
+    RECORD.fill(jobs, figures)
 
 
 def table() -> None:
     """beside the default, on the same draws"""
-    header("change", "family", "draws", "with the change", "the default")
-    for name, (_, family) in CHANGES.items():
-        changed = [each for each in RECORD.rows() if each["strategy"] == name]
-        seeds = {each["seed"] for each in changed}
-        others = [each for each in families.RECORD.rows() if each["family"] == family and each["seed"] in seeds]
-        if changed:
-            scores = families.scores_of([*others, *changed])
-            row(name, family, len(seeds), families.cell(scores[family, name]), families.cell(scores[family, "auto"]))
+    header("change", "draws", "ends lower", "ends higher", "solved, and by the default")
+    finals = {(each["family"], each["strategy"], int(each["seed"])): each["final_return"] for each in RECORD.rows()}
+    for name, (_, kind) in CHANGES.items():
+        tasks = [task for task in kind.draws() if (task.family, name, task.draw) in finals]
+        changed, default = ([float(finals[task.family, arm, task.draw]) for task in tasks] for arm in (name, DEFAULT))
+        lower = sum(own < usual - SAME * abs(usual) for own, usual in zip(changed, default, strict=True))
+        higher = sum(own > usual + SAME * abs(usual) for own, usual in zip(changed, default, strict=True))
+        solved = "" if kind is DENSE else f"{_solved(tasks, changed)} and {_solved(tasks, default)}"
+        row(name, f"{len(tasks)}: {kind.title}", lower, higher, solved)
+
+
+def _solved(tasks: list[SuiteTask], finals: list[float]) -> int:
+    return sum(final >= task.solved_at for task, final in zip(tasks, finals, strict=True))
 
 
 if __name__ == "__main__":
