@@ -17,8 +17,9 @@ _OWN_START_SHARE = 0.3  # of those that would begin at the episode's first step.
 _STRIDE = 0.05  # of the steps learned so far, by which an episode moves the start
 _WINDOW = 20  # episodes, over which matches are counted
 _MASTERY = 0.8  # of those
-_WEANING = 0.98  # the factor on the support after a match, once a lesson is mastered
-_RELAPSE = _WEANING**-19  # and after a miss, so that it falls while fewer than 1 episode in 20 miss
+_WEANING = 0.02  # the share of the support that a match takes away, once a lesson is mastered
+_RELAPSE = 1.5  # the factor on it after a miss, so that at first it falls while fewer than 1 episode in 20 miss
+_THIN_SUPPORT = 0.5  # below which a miss is put down to weaning, and slows that
 _LEAST_SUPPORT = 0.02
 _LEAST_PATIENCE = 20_000  # steps without progress
 
@@ -68,6 +69,7 @@ class Lesson(SavedAttributes):
         self.most_passes = 0
         self.own_passes: list[bool] = []  # of the latest from the demonstration's first steps
         self.support = 1.0  # the share of its imitation that an off-policy agent still needs
+        self.relapses = 0  # misses on thin support
         self.reviews: list[bool] = []  # whether the latest episodes since it was mastered have matched it
 
     @property
@@ -137,8 +139,12 @@ class Lesson(SavedAttributes):
         """Take in a return from a true start, after the lesson was mastered."""
         has_passed = bool(score >= self.pass_score)
         self.reviews = [*self.reviews, has_passed][-_WINDOW:]
-        factor = _WEANING if has_passed else _RELAPSE
-        self.support = min(max(factor * self.support, _LEAST_SUPPORT), 1.0)
+        if has_passed:
+            self.support = max(self.support * (1 - _WEANING / (1 + self.relapses)), _LEAST_SUPPORT)
+            return
+        if self.support < _THIN_SUPPORT:
+            self.relapses += 1
+        self.support = min(_RELAPSE * self.support, 1.0)
 
 
 def restart_at(step: int, lesson: int, demonstration: Demonstration, time_limit: float, pass_score: float) -> Restart:

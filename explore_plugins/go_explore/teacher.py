@@ -256,6 +256,8 @@ class Teacher:
     def _teach(self, demonstration: Demonstration, returns: np.ndarray) -> None:
         if self.phase != TRYING:
             self.lessons += 1
+        if self.mastered:  # whose successes fall short of this lesson
+            self.successes = []
         self.phase = TEACHING
         self.demonstration = demonstration
         self.lesson = Lesson(self.lessons, demonstration, level=float(np.median(returns)))
@@ -266,6 +268,7 @@ class Teacher:
         self._teach(demonstration, self.returns.latest)
         assert self.lesson
         self.lesson.pass_score = forgotten.pass_score
+        self.lesson.relapses = forgotten.relapses
         self.needs_replay = self.restarts and demonstration.seed is not None
 
     def _judge(self, lesson: Lesson) -> None:
@@ -274,7 +277,6 @@ class Teacher:
             self.mastered = lesson, replace(self.demonstration, snapshots=[])
             self.steps_in_vain = 0
             self.times_spent = 0
-            self.successes = []
         elif lesson.is_learned_by_heart or lesson.is_stuck:
             # If practice has not got far, the same start may yet give a better path.
             self.needs_new_start = not self.restarts or lesson.furthest_start < lesson.length / 2
