@@ -17,6 +17,8 @@ CHUNK = 250  # steps, between two looks at what the search has found
 _POLISH = 0.5  # of the steps that it took to find a good episode, for which it looks on for a better one
 _LEAST_POLISH = 3_000
 _POLISH_ROUNDS = 3  # at most, while that episode reaches no goal, or leaves an agent no time for a slip
+_DETOUR_POLISH = 3  # times the steps that it took to reach a goal, in which to cut the detours that smoothing follows
+_CHEAP = 0.1  # of the steps that a search may take, beyond which those detours are left in
 _SPARE = 0.1  # of an episode's lead, which a smoother one may lose
 _AT_RISK = 0.1  # of a search's steps, whose progress Ctrl-C may lose
 
@@ -123,9 +125,12 @@ class Scout:
         if self._found_at is None:
             self._found_at = search.steps
             self._save(search)
-            if search.records.has_terminated and (first := self._demonstrate(search, order, end)).corrections:
-                self._found_at = None  # since smoothing has shortened it more than polishing would
-                return False, first
+            if search.records.has_terminated:
+                search.run(min(_DETOUR_POLISH * search.steps, int(_CHEAP * order.most_steps)))
+                first = self._demonstrate(search, order, end)
+                if first.corrections:  # so smoothing has shortened it more than further polishing would
+                    self._found_at = None
+                    return False, first
         is_polished = _polish(search, self._found_at, end - self._kept_back(search, order, end))
         if order.may_go_on and not is_polished:
             return False, None

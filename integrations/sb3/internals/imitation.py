@@ -28,10 +28,11 @@ class _Effort(NamedTuple):
     learning_rate: float
     rows: int  # of a batch, from the lesson
     look_ahead: float  # of the lesson, beyond where practice begins. On-policy, the rest is left to the algorithm
+    gradient_ratio: float  # of imitation to an off-policy actor's own loss, whose critic is at first mere noise
 
 
-_PLAIN = _Effort(600, 1e-3, 64, 0.2)
-_CORRECTED = _Effort(1_000, 3e-3, 128, 1.0)  # since corrections, unlike one path, are not soon learned by heart
+_PLAIN = _Effort(600, 1e-3, 64, 0.2, 4.0)
+_CORRECTED = _Effort(1_000, 3e-3, 128, 1.0, 32.0)  # since corrections, unlike one path, are not soon learned by heart
 _REFRESH_STEPS = 2_048  # after which the episodes are normalised again, and the latest successes join them
 _OTHER_ROWS = 128  # from the user's other demonstrations and the agent's successes
 _NOISY_COPIES = 16
@@ -39,7 +40,6 @@ _SHARPNESS = 2.0  # a search's actions average out to a timid drift, which the p
 _JITTER = 1.5  # of a step's usual change, added to a search's states, lest the policy learn each random step
 _STEPS_AN_UPDATE = 40  # of the envs, on-policy
 _REPLAYED_SHARE = 0.5  # of an off-policy batch
-_GRADIENT_RATIO = 4.0  # of imitation to an off-policy actor's own loss
 _INSIDE = 0.9  # a squashed action reaches its bound only with no entropy left, so it aims at this share of it
 _MOST_NOISE = 0.35  # of SAC's actions before squashing. Left to SAC, it stays wide until the critic has learned
 _WAY_OUT = "pass imitation=False, for restarts alone"
@@ -280,7 +280,7 @@ class OffPolicyImitation(Imitation):
         parameters = [each for each in self.model.actor.parameters() if each.grad is not None]
         gradients = torch.autograd.grad(self.sampled_loss(self.lesson.length), parameters, materialize_grads=True)
         own_size = torch.nn.utils.get_total_norm([each.grad for each in parameters])
-        ratio = _GRADIENT_RATIO * self.lesson.support
+        ratio = self._effort.gradient_ratio * self.lesson.support
         factor = ratio * own_size / torch.nn.utils.get_total_norm(gradients).clamp(min=1e-12)
         for parameter, gradient in zip(parameters, gradients, strict=True):
             parameter.grad.addcmul_(gradient, factor)
