@@ -1,5 +1,7 @@
 """The unit in which a Thompson policy learns, so that the size and the zero of a task's rewards do not matter."""
 
+import math
+
 import numpy as np
 import torch
 from torch import nn
@@ -27,7 +29,8 @@ class RewardUnits(nn.Module):
 
     The unit is the largest reward, or the rewards' mean size over a horizon if that is more. The level is the upper
     quartile of the first rewards. It applies only while no episode has terminated before another's last step, since
-    the rewards' zero otherwise says whether an ending is good.
+    the rewards' zero otherwise says whether an ending is good. Without it, a return is mostly what any action earns,
+    and a prior of that size would drown the differences. So the horizon then counts by its square root.
 
     :param hope: a factor on the unit, for as long as no reward has stood out
     """
@@ -85,6 +88,8 @@ class RewardUnits(nn.Module):
         steps = horizon(gamma)
         if self.earliest_end < np.inf:
             steps = min(steps, self.longest)
+        if not self.has_fixed_length:
+            steps = math.sqrt(steps)
         self.size = _single(max(self.largest, steps * self.peak_mean_size))
         self.offset = _single(self._value_of_level(gamma))
 
