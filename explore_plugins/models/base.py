@@ -222,3 +222,11 @@ def in_chunks(moments: Callable[[torch.Tensor], Moments], x: torch.Tensor, rows:
 
 def _sd(variance: torch.Tensor) -> torch.Tensor:
     return (variance + 1e-12).sqrt()  # whose gradient is finite at 0
+
+
+def transitions_in(rows: torch.Tensor, dynamics: DynamicsModel) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """obs, action and next_obs, of rows of a model's pool."""
+    obs, action, target = rows.tensor_split([dynamics.y_dim, dynamics.raw_dim], 1)
+    if dynamics.absolute:
+        return obs, action, target
+    return obs, action, dynamics.circles(obs + target)

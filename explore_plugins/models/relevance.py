@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import torch
 
-from .base import DynamicsModel
+from .base import DynamicsModel, transitions_in
 
 _UNPREDICTABLE = 0.7  # the share of a feature's variance that is missed
 _RELEVANT = 0.1  # the share of something else's variance that a feature accounts for
@@ -31,7 +31,8 @@ def irrelevant_noise(
     if not (is_noise.any() and is_predicted.any()):
         return is_irrelevant
 
-    obs, action, next_obs = _some_transitions(dynamics)
+    rows = dynamics.pool.rows
+    obs, action, next_obs = transitions_in(rows[:: len(rows) // _ROWS + 1], dynamics)
     predict = dynamics.mean_function()
     changes = predict(dynamics.inputs(obs, action))[:, is_predicted]
     outcomes = outcomes_of(obs, next_obs)
@@ -43,16 +44,6 @@ def irrelevant_noise(
         moves_an_outcome = _variance_between(outcomes, swapped_outcomes) > _RELEVANT * outcomes.var(0, correction=0)
         is_irrelevant[feature] = ~(moves_a_change.any() | moves_an_outcome.any())
     return is_irrelevant
-
-
-def _some_transitions(dynamics: DynamicsModel) -> tuple[torch.Tensor, ...]:
-    """Flat obs, action and next_obs, from all over the training data."""
-    index = slice(None, None, len(dynamics.pool.rows) // _ROWS + 1)
-    rows = dynamics.pool.rows[index]
-    obs = rows[:, : dynamics.y_dim]
-    action = rows[:, dynamics.y_dim : dynamics.raw_dim]
-    _, y = dynamics.data(index)
-    return obs, action, dynamics.successor(obs, y)
 
 
 def _swapped(rows: torch.Tensor, feature: int) -> torch.Tensor:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from ..models.base import transitions_in
 from ..plugins.recipe import Recipe
 from ..transitions import Transitions
 from ..world_model import WorldModel
-from .planners.base import transitions_in
 from .trials import Trial, steps_of
 
 GENERAL_MODEL = "gp"

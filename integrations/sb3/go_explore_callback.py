@@ -16,15 +16,12 @@ from explore_plugins.go_explore.teacher import Teacher
 from explore_plugins.options import checked
 from explore_plugins.plugins.seeding import hashed_seeds
 from explore_plugins.settings import Index
-from explore_plugins.storage import checkpoint
-from explore_plugins.storage.files import MemoryFile
 from explore_plugins.wrappers.restarts import OUTCOME, Restartable  # type: ignore[import-not-found]
 
+from .internals.carried_state import CarriedState
 from .internals.imitation import Imitation, imitation_for
 
 ATTRIBUTE = "explore_plugins_teacher"  # of the model, which saves and loads all of its attributes
-_KIND = "Go-Explore teacher"
-_VERSION = 1
 _LONGEST_EPISODE = 100_000  # steps of one env, beyond which it is taken to have no episodes
 
 
@@ -108,12 +105,10 @@ class GoExploreCallback(BaseCallback):
         if not (self.searches or self.imitates) and all(episode.seed is None for episode in given):
             raise ValueError("with imitation=False, only restarts can teach, and they need a demonstration's seed")
         teacher = Teacher(envs.num_envs, seed, self.searches, self.restarts, given)
-        if isinstance(earlier, _Carried):
-            teacher.load_state_dict(earlier.teacher.state_dict())
-            if earlier.imitation:
-                earlier.imitation.stop()  # which Ctrl-C may have left in the algorithm's training
-        elif earlier is not None:
-            teacher.load_state_dict(checkpoint.read(MemoryFile("the search in the model", earlier), _KIND, _VERSION))
+        if earlier is not None:
+            teacher.load_state_dict(_Carried.state_of(earlier))
+        if isinstance(earlier, _Carried) and earlier.imitation:
+            earlier.imitation.stop()  # which Ctrl-C may have left in the algorithm's training
         options = CloudpickleWrapper(self.options)
         were_just_reset = model.num_timesteps == 0 or earlier is not None  # as SB3 does after loading and set_env
         envs.env_method("go_explore", "join", options, seed, None, were_just_reset)
@@ -221,11 +216,12 @@ class SelfImitationCallback(GoExploreCallback):
         super().__init__(search=False, restarts=False, demonstrations=demonstrations)
 
 
-class _Carried:
-    """Stands at an attribute of the model. It pickles as bytes, so the model's file loads without this library."""
-
-    # SB3 would write a __dict__ into the file as text.
+class _Carried(CarriedState):
     __slots__ = ("envs", "imitation", "settings", "steps_since_an_end", "teacher")
+
+    source = "the search in the model"
+    kind = "Go-Explore teacher"
+    version = 1
 
     def __init__(self, teacher: Teacher, envs: VecEnv, imitation: Imitation | None, settings: tuple[Any, ...]) -> None:
         self.teacher = teacher
@@ -234,10 +230,8 @@ class _Carried:
         self.settings = settings
         self.steps_since_an_end = 0  # of an episode in any env
 
-    def __reduce__(self) -> Any:
-        file = MemoryFile("the search in the model")
-        checkpoint.write(file, _KIND, _VERSION, self.teacher.state_dict())
-        return bytes, (file.getvalue(),)
+    def state_dict(self) -> dict[str, Any]:
+        return self.teacher.state_dict()
 
 
 def _make_restartable(envs: VecEnv) -> None:

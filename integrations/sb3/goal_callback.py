@@ -9,10 +9,9 @@ from stable_baselines3.common.callbacks import BaseCallback
 from explore_plugins.goals.curriculum import Curriculum
 from explore_plugins.options import Fraction, checked
 from explore_plugins.plugins.seeding import hashed_seeds
-from explore_plugins.storage import checkpoint
-from explore_plugins.storage.files import MemoryFile
 from explore_plugins.trees import all_finite, arrays_in
 
+from .internals.carried_state import CarriedState
 from .internals.goal_values import GoalValues
 from .internals.hindsight import (
     ACHIEVED,
@@ -26,9 +25,6 @@ from .internals.hindsight import (
 from .internals.steered_policy import Policy, SteeredPolicy
 
 ATTRIBUTE = "explore_plugins_goals"  # of the model, which saves and loads all of its attributes
-_SOURCE = "the goals in the model"
-_KIND = "goal curriculum"
-_VERSION = 1
 _LONGEST_WAIT = 10_000  # steps of one env. Beyond that, SB3 says that no episode has ended
 
 
@@ -77,10 +73,8 @@ class GoalCallback(BaseCallback):
             share_goal_statistics(self._normalizer)
         self._curriculum = Curriculum(model.action_space, self.task_share, hashed_seeds(model.seed)[0])
         earlier = getattr(model, ATTRIBUTE, None)
-        if isinstance(earlier, _Carried):
-            self._curriculum.load_state_dict(earlier.curriculum.state_dict())
-        elif earlier is not None:
-            self._curriculum.load_state_dict(checkpoint.read(MemoryFile(_SOURCE, earlier), _KIND, _VERSION))
+        if earlier is not None:
+            self._curriculum.load_state_dict(_Carried.state_of(earlier))
         setattr(model, ATTRIBUTE, _Carried(self._curriculum))
 
     def _on_training_start(self) -> None:
@@ -171,15 +165,15 @@ class GoalCallback(BaseCallback):
                 raise ValueError(f"env {env} gave a NaN or infinite observation or reward at step {self.num_timesteps}")
 
 
-class _Carried:
-    """Stands at an attribute of the model. It pickles as bytes, so the model's file loads without this library."""
+class _Carried(CarriedState):
+    __slots__ = ("curriculum",)
 
-    __slots__ = ("curriculum",)  # SB3 would write a __dict__ into the file as text
+    source = "the goals in the model"
+    kind = "goal curriculum"
+    version = 1
 
     def __init__(self, curriculum: Curriculum) -> None:
         self.curriculum = curriculum
 
-    def __reduce__(self) -> Any:
-        file = MemoryFile(_SOURCE)
-        checkpoint.write(file, _KIND, _VERSION, self.curriculum.state_dict())
-        return bytes, (file.getvalue(),)
+    def state_dict(self) -> dict[str, Any]:
+        return self.curriculum.state_dict()

@@ -122,6 +122,8 @@ class RolloutCallback(RecordingCallback):
 
     def _on_training_start(self) -> None:
         algorithm = self._algorithm()
+        if len(_rollout_callbacks(self.locals["callback"])) > 1:  # each would multiply the other's gradient steps
+            raise ValueError("a model takes one RolloutCallback, and this one has several")
         self._queue_steps()  # of a learn() that was interrupted
         self._recorder.start(algorithm, self.locals)
         self._mixed = None
@@ -234,7 +236,12 @@ class RolloutCallback(RecordingCallback):
 
 
 def world_model_among(callback: BaseCallback) -> WorldModel | None:
-    """The model of a ``RolloutCallback`` in a list of callbacks, to any depth."""
+    """The model of a ``RolloutCallback`` in a list of callbacks."""
+    return next((each.world_model for each in _rollout_callbacks(callback)), None)
+
+
+def _rollout_callbacks(callback: BaseCallback) -> list[RolloutCallback]:
+    """In a list of callbacks, to any depth."""
     if isinstance(callback, RolloutCallback):
-        return callback.world_model
-    return next(filter(None, map(world_model_among, getattr(callback, "callbacks", ()))), None)
+        return [callback]
+    return [found for inner in getattr(callback, "callbacks", ()) for found in _rollout_callbacks(inner)]

@@ -117,3 +117,19 @@ def test_polishing_a_reward_that_goes_on_leaves_steps_for_smoothing():
     report = scout.carry_out(Order(steps=4_000, most_steps=4_000, bar=0.5))
     assert report.demonstration.corrections
     assert env.steps <= 4_000
+
+
+@pytest.mark.parametrize("most_steps", [4_000, 400_000])
+def test_a_way_to_a_goal_is_shortened_before_smoothing_for_as_long_as_that_is_cheap(most_steps):
+    env = Rewindable(gym.wrappers.TimeLimit(Room(), 60), "python", 0, is_tested=True)
+    scout = Scout(env, {"cells": lambda obs, info: obs["place"]}, seed=0, saved=None)
+    searched = []
+
+    def note_steps(search, *_):
+        searched.append((scout._found_at, search.steps))
+        raise KeyboardInterrupt
+
+    scout._demonstrate = note_steps
+    scout.carry_out(Order(steps=4_000, most_steps=most_steps, bar=0.5))
+    [(found_at, steps)] = searched
+    assert steps - found_at == min(3 * found_at, most_steps // 10)

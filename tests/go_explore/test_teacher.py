@@ -143,6 +143,36 @@ def test_a_forgotten_lesson_is_taught_again_with_no_search():
     assert teacher.order(10**6).replay.score == 1
 
 
+def matches_to_wean(lesson):
+    matches = 0
+    while not lesson.is_weaned:
+        lesson.review(1)
+        matches += 1
+    return matches
+
+
+def test_weaning_slows_after_a_miss_on_thin_support_and_not_after_one_on_full_support():
+    steady, early, late = (Lesson(1, episode(1), level=0) for _ in range(3))
+    early.review(0)
+    assert matches_to_wean(early) == matches_to_wean(steady) == matches_to_wean(late) == 194  # 0.98¹⁹⁴ < 0.02
+    late.review(0)
+    late.support = 1
+    assert matches_to_wean(late) == 390  # at 0.99
+
+
+def test_a_mastered_lessons_successes_last_until_the_next_lesson():
+    teacher = teacher_of()
+    play(teacher, [0] * 10)
+    find(teacher, 1)
+    for _ in range(16):
+        teacher.add_outcome(0, Outcome(1.0, 205, True, episode=episode(1.0)))
+    assert (teacher.lesson, len(teacher.successes)) == (None, 16)
+    while teacher.phase != SEARCHING:
+        play(teacher, [1])
+    find(teacher, 5)
+    assert (teacher.phase, teacher.successes) == (TEACHING, [])
+
+
 def test_a_lesson_without_progress_is_given_up():
     teacher = teacher_of()
     play(teacher, [0] * 10)

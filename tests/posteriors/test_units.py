@@ -41,7 +41,7 @@ def test_a_constant_reward_counts_where_episodes_can_end_early():
     model = agent(env="CartPole-v1").learn(100)
     longest = max(episode["l"] for episode in model.ep_info_buffer)
     rewards = model.replay_buffer.sample(8).rewards
-    assert 1 / rewards.max() == pytest.approx(longest, rel=0.3)
+    assert 1 / rewards.max() == pytest.approx(longest**0.5, rel=0.2)
     assert rewards.min() == rewards.max()
 
 

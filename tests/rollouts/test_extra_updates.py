@@ -5,7 +5,7 @@ from sb3_contrib import QRDQN
 from stable_baselines3 import DQN, SAC, TD3
 from stable_baselines3.common.utils import polyak_update
 
-from explore_plugins.integrations.sb3 import BonusCallback
+from explore_plugins.integrations.sb3 import BonusCallback, RolloutCallback
 from explore_plugins.integrations.sb3.internals.extra_updates import extra_updates
 from tests.helpers import RAW, Formula, clocks, same_policy, tiny
 from tests.integrations.sb3.test_replay import Samples
@@ -96,3 +96,8 @@ def test_an_error_in_a_later_callback_leaves_no_extra_updates_behind(again):
     with pytest.raises(RuntimeError):
         agent.learn(40, [marked(), Fails()])
     assert agent.learn(2, again(), reset_num_timesteps=False).gradient_steps == 1
+
+
+def test_two_rollout_callbacks_are_refused():
+    with pytest.raises(ValueError, match="one RolloutCallback"):
+        SAC("MlpPolicy", "Pendulum-v1", buffer_size=10).learn(1, [RolloutCallback(), RolloutCallback()])

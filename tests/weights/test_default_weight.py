@@ -217,6 +217,7 @@ def test_an_easy_reward_does_not_switch_the_bonus_off_and_may_be_given_up_for_a_
 @pytest.mark.parametrize(("mastered", "reason"), [(1.3, "only an easy reward"), (2, "return has stalled")])
 def test_an_easy_reward_may_be_polished_by_as_much_as_luck_first_added_to_it(mastered, reason):
     script = Script()
+    script.episode(paying(1))
     script.episode(paying(1.2))
     script.rounds(1, lambda script: script.episode(paying(1)))
     script.rounds(8, lambda script: script.episode(paying(mastered)))

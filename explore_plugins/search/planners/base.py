@@ -114,14 +114,6 @@ def lasting(survival: torch.Tensor) -> torch.Tensor:
     return torch.cat([torch.ones_like(survival[:1]), survival[:-1].cumprod(0)])
 
 
-def transitions_in(rows: torch.Tensor, dynamics: DynamicsModel) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    """obs, action and next_obs, of rows of a model's pool."""
-    obs, action, target = rows.tensor_split([dynamics.y_dim, dynamics.raw_dim], 1)
-    if dynamics.absolute:
-        return obs, action, target
-    return obs, action, dynamics.circles(obs + target)
-
-
 def are_close(starts: torch.Tensor, dynamics: DynamicsModel) -> bool:
     """Whether they are far less spread than the model's data, so that one plan may serve for all."""
     spread = dynamics.circles.shortest(starts - starts[0]).std(0, correction=0)

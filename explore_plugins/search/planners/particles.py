@@ -11,11 +11,12 @@ import torch
 from torch.nn.functional import pad
 
 from ...data.spaces import flat_bounds
+from ...models.base import transitions_in
 from ...nn.training import LearningRate
 from ...options import Count, NonNegative, about
 from ...world_model import UncertaintyWeight
 from ..controllers.base import Map
-from .base import Forecast, Planner, PlannerContext, Problem, repeatable_forecast, transitions_in
+from .base import Forecast, Planner, PlannerContext, Problem, repeatable_forecast
 
 Sampler = Callable[[torch.Tensor], torch.Tensor]
 _REDRAW_EVERY = 10  # updates; drawing a GP's functions costs as much as several steps

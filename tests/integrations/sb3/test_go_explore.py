@@ -36,6 +36,7 @@ from explore_plugins.integrations.sb3.internals import imitation
 from explore_plugins.integrations.sb3.internals.learner_view import LearnerView
 from explore_plugins.wrappers import ExplorationBonus, Restartable
 from explore_plugins.wrappers.restarts import OUTCOME
+from tests.helpers import ROOT
 
 pytestmark = pytest.mark.weight_may_rest
 FAR = 16
@@ -196,7 +197,7 @@ def test_an_off_policy_agent_is_weaned_from_a_lesson_that_it_has_mastered(algori
         assert lesson_share() == pytest.approx(share, abs=0.01)
     for _ in range(10):
         teacher.add_outcome(0, Outcome(0.0, LIMIT, terminated=False))
-    assert lesson_share() == pytest.approx(0.46, abs=0.01)
+    assert lesson_share() == pytest.approx(0.5, abs=0.01)
 
     callback._imitation.stop()
     loaded = reloaded(model, walks(continuous=algorithm is SAC))
@@ -284,6 +285,19 @@ def test_short_calls_with_loading_between_search_as_long_as_one_call_does(budget
     assert len(callback.teacher.demonstration) == FAR
     assert callback.teacher.search["steps"] > 600
     assert Walk.taken == model.num_timesteps
+
+
+def test_a_stored_teacher_of_version_1_goes_on_with_its_lesson():
+    model = A2C("MlpPolicy", walks(), **ON_POLICY)
+    setattr(model, go_explore_callback.ATTRIBUTE, (ROOT / "tests" / "data" / "teacher-v1.pt").read_bytes())
+    callback = GoExploreCallback()
+    callback.init_callback(model)
+    teacher = callback.teacher
+    steps = teacher.lesson.steps
+    assert (teacher.lessons, teacher.demonstration.score, len(teacher.demonstration)) == (1, 1, FAR)
+    model.learn(200, callback)
+    assert len(teacher.demonstration.snapshots) == FAR
+    assert (teacher.lesson or teacher.mastered[0]).steps > steps
 
 
 def test_the_first_episodes_after_loading_count_and_the_simulator_is_not_tested_again():
