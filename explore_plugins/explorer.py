@@ -587,8 +587,8 @@ class Explorer:
         self.weighting.budget.lapse(self.steps)
         self.pending.load_state_dict(state["block"], self.scorer.context)
         self.backlog = Backlog.loaded(state.get("backlog"), self.scorer.context)
+        self.critic = None
         if state["critic"]:
-            self.critic = None
             load_module_state(self._critic(), state["critic"])
         self._action_critic = None
         if state.get("action_critic"):
