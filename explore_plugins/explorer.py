@@ -326,7 +326,7 @@ class Explorer:
         explorer = cls(**stored_keywords(path, saved, locals()), seed=0, device=device)
         explorer.settings.critic_options.update(saved["critic_options"])  # as a keyword, they would ask for a critic
         with checkpoint.fitting(path, f"bonus {saved['bonus']['name']!r}"):
-            explorer._load_whole_state(saved)
+            explorer._load_saved(saved)
         return explorer
 
     # What follows is for the library's own adapters.
@@ -422,7 +422,7 @@ class Explorer:
         if self._takes_terms_of(saved):
             self._build(replace(assembly, bonus=stored_recipe("bonus", saved["bonus"], assembly.bonus.cls, None)))
         with checkpoint.fitting(source, f"bonus {assembly.bonus.name!r}"):
-            self._load_whole_state(saved)
+            self._load_saved(saved)
 
     def changing_state(self) -> dict[str, Any]:
         """What observing changes, apart from the pending transitions."""
@@ -579,12 +579,16 @@ class Explorer:
             "critic": module_state(self.critic) if self.critic else None,
         }
 
+    def _load_saved(self, saved: dict[str, Any]) -> None:
+        """The keyword's budget holds against a file's, which lapses if it was a guess or has been spent."""
+        self._load_whole_state(saved)
+        self._take_budget()
+        self.weighting.budget.lapse(self.steps)
+
     @in_default_modes
     def _load_whole_state(self, state: dict[str, Any]) -> None:
         self.scorer.featurizer.networks.load_state_dict(state["encoder"])
         self._restore(state["state"])
-        self._take_budget()
-        self.weighting.budget.lapse(self.steps)
         self.pending.load_state_dict(state["block"], self.scorer.context)
         self.backlog = Backlog.loaded(state.get("backlog"), self.scorer.context)
         self.critic = None
