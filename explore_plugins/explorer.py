@@ -17,7 +17,7 @@ from .data.backlog import Backlog
 from .data.batch import Batch, valid_rows
 from .data.featurizer import with_flags_on_host
 from .data.pending import UPDATE_EVERY, Pending, Scored
-from .data.spaces import picked
+from .data.spaces import picked, same_layout
 from .diagnostics.first_batch import warn_of_slips
 from .diagnostics.monitor import Diagnostics
 from .encoders.base import Encoder
@@ -31,8 +31,8 @@ from .storage import checkpoint, explorer_file
 from .storage.files import MemoryFile, PathLike
 from .storage.modules import load_module_state, module_state
 from .storage.recipes import stored_recipe
-from .storage.spaces import space_to_plain
-from .storage.undo import all_or_nothing
+from .storage.spaces import space_from_plain, space_to_plain
+from .storage.undo import all_or_nothing, snapshot
 from .torch_modes import in_default_modes
 from .transitions import Transitions
 from .trees import Array, device_of, to_device
@@ -281,7 +281,7 @@ class Explorer:
         return explorer_file.pack(self._content())
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Take the state of an explorer with the same settings.
+        """Take the state of an explorer with the same spaces and settings. An error changes nothing.
 
         :param state: from ``state_dict``, on any device
         """
@@ -402,6 +402,11 @@ class Explorer:
 
     def difference(self, saved: dict[str, Any]) -> str | None:
         """Why it cannot take the state in a file's content, if it cannot."""
+        for name in ("observation_space", "action_space"):
+            saved_space = space_from_plain(saved[name])
+            own_space = getattr(self, name)
+            if not same_layout(saved_space, own_space):
+                return f"the saved bonus has the {name} {saved_space}, and this one {own_space}: give it the same env"
         settings = self.settings.to_plain(self.scorer.assembly)
         if self._takes_terms_of(saved):
             del settings["bonus"]
@@ -414,15 +419,23 @@ class Explorer:
                 return f"the saved bonus differs from this one in its {name}: give it the same options"
         return None
 
+    @in_default_modes
     def resume(self, source: str, saved: dict[str, Any]) -> None:
-        """Take the state in the file's content of an explorer with the same settings."""
+        """Take the state in the file's content of an explorer with the same settings. An error changes nothing."""
         if fault := self.difference(saved):
             raise ValueError(fault)
-        assembly = self.scorer.assembly
-        if self._takes_terms_of(saved):
-            self._build(replace(assembly, bonus=stored_recipe("bonus", saved["bonus"], assembly.bonus.cls, None)))
-        with checkpoint.fitting(source, f"bonus {assembly.bonus.name!r}"):
-            self._load_saved(saved)
+        scorer = self.scorer
+        assembly = scorer.assembly
+        before = snapshot(self._whole_state())
+        try:
+            if self._takes_terms_of(saved):
+                self._build(replace(assembly, bonus=stored_recipe("bonus", saved["bonus"], assembly.bonus.cls, None)))
+            with checkpoint.fitting(source, f"bonus {assembly.bonus.name!r}"):
+                self._load_saved(saved)
+        except BaseException:  # by which time the parts that fit have been loaded
+            self.scorer = scorer
+            self._load_whole_state(before)
+            raise
 
     def changing_state(self) -> dict[str, Any]:
         """What observing changes, apart from the pending transitions."""
