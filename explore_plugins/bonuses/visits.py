@@ -42,6 +42,8 @@ class CountsVisits(WindowedBonus):
         sums = [0] * count
         for space, array in leaves(self.context.observation_space, to_numpy(observations)):
             rows: Any = np.ascontiguousarray(array, space.dtype).reshape(count, math.prod(space.shape))
+            if rows.dtype.kind == "f":
+                rows = rows + 0.0  # which turns −0.0 into 0.0
             sums = list(map(zlib.crc32, rows, sums))
         return self.context.tensor(np.array(sums, np.int64))
 

@@ -13,7 +13,7 @@ from explore_plugins import Explorer, Transitions
 from explore_plugins.integrations.sb3 import BonusCallback
 from explore_plugins.trees import map_arrays
 from tests.fake_gpu import FakeGPU
-from tests.helpers import clocks, tiny
+from tests.helpers import clocks, column, tiny
 
 SPACE = gym.spaces.Box(-1, 1, (3,))
 
@@ -102,3 +102,9 @@ def test_coverage_on_minatar_is_the_share_of_its_cells_that_were_ever_lit():
     explorer = new(space=env.observation_space, update_every=4)
     explorer.observe(Transitions(frames[:-1], never * 0, never * 0.0, frames[1:], never, never))
     assert explorer.metrics["coverage"] == frames[1:].any(0).mean() > 0.05
+
+
+def test_a_zero_of_either_sign_is_the_same_observation():
+    obs = np.array([[0.0, 0.0, 1.0], [1.0, 0.0, 1.0], [-0.0, 0.0, 1.0]], np.float32)
+    scores = new("first-visit").score(column(obs[:-1], np.zeros(2, int), obs[1:]))
+    assert scores.ravel().tolist() == [1, 0]
