@@ -41,8 +41,6 @@ from .weights.base import Experience
 from .weights.critic import BonusCritic
 from .weights.weighting import Schedule, Weighting, WeightLike, weight_recipe
 
-_FORMER_CRITIC_RATE = {"learning_rate": 1e-3}  # the default in earlier files, whose saved optimizer keeps it
-
 
 class Explorer:
     """Scores transitions with a bonus, normalises and weights the scores, and trains the bonus.
@@ -416,9 +414,6 @@ class Explorer:
             settings["weight"] = self.weighting.to_plain()
         if (saved["update_every"] or UPDATE_EVERY) == (settings["update_every"] or UPDATE_EVERY):
             del settings["update_every"]
-        critic_options = settings["critic_options"]
-        if critic_options["learning_rate"] is None and saved["critic_options"] == critic_options | _FORMER_CRITIC_RATE:
-            del settings["critic_options"]
         for name, value in settings.items():
             if saved[name] != value:
                 return f"the saved bonus differs from this one in its {name}: give it the same options"

@@ -19,6 +19,8 @@ from ..trees import fetched
 
 _VALUE_SCALE = 10.0  # of the network's output, in the bonus's standard deviations
 _CLIP = 5.0  # standard deviations of an input
+_MANY_INPUTS = 100
+_MOST_HASTE = 5  # a factor on the step size
 _HISTORY = 2  # inputs that describe the episode so far
 
 
@@ -39,7 +41,9 @@ class BonusCritic(nn.Module):
         gamma: Annotated[Share, about("the intrinsic reward's discount")] = 0.99,
         episodic: Annotated[bool, about("whether the intrinsic return stops at a termination")] = False,
         hidden: Widths = (64, 64),
-        learning_rate: Annotated[LearningRate | None, about("Adam's step size; by default by the features")] = None,
+        learning_rate: Annotated[
+            LearningRate, about("Adam's step size, and up to 5 times that on few features")
+        ] = 1e-3,
         batch_size: BatchSize = 512,
         epochs: Epochs = 4,
     ) -> None:
@@ -51,7 +55,8 @@ class BonusCritic(nn.Module):
         self.bonus_units = Standardizer(1)
         self.network = mlp([context.obs_dim + _HISTORY, *hidden, 1], nn.Tanh)
         self.register_buffer("start_value", torch.zeros(()))
-        learning_rate = learning_rate or _learning_rate(context.obs_dim + _HISTORY)
+        # Novelty moves with each rollout, so the critic must be quick. A step moves a unit less the fewer its inputs.
+        learning_rate *= min(max(_MANY_INPUTS / (context.obs_dim + _HISTORY), 1), _MOST_HASTE)
         self.training_loop = BlockTraining(context, self.network, learning_rate, batch_size, epochs)
         self.history = np.zeros((0, _HISTORY))  # each env's steps and summed bonus in its episode
 
@@ -144,11 +149,6 @@ class BonusCritic(nn.Module):
         features = np.stack([np.log1p(lengths), sums / np.maximum(lengths, 1)], -1)
         before, after = features.astype(np.float32)
         return before, after
-
-
-def _learning_rate(inputs: int) -> float:
-    """Novelty moves with each rollout, so the critic must be quick. But a step moves a unit by each of its inputs."""
-    return min(max(0.1 / inputs, 1e-3), 5e-3)
 
 
 def discounted_sums(values: np.ndarray, carry: np.ndarray) -> np.ndarray:

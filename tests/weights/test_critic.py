@@ -24,12 +24,10 @@ def critic_and_batch(stream, **options):
         return BonusCritic(batch.context, **options), batch
 
 
-@pytest.mark.parametrize(
-    ("features", "given", "rate"), [(4, None, 5e-3), (48, None, 2e-3), (900, None, 1e-3), (4, 0.1, 0.1)]
-)
-def test_its_step_size_falls_with_the_features_unless_one_is_given(features, given, rate):
+@pytest.mark.parametrize(("features", "rate"), [(4, 5e-3), (48, 2e-3), (900, 1e-3)])
+def test_its_step_size_falls_with_the_features(features, rate):
     context = Explorer("rnd", gym.spaces.Box(-1, 1, (features,)), gym.spaces.Discrete(2)).scorer.context
-    [group] = BonusCritic.beside(context, {"learning_rate": given}).training_loop.optimizer.param_groups
+    [group] = BonusCritic.beside(context, {}).training_loop.optimizer.param_groups
     assert group["lr"] == pytest.approx(rate)
 
 
