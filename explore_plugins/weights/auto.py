@@ -9,7 +9,7 @@ from ..options import NonNegative, about
 from .base import Experience, Weight
 from .endings import Endings, are_rare, has_signal, rewards_matter
 from .moments import RecentMoments
-from .rounds import ROUND_STEPS, Rounds
+from .rounds import ROUND_EPISODES, ROUND_STEPS, Rounds
 from .stalls import Stalls
 
 BUDGET_SHARE = 0.75  # after which the agent trains on the task alone
@@ -17,6 +17,7 @@ DEATH_COST = 10.0  # in the bonus's standard deviations
 REWARD_SHARE = 0.3  # of the rewards' spread, for a bonus that is added to them: unlike them, it persists for many steps
 _GUESSED_SIZE = 0.03  # of such a bonus, while every reward has been 0
 _LIMIT = 10.0  # standard deviations
+_OPENING = ROUND_EPISODES * ROUND_STEPS  # transitions. The first episodes of many envs hold enough for a lucky reward
 _SPAN = 8_192  # the transitions over which a spread is taken
 
 
@@ -95,7 +96,7 @@ class AutoWeight(Weight):
         all_were_zero = self.signal_step is None and not self.reward_size
         if all_were_zero and 2 * np.count_nonzero(rewards) > len(rewards):  # as after pre-training without rewards
             self._begin_task()
-        is_first_episode = not self.endings.first_episodes
+        is_first_episode = not self.endings.first_episodes and self.steps < _OPENING
         is_first_rollout = self.steps < ROUND_STEPS
         is_first_update = not self.steps
         self.steps += len(rewards)

@@ -34,6 +34,11 @@ class EpisodeTally(SavedAttributes):
         self.longest = 0.0
         self.is_endless = True  # so far, nothing has terminated or been truncated
 
+    @property
+    def are_stuck(self) -> np.ndarray:
+        """The envs whose episode has gone on for far longer than any that ended, and may never end."""
+        return self.lengths > max(2 * self.longest, STRETCH)
+
     def add(self, experience: Experience) -> Episodes:
         """The episodes that end in this experience, in the order of their ends."""
         self._make_room(int(experience.env.max()) + 1)

@@ -11,7 +11,7 @@ ROUND_STEPS = 2_048
 
 
 class Rounds(SavedAttributes):
-    """A round lasts until every env has finished an episode, since the short ones finish first.
+    """A round lasts until every env that is not stuck has finished an episode, since the short ones finish first.
 
     It also has enough episodes to show their spread, and enough steps for the learner to have changed.
     """
@@ -36,7 +36,7 @@ class Rounds(SavedAttributes):
         self.finished = np.union1d(self.finished, episodes.envs)
         if self.tally.is_endless:
             self.returns += self.tally.stretches().tolist()
-        elif not np.isin(experience.env, self.finished).all():
+        elif not (np.isin(experience.env, self.finished) | self.tally.are_stuck[experience.env]).all():
             return None
         if len(self.returns) < ROUND_EPISODES or self.steps < max(ROUND_STEPS, experience.rollout_size):
             return None

@@ -248,6 +248,27 @@ def test_first_episodes_that_are_cut_at_random_mislead_nothing():
     assert factors[700] == 0
 
 
+def step_of_envs(weight, rewards, terminated):
+    envs = len(rewards)
+    never = np.zeros(envs, bool)
+    weight.update(Experience(np.arange(envs), np.zeros((envs, 1)), rewards, terminated, never, never, np.ones(envs)))
+
+
+def test_one_lucky_reward_in_the_first_episodes_of_many_envs_leaves_the_bonus_on():
+    weight, envs = AutoWeight(), np.arange(1_024)
+    for step in range(100):
+        step_of_envs(weight, 1.0 * (envs == 0) * (step == 97), terminated=envs < 0)
+    assert (weight.reason, weight.fade_factor) == ("return has stalled", 1)
+
+
+def test_an_env_that_never_ends_its_episode_does_not_hold_up_the_rounds():
+    weight, envs = AutoWeight(), np.arange(8)
+    for step in range(4_000):
+        step_of_envs(weight, np.zeros(8), terminated=(envs > 0) & (step % 50 == 49))
+    assert weight.rounds.count == 1 + (4_000 - 2_049) // 256
+    assert len(weight.rounds.returns) < 50
+
+
 def test_pre_training_without_rewards_leaves_no_trace():
     for level in (-5, 5):
         script = Script()
