@@ -141,7 +141,8 @@ class Bonus(Attachment):
         return self.callback.explorer
 
     def start(self, model: BaseAlgorithm) -> list[BaseCallback]:
-        self.explorer.set_budget(model.num_timesteps, self.settings.steps)  # or it takes this call for one of many
+        budget = self.explorer.settings.budget or self.settings.steps
+        self.explorer.set_budget(model.num_timesteps, budget)  # or it takes this call for one of many
         return [self.callback, _BonusTrace(self.log, self.explorer, self.settings.steps)]
 
     def definition(self) -> dict[str, Any]:

@@ -150,3 +150,11 @@ def test_train_goes_on_from_a_checkpoint_after_a_kill_unless_its_env_has_changed
     monkeypatch.setattr(Picky, "step", lambda *given: steps.append(1) or CartPoleEnv.step(*given))
     assert command(line)[0] == 0
     assert len(steps) == 5
+
+
+@pytest.mark.parametrize(("options", "used"), [({}, 1), ({"budget": 40}, 0.25)])
+def test_a_bonus_keeps_the_budget_that_the_user_gave_it(options, used):
+    run = make_run(RunSettings("CartPole-v1", "a2c", "rnd", 10, options=options))
+    [bonus] = run.attachments.values()
+    bonus.start(run.model)
+    assert bonus.explorer.weighting.budget.used(10) == used
