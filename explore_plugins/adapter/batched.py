@@ -105,6 +105,10 @@ class BatchedBonus:
         :param task_advantages: those of the task's reward alone, (steps, envs), before they are standardised
         :param gae_lambda: the λ of the bonus's advantages
         """
+        if len(self.steps) and task_advantages.shape != self.steps.shape:  # while the rollout is still there
+            raise ValueError(
+                f"the advantages must be shaped (steps, envs) = {self.steps.shape}, not {tuple(task_advantages.shape)}"
+            )
         return self.explorer.observe_rollout(self.steps.take(), task_advantages, gae_lambda=gae_lambda)
 
     def state_dict(self) -> dict[str, Any]:

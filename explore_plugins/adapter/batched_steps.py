@@ -24,6 +24,11 @@ class BatchedSteps:
     def __len__(self) -> int:
         return len(self._steps)
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(steps, envs), once there is a step."""
+        return len(self._steps), len(self._steps[0].reward)
+
     def begin(self, obs: Any, action: Any) -> None:
         self._begun = copied((obs, action))
 

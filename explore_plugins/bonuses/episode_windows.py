@@ -95,6 +95,7 @@ class EpisodeWindows(Journaled):
             held = self.storage[:, : self._width(lengths)]
         slots = np.arange(held.shape[1], dtype=np.int32)
         places = np.empty((envs, 1, len(slots) + recent.shape[1]), np.int32)
+        # An env's latest state, at slot (length − 1) % size, has the place −1, and each slot before it one less.
         places[:, 0, : len(slots)] = -1 - ((lengths[:, None] - 1).astype(np.int32) - slots) % self.size
         places[:, 0, len(slots) :] = np.arange(max(reach, 0), stop)
         own_places = torch.arange(stop - count, stop, dtype=torch.int32, device=device)[:, None]

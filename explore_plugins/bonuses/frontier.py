@@ -107,8 +107,16 @@ class Frontier(WindowedBonus, Counting):
         return nearness.sum(-1)
 
     def update(self, batch: Batch) -> dict[str, float]:
-        self._add_to_sample(batch)
-        self.metric.update(batch.obs[:, 0], batch.next_obs[:, 0], self._sampled())
+        is_lacking = batch.given.lacks_next_obs[:, 0]
+        if is_lacking.all():
+            return {}
+        parts = [batch.obs[:, 0], batch.action[:, 0], batch.next_obs[:, 0]]
+        if is_lacking.any():  # such a step stays where it began, and would make a clock seem to vary
+            rows = self.context.tensor(np.flatnonzero(~is_lacking))
+            parts = [part.index_select(0, rows) for part in parts]
+        self._add_to_sample(parts)
+        obs, _, next_obs = parts
+        self.metric.update(obs, next_obs, self._sampled())
         self.landmarks = {}
         return {}
 
@@ -143,9 +151,9 @@ class Frontier(WindowedBonus, Counting):
             self.landmarks[in_numpy] = _Landmarks(*(to_numpy(parts) if in_numpy else parts))
         return self.landmarks[in_numpy]
 
-    def _add_to_sample(self, batch: Batch) -> None:
+    def _add_to_sample(self, parts: list[torch.Tensor]) -> None:
         """Reservoir sampling, so that every transition so far is as likely to be there."""
-        count = batch.shape[0]
+        count = len(parts[0])
         size = len(self.sample)
         places = self.seen + np.arange(count)
         chances = torch.rand(count, generator=self.context.generator, dtype=torch.float64).numpy()
@@ -154,8 +162,8 @@ class Frontier(WindowedBonus, Counting):
         drawn = np.flatnonzero(slots < size)[::-1]
         slots, winners = np.unique(slots[drawn], return_index=True)
         rows = self.context.tensor(drawn[winners])
-        parts = [part[:, 0].index_select(0, rows) for part in (batch.obs, batch.action, batch.next_obs)]
-        self.sample.index_copy_(0, self.context.tensor(slots), torch.cat(parts, 1))
+        kept = [part.index_select(0, rows) for part in parts]
+        self.sample.index_copy_(0, self.context.tensor(slots), torch.cat(kept, 1))
         self.seen += count
 
 

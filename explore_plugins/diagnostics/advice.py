@@ -6,6 +6,10 @@ from typing import TypedDict
 PERIOD = 8_192  # transitions, and more with many envs
 KEPT = 4  # of the latest periods, after the first
 _COUNTABLE = 300_000  # cells
+NO_EPISODES = (
+    "Every step seems to begin an episode, so the bonus has no episodic memory and no returns to follow. Give it the "
+    "observations that the last step returned, unchanged: normalise or disturb them only for the policy."
+)
 
 
 class Period(TypedDict):

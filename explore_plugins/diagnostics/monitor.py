@@ -9,7 +9,7 @@ from ..normalizers.scales import recent_mean
 from ..storage.attributes import SavedAttributes
 from ..weights.base import Experience
 from ..weights.moments import RecentMoments
-from .advice import KEPT, PERIOD, RULES, Period
+from .advice import KEPT, NO_EPISODES, PERIOD, RULES, Period
 from .coverage import Coverage
 from .progress import TaskProgress
 
@@ -30,6 +30,7 @@ class Diagnostics(SavedAttributes):
         self.sums = dict.fromkeys(("steps", "score", "episodes", "return", "length"), 0.0)  # of the period under way
         self.weighted = True  # throughout that period
         self.task_counted = True  # likewise: a weight may leave the task out on purpose
+        self.only_starts = False  # whether each step of the last update followed a reset, as one may after loading
         self.advice: dict[str, str] = {}
         self.unsaid: list[str] = []
 
@@ -46,7 +47,10 @@ class Diagnostics(SavedAttributes):
         if not self.adapter_reports:
             self.share.update(experience.reward, paid)
         before = self.task.steps
+        if self.only_starts and experience.episode_start.all():
+            self._advise("no episodes", NO_EPISODES)
         episodes = self.task.update(experience)
+        self.only_starts = bool(experience.episode_start.all())
         found = (experience.reward > 0) | self.task.endings.goals(experience.reward, experience.terminated)
         if self.first_reward is None and found.any():
             self.first_reward = before + int(found.argmax()) + 1
@@ -99,9 +103,12 @@ class Diagnostics(SavedAttributes):
         self.periods.append(period)
         del self.periods[1:-KEPT]
         for name, rule in RULES.items():
-            if name not in self.advice and (sentence := rule(self.periods)):
-                self.advice[name] = sentence
-                self.unsaid.append(sentence)
+            self._advise(name, rule(self.periods))
+
+    def _advise(self, name: str, sentence: str | None) -> None:
+        if sentence and name not in self.advice:
+            self.advice[name] = sentence
+            self.unsaid.append(sentence)
 
 
 class SignalShare(SavedAttributes):

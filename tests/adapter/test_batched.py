@@ -151,3 +151,25 @@ def test_steps_are_gathered_with_no_copy_to_the_host():
                 steps.end(obs, obs[:, 0], obs[:, 1] > 0, obs[:, 2] > 0, final_obs=-obs)
             assert all(map(on_gpu, vars(steps.take()).values()))
     assert gpu.downloads == []
+
+
+def test_advantages_of_the_wrong_shape_do_not_lose_the_rollout():
+    maze = TorchMaze(4)
+    bonus = BatchedBonus(maze.single_observation_space, maze.single_action_space, rollout_steps=2)
+    for actions in torch.rand(2, 4, 2):
+        bonus.before_step(maze.observations(), actions)
+        bonus.after_step(*maze.step(actions)[:4])
+    with pytest.raises(ValueError, match=r"\(2, 4\), not \(2, 4, 1\)"):
+        bonus.advantages(torch.zeros(2, 4, 1))
+    assert bonus.advantages(torch.zeros(2, 4)).shape == (2, 4)
+    assert bonus.explorer.steps == 8
+
+
+def test_observations_that_change_between_steps_are_warned_of():
+    maze = TorchMaze(4)
+    bonus = BatchedBonus(maze.single_observation_space, maze.single_action_space, rollout_steps=4, update_every=8)
+    for actions in torch.rand(4, 4, 2):
+        bonus.before_step({key: obs + 0.01 for key, obs in maze.observations().items()}, actions)
+        bonus.after_step(*maze.step(actions)[:4])
+    with pytest.warns(UserWarning, match="Every step seems to begin an episode"):
+        bonus.intrinsic_rewards()

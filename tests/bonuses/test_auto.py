@@ -113,6 +113,12 @@ def test_frontier_measures_what_the_agent_moves_and_leaves_out_noise_and_clocks(
     assert max(white, clock, constant) < 1e-3
 
 
+def test_frontier_leaves_out_a_clock_where_final_observations_are_lacking():
+    stream = wander()
+    stream.lacks_next_obs = stream.truncated = np.arange(len(stream.reward))[:, None] % 20 == 19
+    assert frontier(stream).scorer.bonus.metric.gains[3] == 0
+
+
 def test_frontier_counts_a_bodys_speed_beside_its_place():
     actions = np.random.default_rng(0).uniform(-1, 1, (3_000, 2)).astype(np.float32)
     states = np.zeros((3_001, 5), np.float32)
