@@ -82,6 +82,7 @@ class Explorer:
     """Whether it pays bonuses and learns nothing. It may be set at any time."""
     steps: int
     """The valid transitions that it has observed while not frozen."""
+    scorer: Scorer
     metrics: dict[str, float]
     """The figures of the latest update."""
     _action_critic: ActionCritic | None
