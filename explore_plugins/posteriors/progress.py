@@ -4,9 +4,11 @@ import torch
 from torch import nn
 
 _OPENING = 5_000  # steps
+_PATIENCE = 4 * _OPENING  # steps, before which an agent whose returns differ may only be slow to start
 _MEMORY = 20  # ordinary draws
 _CLEAR_GAIN = 0.5  # standard deviations of the opening's returns
-_SAME = 0.05  # of their range
+_SURE_GAIN = 1.0  # likewise; beyond chance however often it is tested
+_SAME = 0.01  # of their range. More would take an agent that only passes that return for one that repeats it
 
 
 class Progress(nn.Module):
@@ -32,15 +34,25 @@ class Progress(nn.Module):
         if not is_bold:
             self._add_to_recent(total_reward)
         self.steps += steps
+        self._note_a_sure_gain()
 
     @property
     def has_stalled(self) -> bool:
-        """Whether the agent earns no more than it did at first, or mostly repeats the best that it found then."""
+        """Whether the agent has long earned no more than at first, or mostly repeats the best that it found then."""
         if self.steps < _OPENING:
             return True
         _, opening_mean, variance, _, _ = self.opening.tolist()
         _, recent_mean, share_of_repeats = self.recent.tolist()
-        return recent_mean <= opening_mean + _CLEAR_GAIN * variance**0.5 or share_of_repeats >= 0.5
+        has_gained = recent_mean > opening_mean + _CLEAR_GAIN * variance**0.5
+        return share_of_repeats >= 0.5 or not (has_gained or self.steps < _PATIENCE)
+
+    def _note_a_sure_gain(self) -> None:
+        """Any later return then counts as a gain. Bold draws would turn a dip into a collapse."""
+        _, opening_mean, variance, _, _ = self.opening.tolist()
+        count, recent_mean, _ = self.recent.tolist()
+        is_sure = count >= _MEMORY and recent_mean > opening_mean + _SURE_GAIN * variance**0.5
+        if is_sure and self.steps >= _OPENING:
+            self.opening[1] = -torch.inf
 
     def _add_to_opening(self, total: float) -> None:
         count, mean, variance, worst, best = self.opening.tolist()

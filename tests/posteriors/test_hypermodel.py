@@ -108,8 +108,26 @@ def test_a_stall_is_no_gain_on_the_opening_or_its_best_return_over_and_over(scal
         assert progress.has_stalled
         progress.add(shift + scale * total, 100, is_bold=True)
     for total in gain + spread * rng.normal(size=40):
-        progress.add(shift + scale * total, 100, is_bold=False)
-        progress.add(shift - scale * 99, 100, is_bold=True)
+        progress.add(shift + scale * total, 200, is_bold=False)
+        progress.add(shift - scale * 99, 200, is_bold=True)
+    assert progress.has_stalled == stalls
+
+
+@pytest.mark.parametrize(
+    ("returns", "stalls"),
+    [
+        ([0.3] * 100, False),  # which may be a slow start
+        ([0.3] * 150, True),
+        ([3] * 20 + [0.3] * 150, False),
+        ([0.97] * 150, False),
+    ],
+)
+def test_a_slow_start_a_dip_or_a_return_near_the_openings_best_is_no_stall(returns, stalls):
+    progress = Progress()
+    for total in np.linspace(0, 1, 50):
+        progress.add(total, 100, is_bold=True)
+    for total in returns:
+        progress.add(total, 100, is_bold=False)
     assert progress.has_stalled == stalls
 
 
