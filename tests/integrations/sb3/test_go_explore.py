@@ -328,10 +328,11 @@ def test_ctrl_c_in_a_search_keeps_its_archive_and_its_count(monkeypatch):
 def test_an_evaluation_after_ctrl_c_has_no_head_start():
     envs = VecMonitor(DummyVecEnv([lambda: gym.make("GoWalk-v0")] * 2))
     model = A2C("MlpPolicy", envs, **ON_POLICY)
-    Walk.ctrl_c_at = 1_500
     callback = GoExploreCallback(imitation=False)
+    model.learn(10_000, [callback, in_lesson(callback)])
+    Walk.ctrl_c_at = Walk.taken + 200
     with pytest.raises(KeyboardInterrupt):
-        model.learn(10_000, callback)
+        model.learn(10_000, callback, reset_num_timesteps=False)
     assert callback.teacher.lesson
     _, lengths = evaluate_policy(model, envs, 4, return_episode_rewards=True)
     assert min(lengths) >= FAR
