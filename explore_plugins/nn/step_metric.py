@@ -6,17 +6,15 @@ from torch import nn
 from .stats import Standardizer
 
 _TERMS = 80  # of each degree, in the regression
-_SLOW = 4.0  # steps. Were slower features to count for more, nothing would pay for the speed to leave a corner
-_SWITCH = 30.0  # steps, from which a feature that cannot be predicted is taken for one such as a key, and not for noise
-_SWITCH_WEIGHT = 0.1
-_CHANCE = 0.1  # the share of a feature's changes that the regression may seem to explain
+_SLOWEST = 30.0  # steps; so that a switch that has flipped once does not hide everything else
+_LEAST_WEIGHT = 0.1  # of a feature whose changes cannot be predicted, such as picking up a key
 _LEAST_PERSISTENCE = 1e-3  # so that features which all jump about still count, and alike
 
 
 class StepMetric(nn.Module):
-    """Scales each feature so that Euclidean distance is in what takes the agent some steps to change.
+    """Scales each feature so that Euclidean distance follows the steps that it takes to get from state to state.
 
-    A standardised feature counts in full if it takes a few steps to cross its range. White noise drops out, since it
+    A standardised feature is weighted by the steps that it takes to cross its range. White noise drops out, since it
     does not persist from one step to the next. Drifting noise is damped, since its changes cannot be predicted. A
     clock, or a goal that is fixed for the episode, changes in the same way on every step, and does not count at all.
     The scaled states have a total variance of 1.
@@ -47,12 +45,10 @@ class StepMetric(nn.Module):
         step = self.changes.scale.double()
         autocorrelation = 1 - (step / spread).square() / 2
         persistence = autocorrelation.clamp(min=0).pow(4).clamp(min=_LEAST_PERSISTENCE)
-        slowness = spread / step
-        predictability = (self._explained(*sample) - _CHANCE).clamp(min=0)
-        as_state = predictability * (slowness / _SLOW).clamp(max=1)
-        as_switch = _SWITCH_WEIGHT * (slowness / _SWITCH).clamp(max=1)
+        slowness = (spread / step).clamp(max=_SLOWEST)
+        predictability = self._explained(*sample).clamp(min=_LEAST_WEIGHT)
         varies = self.changes.spread > 1e-3 * self.changes.mean.abs()  # by more than rounding
-        weights = varies * persistence * (as_state + as_switch)
+        weights = varies * persistence * slowness * predictability
         self.gains.copy_(weights / weights.norm().clamp(min=1e-30) / spread)
 
     def _explained(self, obs: torch.Tensor, action: torch.Tensor, next_obs: torch.Tensor) -> torch.Tensor:

@@ -119,17 +119,6 @@ def test_frontier_leaves_out_a_clock_where_final_observations_are_lacking():
     assert frontier(stream).scorer.bonus.metric.gains[3] == 0
 
 
-def test_frontier_counts_a_bodys_speed_beside_its_place():
-    actions = np.random.default_rng(0).uniform(-1, 1, (3_000, 2)).astype(np.float32)
-    states = np.zeros((3_001, 5), np.float32)
-    for step, (push, _) in enumerate(actions):
-        place, speed = states[step, :2]
-        states[step + 1, :2] = place + speed, 0.85 * speed + push
-    metric = frontier(column(states[:-1], actions, states[1:])).scorer.bonus.metric
-    place, speed, *_ = metric(torch.as_tensor(states)).std(0).tolist()
-    assert 0.15 < speed / place < 0.5
-
-
 def test_frontier_has_no_units():
     plain, scaled = wander(), wander(scale=[1e3, 1e-3, 1, 10, 1])
     np.testing.assert_allclose(frontier(plain).score(plain[:50]), frontier(scaled).score(scaled[:50]), rtol=0.02)
