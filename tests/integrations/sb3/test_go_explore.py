@@ -197,7 +197,7 @@ def test_an_off_policy_agent_is_weaned_from_a_lesson_that_it_has_mastered(algori
         assert lesson_share() == pytest.approx(share, abs=0.01)
     for _ in range(10):
         teacher.add_outcome(0, Outcome(0.0, LIMIT, terminated=False))
-    assert lesson_share() == pytest.approx(0.5, abs=0.01)
+    assert lesson_share() == 0.5
 
     callback._imitation.stop()
     loaded = reloaded(model, walks(continuous=algorithm is SAC))
