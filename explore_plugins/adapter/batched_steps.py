@@ -30,11 +30,13 @@ class BatchedSteps:
         return len(self._steps), len(self._steps[0].reward)
 
     def begin(self, obs: Any, action: Any) -> None:
+        _require_tensors(obs=obs, action=action)
         self._begun = copied((obs, action))
 
     def end(self, obs: Any, reward: torch.Tensor, terminated: Any, truncated: Any, final_obs: Any) -> None:
         if self._begun is None:
             raise RuntimeError("call before_step, with the observations and actions, before each after_step")
+        _require_tensors(obs=obs, reward=reward, terminated=terminated, truncated=truncated)
         before, action = self._begun
         self._begun = None
         terminated = terminated.flatten().to(torch.bool, copy=True)
@@ -85,6 +87,16 @@ class BatchedSteps:
         self._unbroken = None
         self._steps.clear()
         return steps
+
+
+def _require_tensors(**trees: Any) -> None:
+    for name, tree in trees.items():
+        for array in arrays_in(tree):
+            if not isinstance(array, torch.Tensor):
+                raise TypeError(
+                    f"{name} must hold tensors, not {type(array).__name__}: convert it with torch.as_tensor, "
+                    "or wrap a Gymnasium vector env in VectorExplorationBonus"
+                )
 
 
 def _differ(obs: Any, other: Any, lead: int) -> torch.Tensor:

@@ -173,3 +173,17 @@ def test_observations_that_change_between_steps_are_warned_of():
         bonus.after_step(*maze.step(actions)[:4])
     with pytest.warns(UserWarning, match="Every step seems to begin an episode"):
         bonus.intrinsic_rewards()
+
+
+def test_numpy_arrays_are_refused_by_name_and_the_step_can_be_given_again():
+    maze = TorchMaze(4)
+    bonus = BatchedBonus(maze.single_observation_space, maze.single_action_space)
+    actions = torch.rand(4, 2)
+    with pytest.raises(TypeError, match="action must hold tensors, not ndarray"):
+        bonus.before_step(maze.observations(), actions.numpy())
+    bonus.before_step(maze.observations(), actions)
+    obs, reward, terminated, truncated, _ = maze.step(actions)
+    with pytest.raises(TypeError, match="terminated must hold tensors, not ndarray"):
+        bonus.after_step(obs, reward, terminated.numpy(), truncated)
+    bonus.after_step(obs, reward, terminated, truncated)
+    assert bonus.intrinsic_rewards().shape == (1, 4)
