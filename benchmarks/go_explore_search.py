@@ -44,6 +44,7 @@ GOALS = {"point-maze": 400_000, "ant-maze": 200_000, "adroit-door": 1_000_000}  
 GAMES = ("montezuma", "private-eye")
 BUDGETS = ("500000", "5000000")
 COSTS = ("point-maze", *GAMES)
+ENOUGH = 10_000  # points, at which a search with the larger budget stops
 WARM_UP = 5_000  # steps
 TURNS = 20  # of the search and the bare loop, so that a busy machine slows both alike
 TURN_STEPS = 250
@@ -88,7 +89,8 @@ def games() -> None:
         start = time.process_time()
         search = search_of(task, seed)
         for budget in budgets:
-            search.run(int(budget) - search.steps)
+            enough = np.inf if budget == BUDGETS[0] else ENOUGH
+            search.run(int(budget) - search.steps, until=lambda: search.records.best.score >= enough)  # noqa: B023
             seconds = time.process_time() - start
             add(task, budget, search, replay(settings_of(task, seed), search.best).trajectory.score, seconds)
 
@@ -150,10 +152,13 @@ def goal_table() -> None:
 def game_table() -> None:
     """the median, and each seed's"""
     header("game", "steps", "score of the best episode found", "CPU minutes")
-    scores, seconds = RECORD.by_arm("figure"), RECORD.by_arm("cpu_seconds")
+    scores, steps, seconds = map(RECORD.by_arm, ("figure", "steps", "cpu_seconds"))
     for task, arm in sorted((key for key in scores if key[1].isdigit()), key=lambda key: (key[0], int(key[1]))):
         minutes = np.median(seconds[task, arm]) / 60
-        row(TITLES[task], number(int(arm)), mean_and_seeds(scores[task, arm], centre=np.median), number(minutes, ".1f"))
+        taken = number(int(arm))
+        if arm != BUDGETS[0]:
+            taken = mean_and_seeds(steps[task, arm], centre=np.median)
+        row(TITLES[task], taken, mean_and_seeds(scores[task, arm], centre=np.median), number(minutes, ".1f"))
 
 
 def cost_table() -> None:
