@@ -46,11 +46,19 @@ class UntilLearned(Probe):
         super().__init__(run)
         self.task = task
         self.findings = {"success": 0.0}
+        self.report_at = 0
 
     def _on_step(self) -> bool:
         latest = self.run.log.episodes[-WINDOW:]
         self.findings["success"] = sum(episode.reward >= self.task.least_return for episode in latest) / WINDOW
         return self.findings["success"] < BAR
+
+    def _on_rollout_start(self) -> None:
+        if self.num_timesteps >= self.report_at:
+            self.report_at = self.num_timesteps + 100_000
+            returns = [episode.reward for episode in self.run.log.episodes[-10:]]
+            teaching = [each.callback.teacher.metrics() for each in self.run.attachments.values()]
+            print(self.run.settings.env, self.num_timesteps, np.round(returns, 1).tolist(), *teaching, flush=True)
 
 
 def figures(result: Result) -> list[object]:

@@ -65,7 +65,8 @@ class Lesson(SavedAttributes):
         self.was_shown = False  # to the agent, by the first round of imitation
         self.steps = 0  # of the agent, in this lesson
         self.advanced_at = 0
-        self.passes: list[bool] = []  # of the latest episodes from true starts
+        self.returns: list[float] = []  # of the latest episodes from true starts
+        self.passes: list[bool] = []  # of those
         self.most_passes = 0
         self.own_passes: list[bool] = []  # of the latest from the demonstration's first steps
         self.support = 1.0  # the share of its imitation that an off-policy agent still needs
@@ -83,6 +84,11 @@ class Lesson(SavedAttributes):
     @property
     def is_mastered(self) -> bool:
         return sum(self.passes) >= _MASTERY * _WINDOW
+
+    @property
+    def is_a_stage(self) -> bool:
+        """Whether the task goes on after it, and most episodes get just as far, as with a game's first key."""
+        return not self.terminated and bool(np.isclose(self.returns, self.scores[-1], atol=0).mean() > 0.5)
 
     @property
     def is_learned_by_heart(self) -> bool:
@@ -117,6 +123,7 @@ class Lesson(SavedAttributes):
         self.steps += outcome.length
         has_passed = bool(outcome.score >= self.pass_score - self.scores[outcome.step])
         if outcome.lesson is None:
+            self.returns = [*self.returns, outcome.score][-_WINDOW:]
             self.passes = [*self.passes, has_passed][-_WINDOW:]
             if sum(self.passes) > self.most_passes:
                 self.most_passes = sum(self.passes)

@@ -58,6 +58,8 @@ class Returns(SavedAttributes):
     def bar(self, returns: np.ndarray) -> float:
         """The score beyond which an episode is clearly better than these."""
         lower, upper = np.quantile(returns, [0.25, 0.75]).tolist()
+        if upper == returns.max():  # a ceiling, so their spread is that of the failures beneath it
+            return upper + self.margin(upper)
         return upper + _CLEAR_LEAD * (upper - lower) + self.margin(upper)
 
     def is_beyond_luck(self, score: float) -> bool:

@@ -284,9 +284,12 @@ class Teacher:
             return
         self.to_beat = -math.inf  # so that it is taught again, should the agent lose it
         self._watch(in_vain=False)
-        if not lesson.is_mastered and lesson.success_rate < 0.5:
-            self.returns.stall()
-            self.phase = SEARCHING
+        if lesson.is_mastered and lesson.is_a_stage:  # so no rise is under way, which would take long to rule out
+            self.returns.latest = np.array(lesson.returns)
+        elif lesson.success_rate >= 0.5:
+            return
+        self.returns.stall()
+        self.phase = SEARCHING
 
     def _watch(self, in_vain: bool) -> None:
         self.phase = WATCHING

@@ -1,6 +1,7 @@
 """When the teacher searches and teaches, on scripted agents whose right treatment is known."""
 
 import math
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -129,6 +130,31 @@ def test_a_lesson_ends_when_the_agent_matches_it_from_true_starts(scale, shift):
     play(teacher, [shift + 0.9 * scale])
     assert teacher.phase == WATCHING
     assert teacher.restart() is None
+
+
+def mastered_without_an_ending(returns):
+    teacher = teacher_of()
+    play(teacher, [0] * 10)
+    key = replace(episode(100, seed=0, snapshots=[None] * LENGTH), terminated=False)
+    teacher.add_report(Report(1_000, Order(1_000), "python", key, 1, 100, search={}))
+    play(teacher, returns)
+    assert teacher.lesson is None
+    return teacher
+
+
+def test_the_search_goes_on_at_once_after_a_stage_of_a_game():
+    teacher = mastered_without_an_ending([0] * 4 + [100] * 16)
+    assert teacher.order(10**6).bar == pytest.approx(105)
+
+
+def test_an_agent_that_goes_beyond_a_lesson_is_left_alone():
+    assert mastered_without_an_ending(range(90, 106)).phase == WATCHING
+
+
+def test_failures_do_not_raise_the_bar_above_an_agents_ceiling():
+    teacher = mastered_without_an_ending([100] * 16)
+    assert teacher.returns.bar(np.array([0, 0, 0, 0, 100, 100, 100, 100])) == pytest.approx(105)
+    assert teacher.returns.bar(np.array([0, 0, 0, 0, 100, 100, 100, 101])) == pytest.approx(405)
 
 
 def test_a_forgotten_lesson_is_taught_again_with_no_search():
