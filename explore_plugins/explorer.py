@@ -1,8 +1,6 @@
 """What every adapter holds: transitions in, bonuses out."""
 
-import copy
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -10,39 +8,34 @@ import numpy as np
 import torch
 from torch import nn
 
-from .bonuses.assembly import Assembly, EncoderLike
+from .bonuses.assembly import EncoderLike
 from .bonuses.base import Bonus
 from .call_stack import warn_user
 from .data.backlog import Backlog
 from .data.batch import Batch, valid_rows
 from .data.featurizer import with_flags_on_host
-from .data.pending import UPDATE_EVERY, Pending, Scored
-from .data.spaces import picked, same_layout
+from .data.pending import Scored
+from .data.spaces import picked
 from .diagnostics.first_batch import warn_of_slips
-from .diagnostics.monitor import Diagnostics
 from .encoders.base import Encoder
+from .explorer_state import ExplorerState
 from .normalizers.base import Normalizer
 from .options import Fraction, Options, checked
 from .plugins.context import inherited_device
 from .plugins.recipe import other_keywords
-from .scorer import Scorer, masked
+from .scorer import masked
 from .settings import Index, Settings, StateFunction, stored_keywords
 from .storage import checkpoint, explorer_file
 from .storage.files import MemoryFile, PathLike
-from .storage.modules import load_module_state, module_state
-from .storage.recipes import stored_recipe
-from .storage.spaces import space_from_plain, space_to_plain
-from .storage.undo import all_or_nothing, snapshot
+from .storage.undo import all_or_nothing
 from .torch_modes import in_default_modes
 from .transitions import Transitions
 from .trees import Array, device_of, to_device
-from .weights.action_critic import ActionCritic
 from .weights.base import Experience
-from .weights.critic import BonusCritic
-from .weights.weighting import Schedule, Weighting, WeightLike, weight_recipe
+from .weights.weighting import Schedule, WeightLike, weight_recipe
 
 
-class Explorer:
+class Explorer(ExplorerState):
     """Scores transitions with a bonus, normalises and weights the scores, and trains the bonus.
 
     The bonus and the normalizer advance once every ``update_every`` transitions, from earlier data
@@ -82,10 +75,8 @@ class Explorer:
     """Whether it pays bonuses and learns nothing. It may be set at any time."""
     steps: int
     """The valid transitions that it has observed while not frozen."""
-    scorer: Scorer
     metrics: dict[str, float]
     """The figures of the latest update."""
-    _action_critic: ActionCritic | None
 
     def __init__(
         self,
@@ -117,25 +108,10 @@ class Explorer:
         if observation_space is None or action_space is None:
             raise TypeError("Explorer needs an observation_space and an action_space, after the bonus or by name")
         with other_keywords(Explorer):
-            self.settings = Settings.checked(locals())
+            settings = Settings.checked(locals())
         if state_space is None:
-            state_space = picked(observation_space, self.settings.obs_keys)
-        self.observation_space = copy.deepcopy(state_space)  # since VecNormalize edits a Dict in place
-        self.action_space = action_space
-        self.frozen = self.settings.frozen
-        self.off_policy = self.settings.off_policy
-        self.seed = self.settings.seed
-        self.device = self.settings.device
-        self.steps = 0
-        self.rows = 0  # steps of the envs, by which errors say where they arose
-        self.rollout_size = 0  # the transitions between an on-policy learner's updates, if known
-        self.metrics = {}
-        self.pending = Pending(self.settings.update_every)
-        self.backlog = Backlog()
-        self._build(self.settings.assembly.for_space(self.observation_space, self.off_policy))
-        self.weighting = Weighting(self.settings.weight)
-        self._take_budget()
-        self.diagnostics = Diagnostics(self.observation_space, self.settings.map_features)
+            state_space = picked(observation_space, settings.obs_keys)
+        super().__init__(settings, state_space, action_space)
 
     @property
     def weight(self) -> float | Schedule:
@@ -383,13 +359,6 @@ class Explorer:
         """Raise now for a fault in transitions that will be observed, after that many other steps."""
         self.scorer.score(self._batch(transitions, self.rows + ahead), self.rows + ahead)
 
-    @in_default_modes
-    def action_critic(self) -> ActionCritic:
-        """The bonus's critic off-policy, which is built when it is first needed."""
-        if self._action_critic is None:
-            self._action_critic = ActionCritic.beside(self.scorer.context)
-        return self._action_critic
-
     def definition(self) -> dict[str, Any]:
         """Every setting that shapes the bonus, with the defaults filled in."""
         definition = {
@@ -400,71 +369,6 @@ class Explorer:
         if self.settings.update_every is not None:
             definition["update_every"] = self.settings.update_every
         return definition
-
-    def difference(self, saved: dict[str, Any]) -> str | None:
-        """Why it cannot take the state in a file's content, if it cannot."""
-        for name in ("observation_space", "action_space"):
-            saved_space = space_from_plain(saved[name])
-            own_space = getattr(self, name)
-            if not same_layout(saved_space, own_space):
-                return f"the saved bonus has the {name} {saved_space}, and this one {own_space}: give it the same env"
-        settings = self.settings.to_plain(self.scorer.assembly)
-        if self._takes_terms_of(saved):
-            del settings["bonus"]
-        if self.weighting.weight.is_adaptive and isinstance(saved["weight"], dict):
-            settings["weight"] = self.weighting.to_plain()
-        if (saved["update_every"] or UPDATE_EVERY) == (settings["update_every"] or UPDATE_EVERY):
-            del settings["update_every"]
-        for name, value in settings.items():
-            if saved[name] != value:
-                return f"the saved bonus differs from this one in its {name}: give it the same options"
-        return None
-
-    @in_default_modes
-    def resume(self, source: str, saved: dict[str, Any]) -> None:
-        """Take the state in the file's content of an explorer with the same settings. An error changes nothing."""
-        if fault := self.difference(saved):
-            raise ValueError(fault)
-        scorer = self.scorer
-        assembly = scorer.assembly
-        before = snapshot(self._whole_state())
-        try:
-            if self._takes_terms_of(saved):
-                self._build(replace(assembly, bonus=stored_recipe("bonus", saved["bonus"], assembly.bonus.cls, None)))
-            with checkpoint.fitting(source, f"bonus {assembly.bonus.name!r}"):
-                self._load_saved(saved)
-        except BaseException:  # by which time the parts that fit have been loaded
-            self.scorer = scorer
-            self._load_whole_state(before)
-            raise
-
-    def changing_state(self) -> dict[str, Any]:
-        """What observing changes, apart from the pending transitions."""
-        return {
-            "bonus": module_state(self.scorer.bonus),
-            "normalizer": self.scorer.normalizer.state_dict(),
-            "weighting": self.weighting.state_dict(),
-            "diagnostics": self.diagnostics.state_dict(),
-            "generator": self.scorer.context.generator.get_state(),
-            "steps": self.steps,
-            "rows": self.rows,
-            "metrics": self.metrics,
-        }
-
-    def _build(self, assembly: Assembly) -> None:
-        device = self.device or torch.device("cpu")
-        self.scorer = Scorer(assembly, self.observation_space, self.action_space, self.seed, device)
-        self.critic: BonusCritic | None = None
-        self._action_critic = None
-
-    def _critic(self) -> BonusCritic:
-        if self.critic is None:
-            self.critic = BonusCritic.beside(self.scorer.context, self.settings.critic_options)
-        return self.critic
-
-    def _take_budget(self) -> None:
-        if self.settings.budget is not None:
-            self.weighting.budget.set(self.steps, self.settings.budget, self.steps)
 
     def _follow_device(self, transitions: Transitions) -> torch.device | None:
         """That of the observations, if they are tensors."""
@@ -565,62 +469,6 @@ class Explorer:
             "weight": weight,
             **self.diagnostics.metrics(),
         }
-
-    def _takes_terms_of(self, saved: dict[str, Any]) -> bool:
-        """A bonus that was left to choose its terms takes those of a file, which it chose when that run began."""
-        own = self.scorer.assembly.bonus
-        return self.settings.chooses_terms and own.name == saved["bonus"]["name"] and own.to_plain() != saved["bonus"]
-
-    def _content(self) -> dict[str, Any]:
-        return {
-            **self.settings.to_plain(self.scorer.assembly),
-            **self._whole_state(),
-            "observation_space": space_to_plain(self.observation_space),
-            "action_space": space_to_plain(self.action_space),
-            "weight": self.weighting.to_plain(),
-            "frozen": self.frozen,
-            "off_policy": self.off_policy,
-        }
-
-    @in_default_modes
-    def _whole_state(self) -> dict[str, Any]:
-        return {
-            "action_critic": module_state(self._action_critic) if self._action_critic else None,
-            "encoder": dict(self.scorer.featurizer.networks.state_dict()),
-            "state": self.changing_state(),
-            "block": self.pending.state_dict(),
-            "backlog": self.backlog.state_dict(),
-            "critic": module_state(self.critic) if self.critic else None,
-        }
-
-    def _load_saved(self, saved: dict[str, Any]) -> None:
-        """The keyword's budget holds against a file's, which lapses if it was a guess or has been spent."""
-        self._load_whole_state(saved)
-        self._take_budget()
-        self.weighting.budget.lapse(self.steps)
-
-    @in_default_modes
-    def _load_whole_state(self, state: dict[str, Any]) -> None:
-        self.scorer.featurizer.networks.load_state_dict(state["encoder"])
-        self._restore(state["state"])
-        self.pending.load_state_dict(state["block"], self.scorer.context)
-        self.backlog = Backlog.loaded(state.get("backlog"), self.scorer.context)
-        self.critic = None
-        if state["critic"]:
-            load_module_state(self._critic(), state["critic"])
-        self._action_critic = None
-        if state.get("action_critic"):
-            load_module_state(self.action_critic(), state["action_critic"])
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        load_module_state(self.scorer.bonus, state["bonus"])
-        self.scorer.normalizer.load_state_dict(state["normalizer"])
-        self.weighting.load_state_dict(state["weighting"])
-        self.diagnostics.load_state_dict(state["diagnostics"])
-        self.scorer.context.generator.set_state(state["generator"])
-        self.steps = state["steps"]
-        self.rows = state["rows"]
-        self.metrics = state["metrics"]
 
 
 def _earning(steps: Transitions) -> np.ndarray:
