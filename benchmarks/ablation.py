@@ -6,6 +6,7 @@ runs/ablation.csv, and a run that has a row is not done again. CHANGES in the en
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import count, islice
 from typing import Any, NamedTuple
@@ -30,19 +31,29 @@ SAME = 0.05  # of the default's final return, within which another is no differe
 class Kind(NamedTuple):
     title: str
     family: str
-    algo: str
-    suits: Callable[[dict[str, Any]], bool] = lambda _: True  # by the task's options
+    algos: tuple[str, ...]
+    suits: Callable[[dict[str, Any]], bool] = lambda _: True  # by the env's options
+    longer: int = 1  # times the family's budget
 
     def draws(self) -> list[SuiteTask]:
         tasks = map(FAMILIES[self.family].draw, count(FIRST_SEED))
-        fitting = (task for task in tasks if task.algo == self.algo and self.suits(task.env_options["task_options"]))
-        return list(islice(fitting, DRAWS))
+        fitting = (task for task in tasks if task.algo in self.algos and self.suits(task.env_options))
+        return [replace(task, steps=self.longer * task.steps) for task in islice(fitting, DRAWS)]
 
 
-DEADLY = Kind("deadly mazes, PPO", "mazes", "ppo", lambda options: options["deadly"])
-RESTING = Kind("a reward for resting, PPO", "two-rewards", "ppo", lambda options: options.get("easy_for") == "resting")
-DENSE = Kind("dense, DQN", "dense", "dqn")
-REPLAYED = Kind("rare rewards, DQN", "rare-rewards", "dqn")
+def _has(name: str, value: Any) -> Callable[[dict[str, Any]], bool]:
+    return lambda options: options["task_options"].get(name) == value
+
+
+def _is_soon_learned(options: dict[str, Any]) -> bool:
+    return options["task"] in ("Reacher-v5", "Pendulum-v1", "CartPole-v1")
+
+
+DEADLY = Kind("deadly mazes, PPO", "mazes", ("ppo",), _has("deadly", True))
+DEADLY_REPLAYED = Kind("deadly mazes, DQN and SAC", "mazes", ("dqn", "sac"), _has("deadly", True))
+RESTING = Kind("a reward for resting, PPO", "two-rewards", ("ppo",), _has("easy_for", "resting"))
+LEARNED = Kind("dense, PPO, four budgets", "dense", ("ppo",), _is_soon_learned, longer=4)
+REPLAYED = Kind("rare rewards, DQN", "rare-rewards", ("dqn",))
 
 
 class Change(NamedTuple):
@@ -51,13 +62,14 @@ class Change(NamedTuple):
 
 
 CHANGES = {
-    "rounds of any size": Change({"rounds.ROUND_EPISODES": 2, "rounds.ROUND_STEPS": 0}, DENSE),
-    "no test against chance": Change({"stalls.STANDARD_ERRORS": 0}, DENSE),
+    "rounds of any size": Change({"rounds.ROUND_EPISODES": 2, "rounds.ROUND_STEPS": 0}, LEARNED),
+    "no test against chance": Change({"stalls.STANDARD_ERRORS": 0}, LEARNED),
     "no tolerance": Change({"stalls.TOLERANCE": 0}, RESTING),
-    "rests of one round": Change({"stalls.REST": 1}, DEADLY),
+    "rests of one round": Change({"stalls.REST": 1}, LEARNED),
     "no worse rounds": Change({"stalls.COSTLY_ROUNDS": 0}, RESTING),
-    "no end of the bonus": Change({"auto.BUDGET_SHARE": math.inf}, RESTING),
+    "no end of the bonus": Change({"auto.BUDGET_SHARE": math.inf}, LEARNED),
     "no cost of dying": Change({"auto.DEATH_COST": 0}, DEADLY),
+    "no cost of dying off-policy": Change({"auto.DEATH_COST": 0}, DEADLY_REPLAYED),
     "the rewards' whole spread": Change({"auto.REWARD_SHARE": 1}, REPLAYED),
 }
 
@@ -95,7 +107,7 @@ def table() -> None:
         changed, default = ([float(finals[task.family, arm, task.draw]) for task in tasks] for arm in (name, DEFAULT))
         lower = sum(own < usual - SAME * abs(usual) for own, usual in zip(changed, default, strict=True))
         higher = sum(own > usual + SAME * abs(usual) for own, usual in zip(changed, default, strict=True))
-        solved = "" if kind is DENSE else f"{_solved(tasks, changed)} and {_solved(tasks, default)}"
+        solved = "" if kind is LEARNED else f"{_solved(tasks, changed)} and {_solved(tasks, default)}"
         row(name, f"{len(tasks)}: {kind.title}", lower, higher, solved)
 
 
