@@ -68,8 +68,9 @@ def native_base(cls: type) -> type:
     immutable_type = 1 << 8
     for base in cls.__mro__:
         has_python_layout = base.__dictoffset__ or "__slots__" in vars(base)
+        has_fields = base.__basicsize__ > object.__basicsize__  # typing.Generic has none, and is in C since 3.12
         has_native_constructor = isinstance(vars(base).get("__new__"), BuiltinFunctionType)
-        if base.__flags__ & immutable_type or has_native_constructor or not has_python_layout:
+        if base.__flags__ & immutable_type or has_native_constructor or (has_fields and not has_python_layout):
             return base
     return object
 

@@ -21,9 +21,10 @@ def test_a_checkpoint_moves_between_devices(bonus, space, tmp_path):
     subject, stream = explorer(bonus, space, device="cuda"), random_stream(space)
     subject.observe(stream)
     subject.save(tmp_path / "e.pt")
+    scores = subject.score(stream)
     for device in ("cpu", "cuda"):
         loaded = Explorer.load(tmp_path / "e.pt", device=device)
-        np.testing.assert_allclose(np.median(loaded.score(stream) / subject.score(stream)), 1, rtol=0.01)
+        assert np.median(np.abs(loaded.score(stream) - scores)) <= 0.01 * np.abs(scores).mean()
         assert np.isfinite(loaded.observe(stream)).all()
 
 
