@@ -93,12 +93,13 @@ class EpisodeWindows(Journaled):
         held = recent[:, :0]
         if reach < 0:
             held = self.storage[:, : self._width(lengths)]
-        slots = np.arange(held.shape[1], dtype=np.int32)
-        places = np.empty((envs, 1, len(slots) + recent.shape[1]), np.int32)
-        # An env's latest state, at slot (length − 1) % size, has the place −1, and each slot before it one less.
-        places[:, 0, : len(slots)] = -1 - ((lengths[:, None] - 1).astype(np.int32) - slots) % self.size
-        places[:, 0, len(slots) :] = np.arange(max(reach, 0), stop)
-        own_places = torch.arange(stop - count, stop, dtype=torch.int32, device=device)[:, None]
+        # An env's latest state has the place −1, and each slot before it one less, round the ring.
+        next_slots = to_device(((lengths - 1) % self.size + 1).astype(np.int32), device)
+        held_places = torch.arange(held.shape[1], dtype=torch.int32, device=device) - next_slots[:, None]
+        held_places = held_places.where(held_places < 0, held_places - self.size)
+        recent_places = torch.arange(max(reach, 0), stop, dtype=torch.int32, device=device)
+        places = torch.cat([held_places, recent_places.expand(envs, -1)], 1)[:, None]
+        own_places = recent_places[-count:, None]
 
         def compare_envs(
             older: torch.Tensor, newer: torch.Tensor, known_places: torch.Tensor, first_places: torch.Tensor
@@ -108,7 +109,7 @@ class EpisodeWindows(Journaled):
 
         numbers = places.shape[2] * max(count * depth, states[0, 0].numel())
         first_places = to_device(earliest[..., None].astype(np.int32), device)
-        return in_chunks(compare_envs, numbers, held, recent, to_device(places, device), first_places)
+        return in_chunks(compare_envs, numbers, held, recent, places, first_places)
 
     def _keep(self, layout: EpisodeLayout, states: torch.Tensor, firsts: np.ndarray) -> None:
         """``firsts`` are the places at which the envs' latest episodes began."""

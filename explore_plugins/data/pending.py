@@ -36,7 +36,7 @@ class Scored(NamedTuple):
 
     def column(self) -> "Scored":
         batch, *stages = self
-        return Scored(batch.column(), *(stage[batch.given.valid, None] for stage in stages))
+        return Scored(batch.column(), *(stage[batch.given.valid][:, None] for stage in stages))
 
     def without_observations(self) -> "Scored":
         return self._replace(batch=self.batch.without_observations())

@@ -27,6 +27,8 @@ def in_chunks(
 ) -> torch.Tensor:
     """A function of the tensors' rows, which holds that many numbers for each while it works."""
     rows = tensors[0].shape[0]
+    if not tensors[0].is_cpu:  # where each call costs more than a cache saves
+        most_chunks = 1
     size = chunk_size(rows, numbers_per_row, most_chunks)
     if size >= rows:
         return function(*tensors)

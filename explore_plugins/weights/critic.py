@@ -135,19 +135,19 @@ class BonusCritic(nn.Module):
         history = self.history
         if len(history) != envs:
             history = np.zeros((envs, _HISTORY))
-        gains = np.stack([given.valid, bonuses], -1)
-        carries_on = ~((given.terminated | given.truncated) & given.valid)[..., None]
-        unbroken = ~(given.episode_start & given.valid)[..., None]
-        totals = np.empty((2, steps, envs, _HISTORY))
+        history = history.T  # so that the envs lie along the last axis, where NumPy is quick
+        gains = np.stack([given.valid, bonuses], 1)
+        carries_on = ~((given.terminated | given.truncated) & given.valid)
+        unbroken = ~(given.episode_start & given.valid)
+        totals = np.empty((2, steps, _HISTORY, envs))
         for step in range(steps):
             totals[0, step] = history * unbroken[step]
             totals[1, step] = totals[0, step] + gains[step]
             history = totals[1, step] * carries_on[step]
-        self.history = history
-        lengths = totals[..., 0]
-        sums = totals[..., 1]
-        features = np.stack([np.log1p(lengths), sums / np.maximum(lengths, 1)], -1)
-        before, after = features.astype(np.float32)
+        self.history = history.T.copy()
+        lengths = totals[:, :, 0]
+        sums = totals[:, :, 1]
+        before, after = np.stack([np.log1p(lengths), sums / np.maximum(lengths, 1)], -1, dtype=np.float32)
         return before, after
 
 

@@ -42,7 +42,8 @@ class EpisodeTally(SavedAttributes):
     def add(self, experience: Experience) -> Episodes:
         """The episodes that end in this experience, in the order of their ends."""
         self._make_room(int(experience.env.max()) + 1)
-        order = np.argsort(experience.env, kind="stable")  # env by env
+        small_type = np.min_scalar_type(len(self.returns))  # which NumPy sorts in linear time
+        order = np.argsort(experience.env.astype(small_type), kind="stable")  # env by env
         env = experience.env[order]
         done = (experience.terminated | experience.truncated)[order]
         restarted = experience.episode_start[order]
