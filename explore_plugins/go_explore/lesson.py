@@ -12,7 +12,6 @@ from .demonstrations import Demonstration
 
 IS_PRACTICE = "is_practice"  # in the info of each step of an episode that began at a saved state
 _CLOSE_ENOUGH = 0.75  # of the way from the agent's usual return to the episode's, at which the agent matches it
-_PRACTICE_SHARE = 0.85  # of the episodes
 _OWN_START_SHARE = 0.3  # of those that would begin at the episode's first step. The others get a true start
 _STRIDE = 0.05  # of the steps learned so far, by which an episode moves the start
 _WINDOW = 20  # episodes, over which matches are counted
@@ -52,9 +51,10 @@ class Lesson(SavedAttributes):
     """Practice begins near the episode's end. It moves back after each match of its score, and on after each miss.
 
     :param level: the agent's usual return
+    :param failed_steps: those of the lessons that were given up just before it, since a hard task needs more patience
     """
 
-    def __init__(self, number: int, demonstration: Demonstration, level: float) -> None:
+    def __init__(self, number: int, demonstration: Demonstration, level: float, failed_steps: int = 0) -> None:
         self.number = number
         self.length = len(demonstration)
         self.terminated = demonstration.terminated
@@ -65,6 +65,7 @@ class Lesson(SavedAttributes):
         self.was_shown = False  # to the agent, by the first round of imitation
         self.steps = 0  # of the agent, in this lesson
         self.advanced_at = 0
+        self.patience = max(100 * self.length, _LEAST_PATIENCE, failed_steps)
         self.returns: list[float] = []  # of the latest episodes from true starts
         self.passes: list[bool] = []  # of those
         self.most_passes = 0
@@ -105,11 +106,11 @@ class Lesson(SavedAttributes):
 
     @property
     def is_stuck(self) -> bool:
-        return self.steps - self.advanced_at > max(self.advanced_at, 100 * self.length, _LEAST_PATIENCE)
+        return self.steps - self.advanced_at > max(self.advanced_at, self.patience)
 
     def restart(self, demonstration: Demonstration, rng: np.random.Generator) -> Restart | None:
         """Where an env's next episode begins, or None for a true start."""
-        if not demonstration.snapshots or rng.random() > _PRACTICE_SHARE:
+        if not demonstration.snapshots:
             return None
         step = int(self.start + rng.uniform(-2, 2) * self.stride)
         step = min(max(step, 0), len(demonstration.snapshots) - 1)

@@ -21,12 +21,13 @@ TEACHING = "teaching"
 
 _SEARCH_SCALE = 200_000  # steps. A search in vain takes the geometric mean of this and the agent's steps
 _BEHIND_SHARE = 0.25  # of that, while it has nothing as good as the agent's usual return
+_TRUE_START_SHARE = 0.15  # of a lesson's episodes
 _TRIALS = 8  # episodes from the start of what was found
 _KEPT_EPISODES = 40  # of the agent's successes
 _KEPT_BYTES = 2**26  # of those, and again of the user's other demonstrations
 _PLAIN = (
     *("phase", "agent_steps", "own_steps", "steps_in_vain", "times_spent", "to_beat", "needs_new_start", "trials"),
-    *("lessons", "cells", "best_score", "search", "has_used_given"),
+    *("lessons", "cells", "best_score", "search", "has_used_given", "taught_in_vain"),
 )
 
 
@@ -49,6 +50,7 @@ class Teacher:
         self.agent_steps = 0
         self.own_steps = 0  # of the search, with tests and replays
         self.steps_in_vain = 0  # of those, since the last lesson that was learned
+        self.taught_in_vain = 0  # the agent's steps in the lessons that got stuck since then
         self.times_spent = 0
         self.to_beat = -math.inf  # a score from the search's start that there is no use in teaching
         self.needs_new_start = False
@@ -144,17 +146,17 @@ class Teacher:
             return
         if report.demonstration:
             self._consider(report.demonstration)
-        elif report.is_spent:
+        elif report.is_spent and not self.taught_in_vain:  # or else a better episode is known to exist
             self.times_spent += 1
             self._watch(in_vain=self.times_spent > 1)
 
-    def restart(self) -> Restart | None:
+    def restart(self, env: int) -> Restart | None:
         """Where an env's next episode begins, or None for a true start."""
         if self.demonstration is None or not self.demonstration.snapshots:
             return None
         if self.lesson is None:
             return restart_at(0, self.lessons, self.demonstration, time_limit=math.inf, pass_score=math.inf)
-        if not self.restarts:
+        if not self.restarts or self.rng.random() < self._true_start_chance(env):
             return None
         return self.lesson.restart(self.demonstration, self.rng)
 
@@ -179,7 +181,7 @@ class Teacher:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        vars(self).update({name: state[name] for name in _PLAIN})
+        vars(self).update({name: state[name] for name in _PLAIN if name in state})
         self.rng = np.random.default_rng([int(self.rng.integers(2**31)), self.agent_steps])
         self.returns.load_state_dict(state["returns"] | {"envs": self.returns.envs})
         self.examples = [Demonstration(**episode) for episode in state["examples"]]
@@ -193,6 +195,14 @@ class Teacher:
             lesson, episode = state["mastered"]
             demonstration = Demonstration(**episode)
             self.mastered = _saved_lesson(lesson, demonstration), demonstration
+
+    def _true_start_chance(self, env: int) -> float:
+        """Half of the envs only practise. A whole episode may be very long, and such episodes would hold them all."""
+        envs = self.returns.envs
+        practising = envs // 2
+        if env < practising:
+            return 0.0
+        return _TRUE_START_SHARE * envs / (envs - practising)
 
     def _add_return(self, env: int, outcome: Outcome) -> None:
         """From a true start, between lessons."""
@@ -260,7 +270,7 @@ class Teacher:
             self.successes = []
         self.phase = TEACHING
         self.demonstration = demonstration
-        self.lesson = Lesson(self.lessons, demonstration, level=float(np.median(returns)))
+        self.lesson = Lesson(self.lessons, demonstration, float(np.median(returns)), self.taught_in_vain)
 
     def _teach_again(self, forgotten: Lesson, demonstration: Demonstration) -> None:
         """Imitation can master a lesson before the critic knows its worth, and the algorithm may then undo it."""
@@ -276,8 +286,11 @@ class Teacher:
         if lesson.is_mastered:
             self.mastered = lesson, replace(self.demonstration, snapshots=[])
             self.steps_in_vain = 0
+            self.taught_in_vain = 0
             self.times_spent = 0
         elif lesson.is_learned_by_heart or lesson.is_stuck:
+            if lesson.is_stuck:
+                self.taught_in_vain += lesson.steps
             # If practice has not got far, the same start may yet give a better path.
             self.needs_new_start = not self.restarts or lesson.furthest_start < lesson.length / 2
         else:

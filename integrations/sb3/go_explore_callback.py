@@ -197,7 +197,8 @@ class GoExploreCallback(BaseCallback):
         """Each env hears where its next episode begins while the present one is still under way."""
         teacher, envs = self.teacher, self.training_env
         for env in indices:
-            envs.env_method("go_explore", "plan", teacher.restart(), teacher.keep_from, teacher.simulator, indices=env)
+            restart = teacher.restart(env)
+            envs.env_method("go_explore", "plan", restart, teacher.keep_from, teacher.simulator, indices=env)
         order = self._order()
         envs.env_method("go_explore", "give_order", order, indices=0)
         self._has_order = order is not None

@@ -47,7 +47,7 @@ def test_an_agent_that_improves_is_left_alone():
     for score in np.linspace(0, 40, 2_000) + noise:
         play(teacher, [score])
         assert teacher.order(10**6) is None
-        assert teacher.restart() is None
+        assert teacher.restart(0) is None
 
 
 @pytest.mark.parametrize("level", [0, -200, 0.1])
@@ -108,7 +108,7 @@ def stalled_with_random_starts():
         play(teacher, rng.uniform(0, 1, 10))
     find(teacher, 3.0)
     assert teacher.phase == TRYING
-    assert teacher.restart().step == 0
+    assert teacher.restart(0).step == 0
     return teacher
 
 
@@ -129,7 +129,7 @@ def test_a_lesson_ends_when_the_agent_matches_it_from_true_starts(scale, shift):
     assert teacher.phase == TEACHING
     play(teacher, [shift + 0.9 * scale])
     assert teacher.phase == WATCHING
-    assert teacher.restart() is None
+    assert teacher.restart(0) is None
 
 
 def mastered_without_an_ending(returns):
@@ -277,10 +277,10 @@ def test_a_loaded_teacher_goes_on_with_its_lesson_and_asks_for_its_states():
     other.load_state_dict(checkpoint.unpack("", checkpoint.pack("teacher", 1, teacher.state_dict()), "teacher", 1))
     assert other.metrics() == teacher.metrics()
     assert len(other.successes) == 9
-    assert other.restart() is None
+    assert other.restart(0) is None
     order = other.order(10**6)
     other.add_report(Report(LENGTH, order, "python", teacher.demonstration))
-    assert any(other.restart() for _ in range(5))
+    assert any(other.restart(0) for _ in range(5))
 
 
 def test_only_the_features_that_no_action_moves_are_redrawn():
@@ -301,3 +301,31 @@ def test_a_goal_that_each_reset_draws_is_redrawn_only_on_request(constants):
     noisy = Demonstration(shown.observations, shown.actions, shown.rewards, noise=noise_spreads(env, shown, rng))
     has_changed = (with_other_noise(noisy, rng, constants).observations != shown.observations).any(0)
     assert np.flatnonzero(has_changed).tolist() == ([4, 5] if constants else [])  # the target's coordinates
+
+
+def test_half_of_the_envs_only_practise_and_the_share_of_true_starts_stays():
+    teacher = Teacher(envs=4, seed=0, searches=True, restarts=True, given=())
+    for env in range(12):
+        teacher.add_outcome(env % 4, Outcome(0.0, 205, terminated=False))
+    find(teacher, 1)
+    shares = [np.mean([teacher.restart(env) is None for _ in range(2_000)]) for env in range(4)]
+    assert shares[:2] == [0, 0]
+    assert np.mean(shares) == pytest.approx(0.15, abs=0.02)
+
+
+def steps_until_given_up(teacher):
+    find(teacher, 1)
+    lesson = teacher.lesson
+    while teacher.lesson:
+        play(teacher, [0])
+    return lesson.steps
+
+
+def test_after_a_lesson_is_given_up_the_search_persists_and_later_lessons_get_longer():
+    teacher = teacher_of()
+    play(teacher, [0] * 10)
+    first = steps_until_given_up(teacher)
+    find(teacher, is_spent=True)
+    assert teacher.phase == SEARCHING
+    second = steps_until_given_up(teacher)
+    assert steps_until_given_up(teacher) > first + second

@@ -182,7 +182,7 @@ def test_an_off_policy_agent_is_weaned_from_a_lesson_that_it_has_mastered(algori
     for _ in range(20):
         teacher.add_outcome(0, Outcome(1.0, FAR, terminated=True))
     assert teacher.lesson is None
-    assert teacher.restart() is None
+    assert teacher.restart(0) is None
 
     def lesson_share():
         callback._imitation.before_rollout(teacher)
