@@ -132,7 +132,8 @@ is refused raises an error that names the cause, before the first step.
 {table}
 
 **ARS gets a wrapper's bonus only [with no monitor beneath it](adapters.md#wrappers).**
-rsl_rl and skrl have [their own table](adapters.md#rsl_rl-and-skrl).
+rsl_rl and skrl have [their own table](adapters.md#rsl_rl-and-skrl), and the guides say what
+[Go-Explore](go-explore.md#limits) and [`GoalCallback`](robots.md) serve.
 
 The tests run every pair of these choices, and `make combinations` runs all {len(list(every_cell())):,} cells. A cell
 shows that training runs and that the strategy takes part. What it learns is for the [benchmarks](benchmarks.md).
