@@ -151,7 +151,8 @@ def with_what_they_need(wanted, snippets):
     kept = []
     for snippet in reversed(snippets):
         statements = ast.parse(snippet).body
-        if snippet in wanted or needed & bound_by(statements):
+        registers_an_env = "gym.register(" in snippet  # which later snippets name in a string
+        if snippet in wanted or registers_an_env or needed & bound_by(statements):
             kept.append(snippet)
             for statement in reversed(statements):
                 needed -= bound_by([statement])
