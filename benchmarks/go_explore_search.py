@@ -44,7 +44,7 @@ GOALS = {"point-maze": 400_000, "ant-maze": 200_000, "adroit-door": 1_000_000}  
 GAMES = ("montezuma", "private-eye")
 BUDGETS = ("500000", "5000000")
 COSTS = ("point-maze", *GAMES)
-ENOUGH = 10_000  # points, at which a search with the larger budget stops
+ENOUGH = {("montezuma", BUDGETS[1]): 10_000}  # points, at which a search stops early
 WARM_UP = 5_000  # steps
 TURNS = 20  # of the search and the bare loop, so that a busy machine slows both alike
 TURN_STEPS = 250
@@ -89,7 +89,7 @@ def games() -> None:
         start = time.process_time()
         search = search_of(task, seed)
         for budget in budgets:
-            enough = np.inf if budget == BUDGETS[0] else ENOUGH
+            enough = ENOUGH.get((task, budget), np.inf)
             search.run(int(budget) - search.steps, until=lambda: search.records.best.score >= enough)  # noqa: B023
             seconds = time.process_time() - start
             add(task, budget, search, replay(settings_of(task, seed), search.best).trajectory.score, seconds)
