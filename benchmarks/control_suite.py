@@ -1,44 +1,64 @@
-"""Does SAC find dm_control's sparse rewards, and learn them? It needs the suite extra.
+"""Does SAC find dm_control's sparse rewards, and learn them? It needs the suite extra, and sbx-rl.
+
+The agent is SBX's SAC, whose updates take a tenth of the time of SB3's. Pin it to one core, as with taskset.
 
 Each run adds a row to runs/control_suite.csv, and a run that has a row is not done again. TASKS and STRATEGIES in the
-environment name those to run, with commas between them.
+environment name those to run, with commas between them, and SEEDS how many seeds.
 """
 
-from common import header, main, mean_and_seeds, row, seeds
+import os
+import pkgutil
+import time
+from dataclasses import replace
+
+import gymnasium as gym
+from common import evaluate, header, main, mean_and_seeds, row, seeds
 from records import Record, chosen
 
-from explore_plugins.integrations.runs.jobs import Job
-from explore_plugins.integrations.runs.results import Result
-from explore_plugins.integrations.runs.settings import RunSettings
-from explore_plugins.integrations.studies.suite.tasks import SAC
+from explore_plugins.integrations.sb3 import BonusCallback
 
 RECORD = Record("control_suite")
 STEPS = 50_000  # of the agent, each of which is two of the simulator's
-AGENT = SAC | {"n_steps": 5, "train_freq": 4}
+TEST_EPISODES = 10
+AGENT = {
+    "learning_rate": 2e-3,
+    "batch_size": 128,
+    "tau": 0.02,
+    "n_steps": 5,
+    "train_freq": 10,
+    "gradient_steps": 30,
+}
+NETWORK = [64, 64]
 TASKS = {
     "cartpole-swingup_sparse": {"task": "cartpole-swingup_sparse"},
     "cartpole-swingup_sparse with a cost": {"task": "cartpole-swingup_sparse", "action_cost": 0.2},
     "acrobot-swingup": {"task": "acrobot-swingup"},
 }
-STRATEGIES = ("none", "auto", "max-info", "ensemble+max-info")
+STRATEGIES = ("none", "max-info", "auto")
 
 
-def figures(result: Result) -> list[object]:
-    best = max(episode.reward for episode in result.episodes)
-    return [f"{result.final_mean():.4g}", f"{best:.4g}", round(result.cpu_seconds)]
+def train(task: str, strategy: str, seed: int) -> None:
+    env = replace(gym.spec("Explore/ControlSuite-v0"), kwargs=TASKS[task])
+    callbacks = []
+    if strategy != "none":
+        callbacks.append(BonusCallback(strategy))
+    start = time.process_time()
+    algorithm = pkgutil.resolve_name("sbx:SAC")
+    model = algorithm("MlpPolicy", gym.make(env), seed=seed, policy_kwargs={"net_arch": NETWORK}, **AGENT)
+    model.learn(STEPS, callbacks)
+    seconds = round(time.process_time() - start)
+    best = max(episode["r"] for episode in model.ep_info_buffer)
+    figures = [f"{evaluate(model, env, TEST_EPISODES):.4g}", f"{best:.4g}", seconds]
+    RECORD.add((task, strategy, seed), figures, {"steps": STEPS, "agent": AGENT, "net_arch": NETWORK} | TASKS[task])
 
 
 def learn() -> None:
     """each strategy on each task"""
-    jobs = {}
-    for seed in seeds(4):
+    for seed in seeds(int(os.environ.get("SEEDS", 4))):
         for task in chosen("TASKS", TASKS):
             for strategy in chosen("STRATEGIES", STRATEGIES):
-                settings = RunSettings(
-                    "Explore/ControlSuite-v0", "sac", strategy, STEPS, seed, agent=AGENT, env_options=TASKS[task]
-                )
-                jobs[task, strategy, seed] = Job(settings)
-    RECORD.fill(jobs, figures)
+                if not RECORD.has((task, strategy, seed)):
+                    train(task, strategy, seed)
 
 
 def table() -> None:
