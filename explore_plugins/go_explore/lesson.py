@@ -16,7 +16,8 @@ _OWN_START_SHARE = 0.3  # of those that would begin at the episode's first step.
 _STRIDE = 0.05  # of the steps learned so far, by which an episode moves the start
 _WINDOW = 20  # episodes, over which matches are counted
 _MASTERY = 0.8  # of those
-_WEANING = 0.02  # the share of the support that a match takes away, once a lesson is mastered
+_LAPSE = 6  # of those, by which matches fall when a lesson is forgotten
+_WEANING = 0.02  # the share of the support that a match takes away, once a lesson is learned
 _RELAPSE = 1.5  # the factor on it after a miss, so that at first it falls while fewer than 1 episode in 20 miss
 _THIN_SUPPORT = 0.5  # below which a miss is put down to weaning, and slows that
 _LEAST_SUPPORT = 0.02
@@ -70,9 +71,10 @@ class Lesson(SavedAttributes):
         self.passes: list[bool] = []  # of those
         self.most_passes = 0
         self.own_passes: list[bool] = []  # of the latest from the demonstration's first steps
-        self.support = 1.0  # the share of its imitation that an off-policy agent still needs
+        self.was_forgotten = False  # and is now taught again
+        self.support = 1.0  # the share of its imitation that the agent still needs
         self.relapses = 0  # misses on thin support
-        self.reviews: list[bool] = []  # whether the latest episodes since it was mastered have matched it
+        self.reviews: list[bool] = []  # whether the latest episodes since it was learned have matched it
 
     @property
     def stride(self) -> float:
@@ -85,6 +87,15 @@ class Lesson(SavedAttributes):
     @property
     def is_mastered(self) -> bool:
         return sum(self.passes) >= _MASTERY * _WINDOW
+
+    @property
+    def is_learned(self) -> bool:
+        """Chance in the task, such as sticky actions, may put mastery out of reach."""
+        return self.is_mastered or (self.is_stuck and self.success_rate >= 0.5)
+
+    @property
+    def is_shaky(self) -> bool:
+        return self.was_forgotten or not self.is_mastered
 
     @property
     def is_a_stage(self) -> bool:
@@ -102,7 +113,7 @@ class Lesson(SavedAttributes):
 
     @property
     def is_forgotten(self) -> bool:
-        return self.reviews.count(False) > _WINDOW / 2
+        return self.reviews.count(False) > _WINDOW - sum(self.passes) + _LAPSE
 
     @property
     def is_stuck(self) -> bool:
@@ -144,7 +155,7 @@ class Lesson(SavedAttributes):
         return has_passed
 
     def review(self, score: float) -> None:
-        """Take in a return from a true start, after the lesson was mastered."""
+        """Take in a return from a true start, after the lesson was learned."""
         has_passed = bool(score >= self.pass_score)
         self.reviews = [*self.reviews, has_passed][-_WINDOW:]
         if has_passed:

@@ -66,13 +66,30 @@ class Teacher:
         self.needs_replay = False  # for the demonstration's saved states
         self.examples: list[Demonstration] = []  # the user's other good ones, during their lesson
         self.successes: list[Demonstration] = []  # the agent's latest episodes that matched a lesson
-        self.mastered: tuple[Lesson, Demonstration] | None = None  # the latest lesson that was
+        self.learned: tuple[Lesson, Demonstration] | None = None  # the latest lesson that was learned
 
     @property
     def keep_from(self) -> float:
         """The score from which an episode from a true start is worth keeping."""
         if self.lesson:
             return self.lesson.pass_score
+        if lesson := self.shaky_lesson:
+            return min(lesson.pass_score, self._rare_success)
+        return self._rare_success
+
+    @property
+    def shaky_lesson(self) -> Lesson | None:
+        """The last one that was learned, for as long as the agent may lose it without imitation."""
+        if self.lesson or not self.learned:
+            return None
+        lesson, _ = self.learned
+        if lesson.is_shaky and not lesson.is_weaned:
+            return lesson
+        return None
+
+    @property
+    def _rare_success(self) -> float:
+        """The score from which an episode of the agent's own becomes a lesson."""
         if self.phase == SEARCHING and not self.searches:
             return math.nextafter(self.returns.bar(self.returns.latest), math.inf)
         return math.inf
@@ -84,18 +101,19 @@ class Teacher:
         is_practice = outcome.lesson is not None
         if is_practice and outcome.lesson != self.lessons:
             return
-        if self.mastered and not is_practice:
-            self.mastered[0].review(outcome.score)
+        if self.learned and not is_practice:
+            self.learned[0].review(outcome.score)
+            if self.shaky_lesson and outcome.score >= self.shaky_lesson.pass_score:
+                self._keep_success(outcome)  # or imitation would hold the agent at its former level
         if self.lesson:
-            has_passed = self.lesson.add(outcome)
-            if has_passed and outcome.episode:
-                self.successes = _last_that_fit([*self.successes, outcome.episode][-_KEPT_EPISODES:])
+            if self.lesson.add(outcome):
+                self._keep_success(outcome)
             self._judge(self.lesson)
         elif self.phase == TRYING:
             if is_practice:
                 self._add_trial(outcome.score)
-        elif self.mastered and self.mastered[0].is_forgotten:
-            self._teach_again(*self.mastered)
+        elif self.learned and self.learned[0].is_forgotten:
+            self._teach_again(*self.learned)
         elif not is_practice:
             self._add_return(env, outcome)
 
@@ -177,7 +195,7 @@ class Teacher:
             "demonstration": self.demonstration.plain() if self.demonstration else None,
             "examples": [episode.plain() for episode in self.examples],
             "successes": [episode.plain() for episode in self.successes],
-            "mastered": (self.mastered[0].state_dict(), self.mastered[1].plain()) if self.mastered else None,
+            "mastered": (self.learned[0].state_dict(), self.learned[1].plain()) if self.learned else None,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -194,7 +212,7 @@ class Teacher:
         if state["mastered"]:
             lesson, episode = state["mastered"]
             demonstration = Demonstration(**episode)
-            self.mastered = _saved_lesson(lesson, demonstration), demonstration
+            self.learned = _saved_lesson(lesson, demonstration), demonstration
 
     def _true_start_chance(self, env: int) -> float:
         """Half of the envs only practise. A whole episode may be very long, and such episodes would hold them all."""
@@ -204,9 +222,13 @@ class Teacher:
             return 0.0
         return _TRUE_START_SHARE * envs / (envs - practising)
 
+    def _keep_success(self, outcome: Outcome) -> None:
+        if outcome.episode:
+            self.successes = _last_that_fit([*self.successes, outcome.episode][-_KEPT_EPISODES:])
+
     def _add_return(self, env: int, outcome: Outcome) -> None:
         """From a true start, between lessons."""
-        if outcome.episode and outcome.score >= self.keep_from:
+        if outcome.episode and outcome.score >= self._rare_success:
             self._teach(outcome.episode, self.returns.latest)
             return
         has_ended_round = self.returns.add(env, outcome.score, outcome.length)
@@ -266,7 +288,7 @@ class Teacher:
     def _teach(self, demonstration: Demonstration, returns: np.ndarray) -> None:
         if self.phase != TRYING:
             self.lessons += 1
-        if self.mastered:  # whose successes fall short of this lesson
+        if self.learned:  # whose successes fall short of this lesson
             self.successes = []
         self.phase = TEACHING
         self.demonstration = demonstration
@@ -274,17 +296,18 @@ class Teacher:
 
     def _teach_again(self, forgotten: Lesson, demonstration: Demonstration) -> None:
         """Imitation can master a lesson before the critic knows its worth, and the algorithm may then undo it."""
-        self.mastered = None
+        self.learned = None
         self._teach(demonstration, self.returns.latest)
         assert self.lesson
         self.lesson.pass_score = forgotten.pass_score
+        self.lesson.was_forgotten = True
         self.lesson.relapses = forgotten.relapses
         self.needs_replay = self.restarts and demonstration.seed is not None
 
     def _judge(self, lesson: Lesson) -> None:
         assert self.demonstration
-        if lesson.is_mastered:
-            self.mastered = lesson, replace(self.demonstration, snapshots=[])
+        if lesson.is_learned:
+            self.learned = lesson, replace(self.demonstration, snapshots=[])
             self.steps_in_vain = 0
             self.taught_in_vain = 0
             self.times_spent = 0
@@ -299,7 +322,7 @@ class Teacher:
         self._watch(in_vain=False)
         if lesson.is_mastered and lesson.is_a_stage:  # so no rise is under way, which would take long to rule out
             self.returns.latest = np.array(lesson.returns)
-        elif lesson.success_rate >= 0.5:
+        elif lesson.is_learned:
             return
         self.returns.stall()
         self.phase = SEARCHING

@@ -169,6 +169,45 @@ def test_a_forgotten_lesson_is_taught_again_with_no_search():
     assert teacher.order(10**6).replay.score == 1
 
 
+def half_learned():
+    teacher = teacher_of()
+    play(teacher, [0] * 10)
+    find(teacher, 1)
+    while teacher.lesson:
+        play(teacher, [1, 0, 1, 0, 1])
+    return teacher
+
+
+def test_a_lesson_that_chance_keeps_from_mastery_is_learned_and_its_imitation_goes_on():
+    teacher = half_learned()
+    assert teacher.phase == WATCHING
+    assert teacher.keep_from == teacher.shaky_lesson.pass_score == 0.75
+    better = episode(4.0)
+    teacher.add_outcome(0, Outcome(4.0, LENGTH, True, episode=better))
+    assert teacher.lesson is None
+    assert teacher.successes == [better]
+
+
+def test_a_half_learned_lesson_is_forgotten_only_well_below_its_own_level():
+    teacher = half_learned()
+    play(teacher, [1, 0, 1, 0, 0] * 8)
+    assert teacher.lesson is None
+    play(teacher, [0] * 10)
+    assert teacher.lesson.was_forgotten
+
+
+def test_imitation_outlasts_a_mastered_lesson_only_once_that_has_been_forgotten():
+    teacher = teacher_of()
+    play(teacher, [0] * 10)
+    find(teacher, 1)
+    play(teacher, [1] * 16)
+    assert (teacher.shaky_lesson, teacher.keep_from) == (None, math.inf)
+    play(teacher, [0] * 11 + [1] * 16)
+    assert teacher.shaky_lesson.support == 1
+    play(teacher, [1] * 194)
+    assert (teacher.shaky_lesson, teacher.keep_from) == (None, math.inf)
+
+
 def matches_to_wean(lesson):
     matches = 0
     while not lesson.is_weaned:

@@ -72,6 +72,8 @@ class Imitation:
         lesson.was_shown = True
 
     def subject(self, teacher: Teacher) -> tuple[Lesson | None, Demonstration | None]:
+        if teacher.learned and teacher.shaky_lesson:
+            return teacher.learned
         return teacher.lesson, teacher.demonstration
 
     def copies(self, demonstration: Demonstration, constants: bool) -> list[Demonstration]:
@@ -171,7 +173,7 @@ class OnPolicyImitation(Imitation):
         if not lesson.was_shown:
             self.descend(self._optimizer, self._effort.first_updates, lesson.length)
             return
-        self._owed += self.model.n_steps * self.model.n_envs / _STEPS_AN_UPDATE
+        self._owed += lesson.support * self.model.n_steps * self.model.n_envs / _STEPS_AN_UPDATE
         shown_steps = min(int(lesson.start + self._effort.look_ahead * lesson.length) + 5, lesson.length)
         self.descend(self._optimizer, int(self._owed), shown_steps)
         self._owed %= 1
@@ -211,8 +213,8 @@ class OffPolicyImitation(Imitation):
 
     def subject(self, teacher: Teacher) -> tuple[Lesson | None, Demonstration | None]:
         """A policy masters a lesson long before the critic, and would follow that astray. So it is weaned slowly."""
-        if teacher.lesson is None and teacher.mastered and not teacher.mastered[0].is_weaned:
-            return teacher.mastered
+        if teacher.lesson is None and teacher.learned and not teacher.learned[0].is_weaned:
+            return teacher.learned
         return super().subject(teacher)
 
     def take(self, demonstration: Demonstration, others: Sequence[Demonstration]) -> None:
@@ -255,7 +257,7 @@ class OffPolicyImitation(Imitation):
         SAC's first entropy bonuses stay in its values for thousands of updates, and make a goal look like a loss.
         """
         assert self.lesson
-        if not demonstration.terminated or self.lesson.is_mastered:  # so a value may rightly exceed that return
+        if not demonstration.terminated or self.lesson.is_learned:  # so a value may rightly exceed that return
             return
         model = self.model
         rewards = demonstration.rewards

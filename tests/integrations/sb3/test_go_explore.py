@@ -173,6 +173,25 @@ def test_half_of_a_batch_is_from_the_lesson_and_none_of_it_stays_in_the_buffer(a
     assert type(model.replay_buffer).__module__ == "stable_baselines3.common.buffers"
 
 
+def test_an_on_policy_agent_goes_on_imitating_only_a_lesson_that_it_once_forgot():
+    model = PPO("MlpPolicy", walks(), n_steps=64, seed=0)
+    callback = GoExploreCallback()
+    model.learn(5_000, callback=[callback, in_lesson(callback)])
+    teacher = callback.teacher
+
+    def imitates_after(returns):
+        for score in returns:
+            teacher.add_outcome(0, Outcome(score, FAR, terminated=True))
+        assert teacher.lesson is None
+        before = model.policy.parameters_to_vector()
+        callback._imitation.before_rollout(teacher)
+        return (model.policy.parameters_to_vector() != before).any()
+
+    assert not imitates_after([1.0] * 20)
+    assert imitates_after([0.0] * 11 + [1.0] * 20)
+    assert not imitates_after([1.0] * 200)
+
+
 @pytest.mark.parametrize("algorithm", [SAC, DQN])
 def test_an_off_policy_agent_is_weaned_from_a_lesson_that_it_has_mastered(algorithm):
     model = algorithm("MlpPolicy", walks(continuous=algorithm is SAC), n_steps=2, **copy.deepcopy(OFF_POLICY))
@@ -203,9 +222,9 @@ def test_an_off_policy_agent_is_weaned_from_a_lesson_that_it_has_mastered(algori
     loaded = reloaded(model, walks(continuous=algorithm is SAC))
     callback = GoExploreCallback()
     callback.init_callback(loaded)
-    lesson, demonstration = callback.teacher.mastered
-    assert lesson.support == teacher.mastered[0].support
-    np.testing.assert_array_equal(demonstration.corrections[3][1], teacher.mastered[1].corrections[3][1])
+    lesson, demonstration = callback.teacher.learned
+    assert lesson.support == teacher.learned[0].support
+    np.testing.assert_array_equal(demonstration.corrections[3][1], teacher.learned[1].corrections[3][1])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -297,7 +316,7 @@ def test_a_stored_teacher_of_version_1_goes_on_with_its_lesson():
     assert (teacher.lessons, teacher.demonstration.score, len(teacher.demonstration)) == (1, 1, FAR)
     model.learn(200, callback)
     assert len(teacher.demonstration.snapshots) == FAR
-    assert (teacher.lesson or teacher.mastered[0]).steps > steps
+    assert (teacher.lesson or teacher.learned[0]).steps > steps
 
 
 def test_the_first_episodes_after_loading_count_and_the_simulator_is_not_tested_again():
