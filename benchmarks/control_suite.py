@@ -15,7 +15,7 @@ import gymnasium as gym
 from common import evaluate, header, main, mean_and_seeds, row, seeds
 from records import Record, chosen
 
-from explore_plugins.integrations.sb3 import BonusCallback
+from explore_plugins.integrations.sb3 import BonusCallback, RolloutCallback
 
 RECORD = Record("control_suite")
 STEPS = 50_000  # of the agent, each of which is two of the simulator's
@@ -34,18 +34,19 @@ TASKS = {
     "cartpole-swingup_sparse with a cost": {"task": "cartpole-swingup_sparse", "action_cost": 0.2},
     "acrobot-swingup": {"task": "acrobot-swingup"},
 }
-STRATEGIES = ("none", "max-info", "auto")
+STRATEGIES = {
+    "none": lambda: [],
+    "max-info": lambda: [BonusCallback("max-info")],
+    "ensemble+max-info": lambda: [RolloutCallback(), BonusCallback("max-info")],
+}
 
 
 def train(task: str, strategy: str, seed: int) -> None:
     env = replace(gym.spec("Explore/ControlSuite-v0"), kwargs=TASKS[task])
-    callbacks = []
-    if strategy != "none":
-        callbacks.append(BonusCallback(strategy))
     start = time.process_time()
     algorithm = pkgutil.resolve_name("sbx:SAC")
     model = algorithm("MlpPolicy", gym.make(env), seed=seed, policy_kwargs={"net_arch": NETWORK}, **AGENT)
-    model.learn(STEPS, callbacks)
+    model.learn(STEPS, STRATEGIES[strategy]())
     seconds = round(time.process_time() - start)
     best = max(episode["r"] for episode in model.ep_info_buffer)
     figures = [f"{evaluate(model, env, TEST_EPISODES):.4g}", f"{best:.4g}", seconds]
