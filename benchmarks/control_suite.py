@@ -12,14 +12,17 @@ import time
 from dataclasses import replace
 
 import gymnasium as gym
+import numpy as np
 from common import evaluate, header, main, mean_and_seeds, row, seeds
 from records import Record, chosen
+from stable_baselines3.common.callbacks import BaseCallback
 
 from explore_plugins.integrations.sb3 import BonusCallback, RolloutCallback
 
 RECORD = Record("control_suite")
 STEPS = 50_000  # of the agent, each of which is two of the simulator's
 TEST_EPISODES = 10
+BAR = 700  # a run stops once its last five training episodes earn this on average
 AGENT = {
     "learning_rate": 2e-3,
     "batch_size": 128,
@@ -37,8 +40,16 @@ TASKS = {
 STRATEGIES = {
     "none": lambda: [],
     "max-info": lambda: [BonusCallback("max-info")],
+    "ensemble": lambda: [RolloutCallback()],
     "ensemble+max-info": lambda: [RolloutCallback(), BonusCallback("max-info")],
 }
+
+
+class UntilLearned(BaseCallback):
+    def _on_step(self) -> bool:
+        if not self.locals["dones"][0]:
+            return True
+        return np.mean([episode["r"] for episode in self.model.ep_info_buffer][-5:] or [0]) < BAR
 
 
 def train(task: str, strategy: str, seed: int) -> None:
@@ -46,10 +57,9 @@ def train(task: str, strategy: str, seed: int) -> None:
     start = time.process_time()
     algorithm = pkgutil.resolve_name("sbx:SAC")
     model = algorithm("MlpPolicy", gym.make(env), seed=seed, policy_kwargs={"net_arch": NETWORK}, **AGENT)
-    model.learn(STEPS, STRATEGIES[strategy]())
+    model.learn(STEPS, [*STRATEGIES[strategy](), UntilLearned()])
     seconds = round(time.process_time() - start)
-    best = max(episode["r"] for episode in model.ep_info_buffer)
-    figures = [f"{evaluate(model, env, TEST_EPISODES):.4g}", f"{best:.4g}", seconds]
+    figures = [f"{evaluate(model, env, TEST_EPISODES):.4g}", 2 * model.num_timesteps, seconds]
     RECORD.add((task, strategy, seed), figures, {"steps": STEPS, "agent": AGENT, "net_arch": NETWORK} | TASKS[task])
 
 
@@ -63,12 +73,14 @@ def learn() -> None:
 
 
 def table() -> None:
-    """the mean final return, and each seed's"""
-    returns = RECORD.by_arm("final_return")
-    strategies = [name for name in STRATEGIES if any(returns[task, name] for task in TASKS)]
-    header("task", *(f"`{name}`" for name in strategies))
+    """the mean, and each seed's"""
+    returns, steps = RECORD.by_arm("final_return"), RECORD.by_arm("env_steps")
+    header("task", "strategy", "greedy return", "thousands of env steps")
     for task in TASKS:
-        row(task, *(mean_and_seeds(returns[task, name]) or "not run" for name in strategies))
+        for name in STRATEGIES:
+            if returns[task, name]:
+                thousands = np.divide(steps[task, name], 1_000)
+                row(task, f"`{name}`", mean_and_seeds(returns[task, name]), mean_and_seeds(thousands))
 
 
 if __name__ == "__main__":

@@ -61,12 +61,14 @@ class BoldDraws(EpisodeDraws):
         super().__init__(seed)
         self.progress = progress
         self.has_found_nothing = False
+        self.pays_for_living = False
         self._begin(1)
 
-    def pay(self, rewards: np.ndarray, has_found_nothing: bool) -> None:
+    def pay(self, rewards: np.ndarray, has_found_nothing: bool = False, pays_for_living: bool = False) -> None:
         """Take in the rewards for the last actions."""
         self.totals = self.totals + rewards * (self.ages > 0)
         self.has_found_nothing = has_found_nothing
+        self.pays_for_living = pays_for_living
 
     def _begin(self, envs: int) -> None:
         super()._begin(envs)
@@ -78,7 +80,7 @@ class BoldDraws(EpisodeDraws):
             self.progress.add(float(self.totals[env]), int(self.ages[env]), self.are_bold[env])
         self.totals[envs] = 0
         chance = 0.0
-        if self.has_found_nothing or self.progress.has_stalled:
+        if self.has_found_nothing or self.progress.has_stalled(self.pays_for_living):
             chance = posterior.bold_chance()
         draws = super()._renew(posterior, envs)
         are_bold = torch.rand(len(envs), generator=self.generator) < chance

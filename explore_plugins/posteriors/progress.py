@@ -36,15 +36,17 @@ class Progress(nn.Module):
         self.steps += steps
         self._note_a_sure_gain()
 
-    @property
-    def has_stalled(self) -> bool:
-        """Whether the agent has long earned no more than at first, or mostly repeats the best that it found then."""
-        if self.steps < _OPENING:
-            return True
+    def has_stalled(self, pays_for_living: bool = False) -> bool:
+        """Whether the agent has long earned no more than at first, or mostly repeats the best that it found then.
+
+        :param pays_for_living: then it has something to learn from the start, and to repeat its best is to survive
+        """
         _, opening_mean, variance, _, _ = self.opening.tolist()
         _, recent_mean, share_of_repeats = self.recent.tolist()
+        if not pays_for_living and (self.steps < _OPENING or share_of_repeats >= 0.5):
+            return True
         has_gained = recent_mean > opening_mean + _CLEAR_GAIN * variance**0.5
-        return share_of_repeats >= 0.5 or not (has_gained or self.steps < _PATIENCE)
+        return not (has_gained or self.steps < _PATIENCE)
 
     def _note_a_sure_gain(self) -> None:
         """Any later return then counts as a gain. Bold draws would turn a dip into a collapse."""

@@ -60,6 +60,11 @@ class RewardUnits(nn.Module):
         return self.size == 0 or (self.has_fixed_length and self.highest <= self.level)
 
     @property
+    def pays_for_living(self) -> bool:
+        """Whether ordinary steps are rewarded, in episodes that may end early."""
+        return self.level > 0 and self.earliest_end < self.longest
+
+    @property
     def unit(self) -> float:
         if self.size == 0:
             return 1.0

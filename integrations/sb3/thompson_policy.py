@@ -203,7 +203,7 @@ class ThompsonPolicy(BasePolicy):
             draws = self._training_draws
             starting = training.before_action(self.q_net.posterior)
             if isinstance(draws, BoldDraws):
-                draws.pay(training.last_rewards(), training.units is not None and training.units.has_found_nothing)
+                self._pay(draws)
             self._log(starting)
             if self.action_masks:
                 action_masks = training.legal_actions(starting)
@@ -242,6 +242,14 @@ class ThompsonPolicy(BasePolicy):
         current = draws.current(posterior, len(rows), starting).to(rows.device)
         values = posterior.drawn_values(self.q_net.preprocess(obs), current)
         return only_legal(self.q_net.checked(values), legal).argmax(-1)
+
+    def _pay(self, draws: BoldDraws) -> None:
+        rewards = self._training.last_rewards()
+        units = self._training.units
+        if units is None:
+            draws.pay(rewards)
+        else:
+            draws.pay(rewards, units.has_found_nothing, units.pays_for_living)
 
     def _log(self, starting: np.ndarray) -> None:
         algorithm = self._training.algorithm
