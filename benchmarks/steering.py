@@ -19,15 +19,26 @@ ARMS = {
     "auto, critic=True": ("auto", {"critic": True}),
     "max-info": ("max-info", {}),
     "max-info, critic=False": ("max-info", {"critic": False}),
+    "ensemble": ("ensemble", {}),
 }
 
 
 def steer() -> None:
-    """each arm on each SAC draw"""
+    """each bonus on each SAC draw"""
+    run(chosen("FAMILIES", FAMILIES), [label for label in ARMS if label != "ensemble"])
+
+
+def rollouts() -> None:
+    """imagined rollouts on the dense SAC draws"""
+    run(["dense"], ["ensemble"])
+
+
+def run(names: list[str], labels: list[str]) -> None:
     jobs = {}
-    for task in families.draws(*chosen("FAMILIES", FAMILIES)):
+    for task in families.draws(*names):
         if task.algo == "sac":
-            for label, (strategy, options) in ARMS.items():
+            for label in labels:
+                strategy, options = ARMS[label]
                 settings = replace(families.settings_of(task, strategy), options=options)
                 jobs[task.family, label, task.draw] = Job(settings)
     RECORD.fill(jobs, figures)
@@ -48,4 +59,4 @@ def table() -> None:
 
 
 if __name__ == "__main__":
-    main(steer, table)
+    main(steer, rollouts, table)

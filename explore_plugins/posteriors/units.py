@@ -61,7 +61,7 @@ class RewardUnits(nn.Module):
 
     @property
     def pays_for_living(self) -> bool:
-        """Whether ordinary steps are rewarded, in episodes that may end early."""
+        """Whether over a quarter of the first steps were rewarded, in episodes that may end early."""
         return self.level > 0 and self.earliest_end < self.longest
 
     @property

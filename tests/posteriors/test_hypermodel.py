@@ -105,12 +105,12 @@ def test_a_stall_is_no_gain_on_the_opening_or_its_best_return_over_and_over(scal
     rng = np.random.default_rng(0)
     progress = Progress()
     for total in (0, 1, *rng.random(48) ** 4):
-        assert progress.has_stalled
+        assert progress.has_stalled()
         progress.add(shift + scale * total, 100, is_bold=True)
     for total in gain + spread * rng.normal(size=40):
         progress.add(shift + scale * total, 200, is_bold=False)
         progress.add(shift - scale * 99, 200, is_bold=True)
-    assert progress.has_stalled == stalls
+    assert progress.has_stalled() == stalls
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,30 @@ def test_a_slow_start_a_dip_or_a_return_near_the_openings_best_is_no_stall(retur
         progress.add(total, 100, is_bold=True)
     for total in returns:
         progress.add(total, 100, is_bold=False)
-    assert progress.has_stalled == stalls
+    assert progress.has_stalled() == stalls
+
+
+def test_to_survive_as_long_as_in_the_opening_is_no_stall_but_to_die_as_early_is():
+    survivor, slow = Progress(), Progress()
+    assert not survivor.has_stalled(pays_for_living=True)
+    for steps in [20] * 200 + [250] * 100:
+        survivor.add(steps, steps, is_bold=False)
+    for steps in [15, 25] * 500:
+        slow.add(steps, steps, is_bold=False)
+    assert survivor.has_stalled()
+    assert not survivor.has_stalled(pays_for_living=True)
+    assert slow.has_stalled(pays_for_living=True)
+
+
+@pytest.mark.parametrize(("env", "is_bold"), [("CartPole-v1", False), ("Explore/DeepSea-v0", True)])
+def test_the_opening_is_bold_unless_the_task_pays_for_staying_alive(env, is_bold):
+    model = DQN(env=env, seed=0, **thompson()).learn(300)
+    draws = model.policy._training_draws
+    were_bold = []
+    for _ in range(10):
+        model.learn(40, reset_num_timesteps=False)
+        were_bold.append(draws.are_bold.any())
+    assert any(were_bold) == is_bold
 
 
 def test_an_episode_that_never_ends_is_judged_and_drawn_anew_every_five_horizons():
