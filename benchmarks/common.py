@@ -76,22 +76,6 @@ def evaluate(agent: Any, env_id: str, episodes: int = 30) -> float:
     return float(returns.mean())
 
 
-class UntilReturn(Probe):
-    """Evaluates at fixed counts of real steps, and stops once the return reaches a bar."""
-
-    def __init__(self, run: Run, bar: float, every: int) -> None:
-        super().__init__(run)
-        self.bar, self.every = bar, every
-        self.findings = {"steps": None, "returns": []}
-
-    def _on_step(self) -> bool:
-        if self.num_timesteps % self.every == 0:
-            self.findings["returns"].append(evaluate(self.model, self.run.settings.env))
-            if self.findings["returns"][-1] >= self.bar:
-                self.findings["steps"] = self.num_timesteps
-        return self.findings["steps"] is None
-
-
 def first_goal(result: Result) -> int:
     """Steps until an episode first ends before its time limit; the whole budget if none does."""
     return result.first_ending or result.settings.steps

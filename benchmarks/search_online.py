@@ -99,44 +99,21 @@ def figures(result: Result) -> list[object]:
     return [f"{result.findings['seconds']:g}", scores, round(result.cpu_seconds)]
 
 
-def run(name: str, n_seeds: int, model: str = "auto", **keywords: Any) -> None:
-    """The arm's name lists every keyword that is not at its default."""
+def run(name: str, n_seeds: int) -> None:
     task = TASKS[name]
-    arm = ", ".join([f"`{model}`", *(f"`{key}={value}`" for key, value in keywords.items())])
-    settings = partial(RunSettings, task.env, "policy-search", model, round(task.seconds / task.dt), agent=keywords)
+    settings = partial(RunSettings, task.env, "policy-search", "auto", round(task.seconds / task.dt))
     probe = partial(UntilSolved, task=task)
-    RECORD.fill({(name, arm, seed): Job(settings(seed=seed), probe) for seed in seeds(n_seeds)}, figures)
+    RECORD.fill({(name, "`auto`", seed): Job(settings(seed=seed), probe) for seed in seeds(n_seeds)}, figures)
 
 
 def cart_pole() -> None:
     """at the defaults"""
-    run("cart-pole swing-up", 10)
-
-
-def gp() -> None:
-    """the cart-pole and Pendulum-v1, with PILCO's model"""
-    run("cart-pole swing-up", 10, "gp")
-    run("Pendulum-v1", 10, "gp")
-
-
-def mechanical() -> None:
-    """the cart-pole, with the model of rigid bodies"""
-    run("cart-pole swing-up", 10, "mechanical")
-
-
-def moments() -> None:
-    """the cart-pole, by PILCO's moment matching"""
-    run("cart-pole swing-up", 5, "gp", rollout="moments", horizon=20)
-
-
-def mean_only() -> None:
-    """the cart-pole, with no uncertainty"""
-    run("cart-pole swing-up", 3, "gp", rollout_options={"mean_only": True})
+    run("cart-pole swing-up", 3)
 
 
 def pendulum() -> None:
     """at the defaults, so with a learned reward"""
-    run("Pendulum-v1", 10)
+    run("Pendulum-v1", 3)
 
 
 def double_pendulum() -> None:
@@ -151,13 +128,13 @@ def unicycle() -> None:
 
 def table() -> None:
     """the seconds of experience until each seed is solved"""
-    header("task", "model and keywords", "median seconds, and each seed's", "lowest best score", "median CPU s")
+    header("task", "median seconds, and each seed's", "lowest best score", "median CPU s")
     best = RECORD.by_arm("scores", lambda text: max(map(float, text.split())))
     cpu = RECORD.by_arm("cpu_seconds")
     needed = RECORD.by_arm("seconds")
     for key in sorted(needed, key=lambda key: list(TASKS).index(key[0])):
         seconds = mean_and_seeds(needed[key], "g", np.median)
-        row(*key, seconds, number(min(best[key]), ".3g"), number(np.median(cpu[key])))
+        row(key[0], seconds, number(min(best[key]), ".3g"), number(np.median(cpu[key])))
 
 
 def plot() -> None:
@@ -179,4 +156,4 @@ def plot() -> None:
 
 
 if __name__ == "__main__":
-    main(cart_pole, gp, mechanical, moments, mean_only, pendulum, double_pendulum, unicycle, table, plot)
+    main(cart_pole, pendulum, double_pendulum, unicycle, table, plot)

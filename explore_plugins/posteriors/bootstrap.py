@@ -49,7 +49,10 @@ class Bootstrap(Posterior):
         self.reads_indices = not (shared_layers or separate)
         self.double_targets = double
         self.learned = _Heads(context, n_heads, shared_layers, separate, normalize_gradient)
-        if not normalize_gradient and (separate or not list(self.learned.trunks.parameters())):
+        trunks_learn = bool(list(self.learned.trunks.parameters()))
+        if separate and not trunks_learn:
+            warnings.warn("the option separate has no effect, since the extractor has no weights", stacklevel=2)
+        if not normalize_gradient and (separate or not trunks_learn):
             warnings.warn("the option normalize_gradient has no effect, since the heads share no layer", stacklevel=2)
         self.prior = None
         if prior_scale:
