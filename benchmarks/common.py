@@ -29,7 +29,6 @@ ON_POLICY: dict[str, Any] = {
     "n_envs": 16,
     "agent": {"n_steps": 128, "batch_size": 512, "policy_kwargs": {"net_arch": [32, 32]}},
 }
-FIXED_WEIGHT = {"weight": 0.3}  # at which the bonuses are compared with each other; suite.py measures the default
 DOCS = Path(__file__).parent.parent / "docs"
 WORKERS = int(os.environ.get("WORKERS", 0)) or None
 FIRST_SEED = int(os.environ.get("FIRST_SEED", 0))  # settings were tuned from 100 up, and are reported from 0

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from common import FIXED_WEIGHT, header, main, mean_and_seeds, row, seeds
+from common import header, main, mean_and_seeds, row, seeds
 from peer import PeerRecipe
 from quick_minigrid import QuickViews
 from records import Record
@@ -59,7 +59,7 @@ def run(arm: str, probe: Callable[..., Probe] = QuickUntilSolved, **settings: An
 def ours() -> None:
     """plain PPO, and e3b"""
     run("none", strategy="none")
-    run("`e3b`", strategy="e3b", options=FIXED_WEIGHT)
+    run("`e3b`", strategy="e3b")
 
 
 def peers() -> None:

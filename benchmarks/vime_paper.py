@@ -5,7 +5,7 @@ environment, with commas between names, and SEEDS choose among the runs.
 """
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from common import DOCS, FIRST_SEED, header, main, mean_and_seeds, row, sweep
@@ -17,7 +17,7 @@ from explore_plugins.integrations.runs.results import Result
 from explore_plugins.integrations.runs.settings import RunSettings
 
 RECORD = Record("vime_paper")
-ARMS = ["none", "l2", "vime", "vime-paper"]
+ARMS = ["none", "vime"]
 POINTS = 20  # of a curve
 
 
@@ -30,27 +30,23 @@ class Task:
     batch: int = 5_000
     hidden: tuple[int, ...] = (64, 32)
     published: str = ""  # VIME's median at this budget, read off the paper's plots
-    gae_lambda: float = 0.95
 
     def settings(self, strategy: str, seed: int) -> RunSettings:
         agent = {
             "n_steps": self.batch // self.n_envs,
             "batch_size": self.batch // 5,  # the critic's
             "gamma": 0.995,
-            "gae_lambda": self.gae_lambda,
             "policy_kwargs": {"net_arch": list(self.hidden)},
         }
         return RunSettings(self.env, "trpo", strategy, self.steps, seed, self.n_envs, agent=agent)
 
 
 CAR = Task("Explore/SparseMountainCar-v1", 150_000, 3, hidden=(32,))
-SWIMMER = Task("Explore/SwimmerGather-v1", 25_000_000, 1, 100, 50_000, published="0.13")
 SPARSE = {
     "MountainCar": CAR,
     "swing-up": Task("Explore/SparseCartPoleSwingUp-v1", 5_000_000, 5, 50, hidden=(32,), published="170"),
     "HalfCheetah": Task("Explore/SparseHalfCheetah-v1", 5_000_000, 3, 50, published="50"),
-    "SwimmerGather": SWIMMER,
-    "SwimmerGather at λ = 1": replace(SWIMMER, gae_lambda=1.0),  # the paper's value
+    "SwimmerGather": Task("Explore/SwimmerGather-v1", 25_000_000, 1, 100, 50_000, published="0.13"),
 }
 
 
@@ -79,7 +75,7 @@ def figures(result: Result) -> list[object]:
 
 
 def sparse() -> None:
-    """every task. All but the first take many hours"""
+    """every task. All but the first take hours"""
     jobs = {}
     for name in chosen("TASKS", SPARSE):
         for seed in range(FIRST_SEED, FIRST_SEED + int(os.environ.get("SEEDS", SPARSE[name].seeds))):
