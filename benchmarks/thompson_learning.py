@@ -146,7 +146,7 @@ def dense_task(name: str, seed: int) -> SuiteTask:
 
 def dense() -> None:
     """the dense family's tasks with discrete actions"""
-    for strategy, seed in arms(3, f"{RANDOM},none,hypermodel"):
+    for strategy, seed in arms(10, f"{RANDOM},none,hypermodel"):
         for name in DENSE:
             task = dense_task(name, seed)
             key = name, strategy, seed
