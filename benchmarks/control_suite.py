@@ -37,8 +37,10 @@ TASKS = {
     "cartpole-swingup_sparse with a cost": {"task": "cartpole-swingup_sparse", "action_cost": 0.2},
     "acrobot-swingup": {"task": "acrobot-swingup"},
 }
+MORE_UPDATES = "none+updates"  # the ten updates a step that rollouts take at most
 STRATEGIES = {
     "none": lambda: [],
+    MORE_UPDATES: lambda: [],
     "max-info": lambda: [BonusCallback("max-info")],
     "ensemble": lambda: [RolloutCallback()],
     "ensemble+max-info": lambda: [RolloutCallback(), BonusCallback("max-info")],
@@ -56,11 +58,12 @@ def train(task: str, strategy: str, seed: int) -> None:
     env = replace(gym.spec("Explore/ControlSuite-v0"), kwargs=TASKS[task])
     start = time.process_time()
     algorithm = pkgutil.resolve_name("sbx:SAC")
-    model = algorithm("MlpPolicy", gym.make(env), seed=seed, policy_kwargs={"net_arch": NETWORK}, **AGENT)
+    agent = AGENT | {"gradient_steps": 100} if strategy == MORE_UPDATES else AGENT
+    model = algorithm("MlpPolicy", gym.make(env), seed=seed, policy_kwargs={"net_arch": NETWORK}, **agent)
     model.learn(STEPS, [*STRATEGIES[strategy](), UntilLearned()])
     seconds = round(time.process_time() - start)
     figures = [f"{evaluate(model, env, TEST_EPISODES):.4g}", 2 * model.num_timesteps, seconds]
-    RECORD.add((task, strategy, seed), figures, {"steps": STEPS, "agent": AGENT, "net_arch": NETWORK} | TASKS[task])
+    RECORD.add((task, strategy, seed), figures, {"steps": STEPS, "agent": agent, "net_arch": NETWORK} | TASKS[task])
 
 
 def learn() -> None:
