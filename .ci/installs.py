@@ -9,6 +9,19 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 ENVIRONMENT = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+GOAL_ENV = """
+import gymnasium
+gymnasium.register("Bits-v0", "stable_baselines3.common.envs:BitFlippingEnv", max_episode_steps=10)
+"""
+FAMILIES = {  # a short run of each
+    "bonus": "MountainCar-v0 --steps 300",
+    "go-explore": "MountainCar-v0 --strategy go-explore --steps 6000",
+    "goals": "bits:Bits-v0 --algo dqn --strategy goals --steps 300",
+    "thompson": "MountainCar-v0 --algo dqn --strategy hypermodel --steps 300",
+    "noise": "Pendulum-v1 --strategy colored-noise --steps 300",
+    "rollouts": "Pendulum-v1 --algo sac --strategy ensemble --steps 220",
+    "policy-search": "Pendulum-v1 --algo policy-search --steps 200",
+}
 
 
 def run(folder: Path, *command: object) -> None:
@@ -25,12 +38,10 @@ def use(source: object, readme: str) -> None:
         checks = "from wrappers import MINE\nimport explore_plugins\nassert 'site-packages' in explore_plugins.__file__"
         (project / "main.py").write_text(f"{snippets}\n{checks}\n")
         run(project, programs / "python", "main.py")
-        run(
-            project,
-            programs / "explore-plugins",
-            *["train", "MountainCar-v0", "--steps", "300", "--out", "a", "--no-progress"],
-        )
-        assert (project / "a" / "explorer.pt").exists()
+        (project / "bits.py").write_text(GOAL_ENV)
+        for family, arguments in FAMILIES.items():
+            run(project, programs / "explore-plugins", "train", *arguments.split(), "--out", family, "--no-progress")
+        assert (project / "bonus" / "explorer.pt").exists()
     print("works from", source, flush=True)
 
 
