@@ -77,8 +77,7 @@ class Outcomes(nn.Module):
 
     def _squared_misses(self, rows: torch.Tensor) -> float:
         scaled = self.units(rows, slice(-1))
-        has_varied = self.units.spread[-2] > 0
-        return float((self.network(scaled[:, :-1])[:, 0] - scaled[:, -1]).square().sum() * has_varied)
+        return float((self.network(scaled[:, :-1])[:, 0] - scaled[:, -1]).square().sum() * self.has_varied)
 
     def _is_rare(self, rewards: torch.Tensor) -> torch.Tensor:
         return (rewards - self.units.mean[-2]).abs() > _RARE * self.units.scale[-2]
@@ -101,6 +100,11 @@ class Outcomes(nn.Module):
     @property
     def has_endings(self) -> bool:
         return bool(self.units.mean[-1] > 0)
+
+    @property
+    def has_varied(self) -> bool:
+        """Whether the reward has."""
+        return bool(self.units.spread[-2] > 0)
 
     def endings(self) -> tuple[torch.Tensor, ...]:
         """obs, action and next_obs of the transitions that ended an episode."""

@@ -54,8 +54,13 @@ def suitable_methods(history: Sequence[Trial], horizon: int, starts_are_close: b
 
 
 def challenger(history: Sequence[Trial], horizon: int, others: list[Method]) -> Method | None:
-    """Other methods take turns to try while the returns stall, each after twice the wait of the last."""
+    """Other methods take turns to try while the returns stall, each after twice the wait of the last.
+
+    Returns that have risen, and then repeat their best exactly, are at the task's ceiling.
+    """
     best = int(np.argmax([trial.reward for trial in history]))
+    if history[0].reward < history[best].reward == history[-1].reward:
+        return None
     waited = steps_of(history[best + 1 :])
     turn = _doublings(waited, _PATIENCE * horizon)
     if not others or not waited or turn == _doublings(waited - history[-1].steps, _PATIENCE * horizon):

@@ -1,6 +1,7 @@
 """A controller from very little experience, by differentiating through an uncertain model."""
 
 import copy
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -41,6 +42,7 @@ from .choices import (
 )
 from .controllers.base import Controller, ControllerContext
 from .costs.base import Cost, CostFunction
+from .endings import Endings
 from .from_dataset import OpenOptions, dataset_of, first_observations, open_options, tuned_recipes, with_options
 from .planners.base import Forecast, Planner, Problem, are_close, keep_best, make_planner, repeatable_forecast
 from .shaped_cost import ShapedCost, never
@@ -281,9 +283,9 @@ class PolicySearch:
         self.recipes = recipes
         self.history: list[Trial] = []
         spaces = task.observation_space, task.action_space
-        if isinstance(task.cost, str):
+        if task.cost == LEARNED:
             self.model = WorldModel(recipes["model"], *spaces, None, None, holdout=0.0, seed=seed, device=device)
-            self._problem = Problem(self._new_controller(), self._learned_cost, task.horizon)
+            self._problem = Problem(self._new_controller(), Endings.of(self.model.outcomes).learned_cost, task.horizon)
         else:
             cost = ShapedCost(task.cost, *spaces)
             self.model = WorldModel(recipes["model"], *spaces, cost.reward, None, 0.0, seed, device)
@@ -309,9 +311,10 @@ class PolicySearch:
 
     def _trial(self, env: gym.Env, most: int) -> None:
         rng = np.random.default_rng(self._new_seed())
+        is_random = not self._searched or self._has_nothing_to_seek()
 
         def act(obs: Any, first: bool) -> np.ndarray:
-            if self._searched:
+            if not is_random:
                 return self.predict(obs)[0]
             return self._task.random_action(rng, self._settings["random_scale"] or next_random_scale(self.history))
 
@@ -408,6 +411,12 @@ class PolicySearch:
         data = self.model.training_states
         if is_new:
             problem.controller.units.update(data)  # once only, since new units would make it another controller
+        if self._has_nothing_to_seek():
+            warnings.warn(
+                "every reward so far is the same, so there is nothing to search for: give a cost=, or more data",
+                stacklevel=2,
+            )
+            return keep_best(self._planner, problem, [], problem.horizon)
         restarts = self._settings["restarts"]
         if restarts is None:
             restarts = 1 if not online or needs_a_restart(self.history) else 0
@@ -417,19 +426,17 @@ class PolicySearch:
         steps = lookahead(self.history, problem.horizon) if online else problem.horizon
         return keep_best(self._planner, problem, [copy.deepcopy(problem.controller), *newcomers], steps)
 
-    @torch.no_grad()
     def _note_endings(self) -> None:
-        """An episode that has ended earns no more reward. A given cost stays at its highest over the real endings, so
-        that a fall goes on costing much and a goal little, wherever a plan may arrange to end.
-        """
-        problem = self._problem
-        endings = self.model.outcomes.endings()
-        problem.survival = None
-        problem.ended_cost = 0.0
-        if len(endings[0]):
-            problem.survival = self.model.outcomes.survival
-            if self._task.cost != LEARNED:
-                problem.ended_cost = float(problem.cost(*endings).max())
+        endings = Endings.of(self.model.outcomes)
+        if self._task.cost == LEARNED:
+            self._problem = endings.with_learned_cost(self._problem)
+        else:
+            self._problem = endings.with_given_cost(self._problem)
+
+    def _has_nothing_to_seek(self) -> bool:
+        """While every reward is the same and nothing ends an episode, all controllers are as good."""
+        outcomes = self.model.outcomes
+        return self._task.cost == LEARNED and not outcomes.has_endings and not outcomes.has_varied
 
     def _new_controller(self) -> Controller:
         context = ControllerContext(
@@ -440,9 +447,6 @@ class PolicySearch:
         with private_randomness(self._new_seed()):
             return self.recipes["controller"].build(context).to(self.model.device)
 
-    def _learned_cost(self, obs: torch.Tensor, action: torch.Tensor, next_obs: torch.Tensor) -> torch.Tensor:
-        return -self.model.outcomes(obs, action, next_obs)[0]
-
     def _new_seed(self) -> int:
         return int(self.model.context.randint(2**31))
 
@@ -452,7 +456,9 @@ class PolicySearch:
 
     def _require_searched(self) -> None:
         if not self._searched:
-            raise RuntimeError("there is no controller yet: call fit(), or learn() for at least random_trials")
+            raise RuntimeError(
+                "there is no controller yet: the first trials are random, so train for longer, or call fit()"
+            )
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:

@@ -57,6 +57,12 @@ def test_other_methods_take_turns_at_doubling_waits_while_returns_stall():
     assert challenger([*stalled[:3], Trial(10, 2.0, False, None)], 10, [GENERAL]) is None
 
 
+@pytest.mark.parametrize(("last", "rival"), [(50.0, None), (49.0, GENERAL)])
+def test_a_return_at_its_ceiling_is_not_stalled(last, rival):
+    history = [Trial(10, reward, False, None) for reward in (7.0, 50.0, 50.0, 50.0, last)]
+    assert challenger(history, 10, [GENERAL]) == rival
+
+
 @pytest.fixture
 def balancer(monkeypatch):
     """A search at its defaults, which has chosen its parts."""

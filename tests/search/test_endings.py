@@ -10,6 +10,7 @@ from scipy.optimize import minimize
 from explore_plugins import PolicySearch, SaturatingCost, available
 from explore_plugins.search.planners.cma import evolve
 from explore_plugins.search.planners.ilqr import Regulator
+from explore_plugins.search.planners.particles import Particles
 from tests.helpers import BRIEF_SEARCH, column
 from tests.search.test_guided import linear, open_loop
 
@@ -38,6 +39,34 @@ def test_the_steps_after_an_ending_cost_as_the_worst_real_ending_did(rollout, tm
         np.testing.assert_allclose(each.forecast().cost, [1 - np.exp(-4.5), 1 - np.exp(-2), *[worst] * 4], atol=0.02)
     if rollout != "moments":
         np.testing.assert_allclose(agent.forecast().mean[:, 0], [0, 1, 2, 2, 2, 2, 2], atol=0.1)
+
+
+def goal_and_cliff(cost, goal_pays=10.0):
+    """The action moves the state. An episode ends at a goal beyond 1, or at a cliff beyond −1."""
+    rng = np.random.default_rng(0)
+    obs, action = rng.uniform(-1, 1, (2, 60, 1))
+    dataset = column(obs, action, obs + action / 2)
+    place = dataset.next_obs[..., 0]
+    dataset.terminated = abs(place) > 1
+    dataset.reward = np.select([place > 1, place < -1], [goal_pays, -10], -0.1)
+    both = spaces.Box(-9, 9, (1,)), spaces.Box(-1, 1, (1,))
+    options = {"model_options": {"fit_steps": 30}, "rollout_options": {"generations": 25}}
+    settings = {"rollout": "evolution", "controller": "linear", "horizon": 12, "starts": [0.0], "restarts": 0}
+    return PolicySearch(both, cost=cost, seed=0, **options, **settings).fit(dataset)
+
+
+@pytest.mark.parametrize(("goal_pays", "enters"), [(10.0, True), (-0.1, False)])
+def test_a_given_cost_shuns_a_cliff_and_not_the_goal_that_the_task_pays_for(goal_pays, enters):
+    agent = goal_and_cliff(lambda obs, action, next_obs: (next_obs[:, 0] - 1.2) ** 2, goal_pays)
+    assert (agent.forecast().mean.max() > 1.05) == enters
+
+
+def test_a_plan_earns_a_goals_reward_once():
+    agent = goal_and_cliff("learned")
+    assert -10 <= agent.forecast().cost.sum() < -8
+    at_the_edge = torch.linspace(0.9, 1.1, 200)[:, None].expand(3, -1, -1) * torch.tensor([1, 0, 1])[:, None, None]
+    ending = 1 - agent.model.outcomes.survival(*at_the_edge)
+    assert (-agent._problem.cost(*at_the_edge) <= 10 * ending + 1e-4).all()
 
 
 def test_ilqr_weighs_the_risk_of_an_ending_as_bfgs_does():
@@ -83,6 +112,19 @@ class Ledge(gym.Env):
     def step(self, action):
         self.state = 2 * self.state + action
         return self.state, 1.0, bool(abs(self.state) > 1), False, {}
+
+
+class Unpaid(Ledge):
+    def step(self, action):
+        return self.state, -1.0, False, False, {}
+
+
+def test_while_every_reward_is_the_same_trials_stay_random_and_nothing_is_searched(monkeypatch):
+    monkeypatch.delattr(Particles, "improve")
+    agent = PolicySearch(Unpaid(), rollout="particles", trial_steps=10, model_options={"fit_steps": 2}, seed=0)
+    with pytest.warns(UserWarning, match="every reward so far is the same"):
+        agent.learn(2, progress=False)
+    assert len(agent.model.dynamics.pool.rows[:, 1].unique()) == 20
 
 
 def test_trials_that_end_early_turn_gentle_and_go_on_until_they_hold_a_horizon():

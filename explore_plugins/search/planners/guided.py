@@ -63,6 +63,7 @@ class Guided(Planner):
         circles = self.context.model.dynamics.circles
         problem = replace(problem, starts=problem.starts[0] + circles.shortest(problem.starts - problem.starts[0]))
         self._warn_if_starts_are_spread(problem)
+        self.particles.widen_bounds()
         with torch.no_grad():
             regulator = self._regulator(problem)
             plans = self._optimised(self._first_plans(problem, regulator.step), regulator)
