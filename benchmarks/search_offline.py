@@ -59,9 +59,11 @@ def industrial() -> None:
     env_ids = [f"Industrial{point}-v0" for point in SET_POINTS]
     if not RECORD.has(key := ("Industrial Benchmark", "random actions", FIRST_SEED)):
         RECORD.add(key, [mean_reward(RandomActions(), env_ids, 25), 0, ""], {})
-    if not RECORD.has(key := ("Industrial Benchmark", "latent-bnn", FIRST_SEED)):
-        runs = [random_steps(gym.make(env), 980, 70 * FIRST_SEED + i) for i, env in enumerate(env_ids * 7)]
-        search(key, env_ids, Transitions.concatenate(runs), 25, model=OnHistory, cost=cost, **PLANT)
+    first = FIRST_SEED + 1  # seed 0 served to find the least support_weight
+    for seed in range(first, first + int(os.environ.get("SEEDS", 3))):
+        if not RECORD.has(key := ("Industrial Benchmark", "latent-bnn", seed)):
+            runs = [random_steps(gym.make(env), 980, 70 * seed + i) for i, env in enumerate(env_ids * 7)]
+            search(key, env_ids, Transitions.concatenate(runs), 25, model=OnHistory, cost=cost, **PLANT)
 
 
 def table() -> None:

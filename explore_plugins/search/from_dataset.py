@@ -148,8 +148,14 @@ def _best_length(model: WorldModel, training: Transitions, held_out: Transitions
 
 
 def _support_weight(dataset: Batch, generator: torch.Generator) -> float:
-    """Such that the dataset's own states would be charged 3% of the cost's spread, on average."""
+    """Such that the dataset's own states would be charged 3% of the cost's spread, on average.
+
+    With many features all states lie far apart, and that weight would leave plans free to go where none has been. So
+    straying by a standard deviation in every feature costs at least half the cost's spread.
+    """
     states = dataset.obs[torch.randperm(len(dataset.obs), generator=generator)[:_SPACING_ROWS], 0]
     states = ((states - states.mean(0)) / states.std(0)).nan_to_num(0, 0, 0)
     gaps = torch.cdist(states, states[:SUPPORT_SAMPLE]).fill_diagonal_(torch.inf).amin(1)
-    return min(4.0, 0.03 / (float(gaps.square().mean()) + 1e-12))
+    by_the_gaps = 0.03 / (float(gaps.square().mean()) + 1e-12)
+    varying_features = max(1, int(states.any(0).sum()))
+    return min(4.0, max(by_the_gaps, 0.5 / varying_features))

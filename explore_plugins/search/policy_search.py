@@ -457,7 +457,7 @@ class PolicySearch:
     def _require_searched(self) -> None:
         if not self._searched:
             raise RuntimeError(
-                "there is no controller yet: the first trials are random, so train for longer, or call fit()"
+                "there is no controller yet: the first trials are random, so train longer, or call fit()"
             )
 
     @contextmanager

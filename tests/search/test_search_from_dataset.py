@@ -83,6 +83,15 @@ def test_the_support_penalty_follows_the_gaps_in_the_log():
     assert chosen(agent, "support_weight") == pytest.approx([0.03 * grid[:, 0].var(ddof=1)], rel=1e-3)
 
 
+def test_the_support_penalty_does_not_vanish_among_many_features():
+    obs = np.random.default_rng(0).normal(size=(200, 41))
+    obs[:, 0] = 7
+    options = {"model_options": {"fit_steps": 1}, "rollout_options": {"updates": 1}, "horizon": 2}
+    both = spaces.Box(-9, 9, (41,)), spaces.Box(-9, 9, (1,))
+    agent = PolicySearch(both, model="mlp", cost=quadratic, seed=0, **options).fit(column(obs, obs[:, 1:2], obs))
+    assert chosen(agent, "support_weight") == pytest.approx([0.5 / 40])
+
+
 def test_the_support_penalty_is_higher_on_a_lone_state_than_among_many():
     obs = np.random.default_rng(0).normal(size=(1_000, 2))
     obs[0] = 6
