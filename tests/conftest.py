@@ -2,6 +2,7 @@ import os
 import random
 import signal
 import sys
+import threading
 import warnings
 from types import SimpleNamespace
 
@@ -41,6 +42,14 @@ def bonus_stays_on(request, monkeypatch):
     """Most tests' tasks reward every step. The default weight would rest there, and leave them only zeros to check."""
     if not request.node.get_closest_marker("weight_may_rest"):
         monkeypatch.setattr(Stalls, "rest", lambda *_, **__: None)
+
+
+@pytest.fixture
+def no_earlier_threads(monkeypatch):
+    """Other tests' libraries leave idle threads, which would be taken to have drawn from the global generators."""
+    every_thread = threading.enumerate
+    earlier = set(every_thread())
+    monkeypatch.setattr(threading, "enumerate", lambda: [each for each in every_thread() if each not in earlier])
 
 
 @pytest.fixture

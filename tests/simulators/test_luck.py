@@ -13,6 +13,8 @@ from explore_plugins.simulators.rewindable import Rewindable
 
 from .helpers import Corridor, assert_pieces_agree, play
 
+pytestmark = pytest.mark.usefixtures("no_earlier_threads")
+
 
 class Noisy(Corridor):
     """Draws at every step."""

@@ -504,6 +504,7 @@ def noisy():
     return gym.wrappers.TransformReward(gym.make("GoWalk-v0"), lambda reward: reward + np.random.rand())
 
 
+@pytest.mark.usefixtures("no_earlier_threads")
 @pytest.mark.parametrize(
     ("make", "message"),
     [
