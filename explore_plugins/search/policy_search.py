@@ -2,11 +2,11 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any
 
 import gymnasium as gym
 import numpy as np
@@ -21,46 +21,24 @@ from ..nn.pool import Pool
 from ..options import Count, Fraction, Seed, SmallCount, checked
 from ..plugins.context import usable_device
 from ..plugins.recipe import Recipe
-from ..plugins.seeding import private_randomness
 from ..storage import checkpoint, model_files
 from ..storage.files import PathLike
-from ..storage.modules import load_module_state, module_state
 from ..storage.recipes import stored_recipe
 from ..storage.undo import all_or_nothing
 from ..torch_modes import in_default_modes
 from ..transitions import Transitions
 from ..world_model import WorldModel
-from .choices import (
-    GENERAL,
-    GENERAL_MODEL,
-    Method,
-    challenger,
-    has_doubled,
-    likeliest_model,
-    suitable_methods,
-    training_data,
-)
-from .controllers.base import Controller, ControllerContext
+from .choices import GENERAL, GENERAL_MODEL, challenger, has_doubled, suitable_methods
+from .controllers.base import Controller
 from .costs.base import Cost, CostFunction
-from .endings import Endings
-from .from_dataset import OpenOptions, dataset_of, first_observations, open_options, tuned_recipes, with_options
-from .planners.base import Forecast, Planner, Problem, are_close, keep_best, make_planner, repeatable_forecast
-from .shaped_cost import ShapedCost, never
+from .from_dataset import dataset_of, first_observations, open_options
+from .parts import Parts, Settings
+from .planners.base import Forecast, Planner, are_close, keep_best, repeatable_forecast
 from .task import LEARNED, Task
 from .trials import Trial, has_enough_random_trials, lookahead, needs_a_restart, next_random_scale, steps_of
 
 _TRIAL_STEPS = 1_000
 _FIRSTS = 2_000  # first observations of trials that are kept
-
-
-class _Settings(TypedDict):
-    restarts: int | None
-    trial_steps: int | None
-    random_trials: int | None
-    random_scale: float | None
-    left_open: OpenOptions
-    chooses_model: bool
-    chooses_method: bool
 
 
 class PolicySearch:
@@ -122,7 +100,7 @@ class PolicySearch:
             "controller": Recipe.of("controller", controller or GENERAL.controller, controller_options),
             "rollout": Recipe.of("planner", rollout or GENERAL.rollout, rollout_options),
         }
-        settings = _Settings(
+        settings = Settings(
             restarts=checked("restarts", Annotated[int, Field(ge=0, le=1_000)] | None, restarts),
             trial_steps=checked("trial_steps", Count | None, trial_steps),
             random_trials=checked("random_trials", SmallCount | None, random_trials),
@@ -133,6 +111,16 @@ class PolicySearch:
         )
         self._build(task, recipes, settings, checked("seed", Seed | None, seed), usable_device(device))
 
+    @property
+    def model(self) -> WorldModel:
+        """The dynamics model, with its data."""
+        return self._parts.model
+
+    @property
+    def recipes(self) -> dict[str, Recipe]:
+        """The name and options of the ``"model"``, the ``"rollout"`` and the ``"controller"`` in use."""
+        return self._parts.recipes
+
     @in_default_modes
     def learn(self, trials: int, *, progress: bool = True) -> "PolicySearch":
         """Play real episodes. After each, fit the model and search.
@@ -142,9 +130,8 @@ class PolicySearch:
         """
         if self.env is None:
             raise ValueError("learn() needs an env: pass one in place of the spaces, or to load(); or use fit()")
-        steps = self._settings["trial_steps"] or time_limit(self.env) or _TRIAL_STEPS
-        # What kept a plan within a dataset would keep trials from exploring.
-        self._use({"rollout": with_options(self.recipes["rollout"], self._settings["left_open"]["rollout"])})
+        steps = self._parts.settings["trial_steps"] or time_limit(self.env) or _TRIAL_STEPS
+        self._parts.suit_trials()
         with tqdm(range(checked("trials", Count, trials)), unit="trial", disable=not progress) as bar:
             for _ in bar:
                 self._trial(self.env, steps)
@@ -164,13 +151,12 @@ class PolicySearch:
         batch = dataset_of(batch, self.model)
         rows = self.model.featurizer(batch).column()
         with self._all_or_nothing():
-            self._end_choices()
-            self._use(tuned_recipes(self.recipes, self._settings["left_open"], rows, self._probe_model))
+            self._parts.suit_dataset(rows)
             self.model.fit(batch)
             self._firsts.clear()
             self._firsts.keep(first_observations(self.model.featurizer(batch)))
-            self._problem.controller.load_state_dict(self._new_controller().state_dict())
-            self._problem.starts = self._problem.starts[:0]
+            self._parts.problem.controller.load_state_dict(self._parts.new_controller().state_dict())
+            self._parts.problem.starts = self._parts.problem.starts[:0]
             self._search(online=False)
         return self
 
@@ -190,7 +176,7 @@ class PolicySearch:
         rows = torch.tensor(checked_observations("observation", observation, observations), dtype=torch.float32)
         self._require_searched()
         with torch.no_grad():
-            action = self._problem.controller(rows.flatten(1).to(self.model.device)).numpy(force=True)
+            action = self._parts.problem.controller(rows.flatten(1).to(self.model.device)).numpy(force=True)
         lead = np.shape(observation)[: np.ndim(observation) - len(observations.shape)]
         return np.clip(action.reshape(lead + actions.shape).astype(actions.dtype), actions.low, actions.high), None
 
@@ -202,12 +188,12 @@ class PolicySearch:
         :param horizon: steps to predict; by default those of a plan
         """
         self._require_searched()
-        problem = replace(self._problem, horizon=checked("horizon", Count | None, horizon) or self._task.horizon)
+        problem = replace(self._parts.problem, horizon=checked("horizon", Count | None, horizon) or self._task.horizon)
         if starts is not None:
             rows = checked_observations("starts", starts, self._task.observation_space)
             warn_if_outside("starts", rows, self._task.observation_space)
             problem.starts = problem.starts.new_tensor(rows).flatten(1)
-        mean, sd, cost = (part.float().numpy(force=True) for part in repeatable_forecast(self._planner, problem))
+        mean, sd, cost = (part.float().numpy(force=True) for part in repeatable_forecast(self._parts.planner, problem))
         shape = (-1, *self._task.observation_space.shape)
         return Forecast(mean.reshape(shape), sd.reshape(shape), cost)
 
@@ -219,7 +205,7 @@ class PolicySearch:
         content = {
             "task": self._task.to_plain(),
             **{kind: recipe.to_plain() for kind, recipe in self.recipes.items()},
-            "settings": self._settings,
+            "settings": self._parts.settings,
             "state": self._state(),
         }
         model_files.write_search(path, content)
@@ -276,50 +262,25 @@ class PolicySearch:
 
     @in_default_modes
     def _build(
-        self, task: Task, recipes: dict[str, Recipe], settings: _Settings, seed: int | None, device: torch.device
+        self, task: Task, recipes: dict[str, Recipe], settings: Settings, seed: int | None, device: torch.device
     ) -> None:
         self._task = task
-        self._settings = settings
-        self.recipes = recipes
-        self.history: list[Trial] = []
-        spaces = task.observation_space, task.action_space
-        if task.cost == LEARNED:
-            self.model = WorldModel(recipes["model"], *spaces, None, None, holdout=0.0, seed=seed, device=device)
-            self._problem = Problem(self._new_controller(), Endings.of(self.model.outcomes).learned_cost, task.horizon)
-        else:
-            cost = ShapedCost(task.cost, *spaces)
-            self.model = WorldModel(recipes["model"], *spaces, cost.reward, None, 0.0, seed, device)
-            cost.try_out(device)
-            self._problem = Problem(self._new_controller(), cost, task.horizon, expected_cost=cost.expected)
+        self._parts = Parts(task, recipes, settings, seed, device)
         self._firsts = Pool(_FIRSTS, self.model.context.obs_dim).to(device)
-        self._planner = make_planner(recipes["rollout"], self.model, self._problem)
-
-    def _use(self, recipes: Mapping[str, Recipe]) -> None:
-        """Replace the model and the planner by untrained ones, where their recipes differ."""
-        changed = {kind for kind, recipe in recipes.items() if recipe != self.recipes[kind]}
-        self.recipes = {**self.recipes, **recipes}
-        if "model" in changed:
-            with private_randomness(self._new_seed()):
-                self.model.use_dynamics(recipes["model"], recipes["model"].build(self.model.context))
-        if "rollout" in changed:
-            self._planner = make_planner(recipes["rollout"], self.model, self._problem)
-
-    def _probe_model(self, recipe: Recipe) -> WorldModel:
-        """One that learns no reward, to try options on."""
-        spaces = self._task.observation_space, self._task.action_space
-        return WorldModel(recipe, *spaces, never, never, 0.0, self._new_seed(), self.model.device)
+        self.history: list[Trial] = []
 
     def _trial(self, env: gym.Env, most: int) -> None:
-        rng = np.random.default_rng(self._new_seed())
+        rng = np.random.default_rng(self._parts.new_seed())
         is_random = not self._searched or self._has_nothing_to_seek()
+        random_scale = self._parts.settings["random_scale"] or next_random_scale(self.history)
 
         def act(obs: Any, first: bool) -> np.ndarray:
             if not is_random:
                 return self.predict(obs)[0]
-            return self._task.random_action(rng, self._settings["random_scale"] or next_random_scale(self.history))
+            return self._task.random_action(rng, random_scale)
 
         steps = []
-        for step in islice(play(env, act, self._new_seed()), most):
+        for step in islice(play(env, act, self._parts.new_seed()), most):
             steps.append(step)
             if step.summary:
                 break
@@ -329,8 +290,8 @@ class PolicySearch:
         self.history.append(Trial(len(steps), float(batch.reward.sum()), bool(batch.terminated.any()), None))
         if self._is_time_to_search():
             with self._all_or_nothing():  # an interruption loses no experience
-                if self._settings["chooses_model"] and (not self._searched or has_doubled(self.history)):
-                    self._choose_model()
+                if self._parts.settings["chooses_model"] and (not self._searched or has_doubled(self.history)):
+                    self._parts.choose_model()
                 self.model.update(batch[:0], self.model.dynamics.fit_steps)
                 self.history[-1] = self.history[-1]._replace(predicted_cost=self._search(online=True))
 
@@ -346,68 +307,37 @@ class PolicySearch:
     def _is_time_to_search(self) -> bool:
         if self._searched:
             return True
-        if self._settings["random_trials"]:
-            return len(self.history) >= self._settings["random_trials"]
+        if self._parts.settings["random_trials"]:
+            return len(self.history) >= self._parts.settings["random_trials"]
         return has_enough_random_trials(self.history, self._task.horizon)
-
-    def _choose_model(self) -> None:
-        data = training_data(self.model)
-        recipe = likeliest_model(data, self._task.angles, self._probe_model)
-        if recipe != self.recipes["model"]:
-            self._use_model(recipe)
-            self.model.dynamics.update(self.model.featurizer(data[-self.model.dynamics.pool.ring_size :]), 1)
 
     def _search(self, online: bool) -> float:
         """Returns the predicted cost of the controller that it leaves."""
         is_first = not self._searched
         data = self.model.training_states
         starts = self._task.start_states(self._firsts.rows, data, self.model.context.generator, online)
-        self._problem.starts = starts.clone()
-        self._note_endings()
-        if not self._settings["chooses_method"]:
+        self._parts.problem.starts = starts.clone()
+        self._parts.note_endings()
+        if not self._parts.settings["chooses_method"]:
             return self._improve(online, is_first)
         spread_is_known = len(starts) > 1 or not isinstance(self._task.starts, str)
         close = spread_is_known and are_close(starts, self.model.dynamics)
         methods = suitable_methods(self.history, self._task.horizon, close)
         if is_first:
-            self._use_method(methods[0])
+            self._parts.use_method(methods[0])
         cost = self._improve(online, is_first)
         others = [method for method in methods if method.rollout != self.recipes["rollout"].name]
         if method := challenger(self.history, self._task.horizon, others):
-            give_up = self._way_back()
-            self._use_method(method)
+            give_up = self._parts.way_back()
+            self._parts.use_method(method)
             if (its_cost := self._improve(online, is_new=True)) < cost:
                 return its_cost
             give_up()
         return cost
 
-    def _end_choices(self) -> None:
-        """What trials chose may not suit a dataset, so the general parts take its place for good."""
-        if self._settings["chooses_model"]:
-            self._use_model(Recipe.of("model", GENERAL_MODEL, angles=self._task.angles))
-        if self._settings["chooses_method"] and self.recipes["rollout"].name != GENERAL.rollout:
-            self._use_method(GENERAL)
-        self._settings["chooses_model"] = False
-        self._settings["chooses_method"] = False
-
-    def _use_model(self, recipe: Recipe) -> None:
-        self._use({"model": recipe})
-        self._leave_open("model")
-
-    def _use_method(self, method: Method) -> None:
-        """With an untrained controller."""
-        self.recipes = self.recipes | method.recipes()
-        self._problem = replace(self._problem, controller=self._new_controller())
-        self._planner = make_planner(self.recipes["rollout"], self.model, self._problem)
-        self._leave_open("rollout")
-
-    def _leave_open(self, kind: str) -> None:
-        """The user gave no option of a part that was chosen, so a later ``fit`` may choose them."""
-        self._settings["left_open"] = {**self._settings["left_open"], **open_options(self.recipes, **{kind: ()})}
-
     def _improve(self, online: bool, is_new: bool) -> float:
         """Keep what the model prefers of the controller, its improvement, and new ones. Returns its cost."""
-        problem = self._problem
+        problem = self._parts.problem
         data = self.model.training_states
         if is_new:
             problem.controller.units.update(data)  # once only, since new units would make it another controller
@@ -416,43 +346,24 @@ class PolicySearch:
                 "every reward so far is the same, so there is nothing to search for: give a cost=, or more data",
                 stacklevel=2,
             )
-            return keep_best(self._planner, problem, [], problem.horizon)
-        restarts = self._settings["restarts"]
+            return keep_best(self._parts.planner, problem, [], problem.horizon)
+        restarts = self._parts.settings["restarts"]
         if restarts is None:
             restarts = 1 if not online or needs_a_restart(self.history) else 0
-        newcomers = [self._new_controller() for _ in range(restarts)]
+        newcomers = [self._parts.new_controller() for _ in range(restarts)]
         for newcomer in newcomers:
             newcomer.units.update(data)
         steps = lookahead(self.history, problem.horizon) if online else problem.horizon
-        return keep_best(self._planner, problem, [copy.deepcopy(problem.controller), *newcomers], steps)
-
-    def _note_endings(self) -> None:
-        endings = Endings.of(self.model.outcomes)
-        if self._task.cost == LEARNED:
-            self._problem = endings.with_learned_cost(self._problem)
-        else:
-            self._problem = endings.with_given_cost(self._problem)
+        return keep_best(self._parts.planner, problem, [copy.deepcopy(problem.controller), *newcomers], steps)
 
     def _has_nothing_to_seek(self) -> bool:
         """While every reward is the same and nothing ends an episode, all controllers are as good."""
         outcomes = self.model.outcomes
         return self._task.cost == LEARNED and not outcomes.has_endings and not outcomes.has_varied
 
-    def _new_controller(self) -> Controller:
-        context = ControllerContext(
-            **self.model.context.shared(),
-            angles=self._task.angles,
-            sine_squashing=self.recipes["rollout"].cls.sine_squashing,
-        )
-        with private_randomness(self._new_seed()):
-            return self.recipes["controller"].build(context).to(self.model.device)
-
-    def _new_seed(self) -> int:
-        return int(self.model.context.randint(2**31))
-
     @property
     def _searched(self) -> bool:
-        return len(self._problem.starts) > 0
+        return len(self._parts.problem.starts) > 0
 
     def _require_searched(self) -> None:
         if not self._searched:
@@ -462,7 +373,7 @@ class PolicySearch:
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
-        go_back = self._way_back()
+        go_back = self._parts.way_back()
 
         def restore(state: dict[str, Any]) -> None:
             go_back()
@@ -471,33 +382,15 @@ class PolicySearch:
         with all_or_nothing(self.model.networks, self._state(), restore):
             yield
 
-    def _way_back(self) -> Callable[[], None]:
-        """A function that puts the present parts back, in place of any that replace them."""
-        parts = self.recipes, self._settings.copy(), self._problem, self._planner
-        dynamics = self.model.dynamics
-
-        def go_back() -> None:
-            self.recipes, self._settings, self._problem, self._planner = parts
-            self.model.use_dynamics(self.recipes["model"], dynamics)
-
-        return go_back
-
     def _state(self) -> dict[str, Any]:
         return {
-            "model": self.model.state_dict(),
-            "controller": dict(self._problem.controller.state_dict()),
-            "rollout": module_state(self._planner),
-            "starts": self._problem.starts,
+            **self._parts.state_dict(),
             "firsts": self._firsts.get_extra_state(),
             "history": [list(trial) for trial in self.history],
         }
 
     @in_default_modes
     def _restore(self, state: dict[str, Any]) -> None:
-        self.model.load_state_dict(state["model"])
-        self._problem.controller.load_state_dict(state["controller"])
-        load_module_state(self._planner, state["rollout"])
-        self._problem.starts = state["starts"].to(self.model.device)
+        self._parts.load_state_dict(state)
         self._firsts.set_extra_state(state["firsts"])
         self.history = [Trial(*trial) for trial in state["history"]]
-        self._note_endings()

@@ -24,6 +24,7 @@ _DEFAULT_HORIZON = 40
 _LONGEST_DEFAULT = 100
 _START_SAMPLES = 2_000
 _BLUR = 0.3  # standard deviations of the data
+_WATCHING_WRAPPERS = ("gymnasium.wrappers.common", "gymnasium.wrappers.rendering", "stable_baselines3.common.monitor")
 
 
 @dataclass(frozen=True)
@@ -190,12 +191,19 @@ def _checked_starts(starts: Any, space: gym.spaces.Box, offers: dict[str, Any]) 
 
 
 def _offers(env: Any) -> dict[str, Any]:
-    """A wrapper that changes observations, actions or rewards makes what the env says about them untrue."""
-    changing = gym.ObservationWrapper, gym.ActionWrapper, gym.RewardWrapper
+    """A wrapper that may change observations, actions, rewards or starts makes what the env says about them untrue."""
+    names = ["cost", "angles", "start_mean", "start_sd"]
     while isinstance(env, gym.Wrapper):
-        if isinstance(env, changing) or env.observation_space != env.env.observation_space:
+        if _may_change(env, "step"):
             return {}
+        if _may_change(env, "reset"):
+            names = ["cost", "angles"]
         env = env.env
     if not callable(getattr(env, "cost", None)):
         return {}
-    return {name: getattr(env, name) for name in ("cost", "angles", "start_mean", "start_sd") if hasattr(env, name)}
+    return {name: getattr(env, name) for name in names if hasattr(env, name)}
+
+
+def _may_change(wrapper: gym.Wrapper, method: str) -> bool:
+    function = getattr(type(wrapper), method)
+    return function is not getattr(gym.Wrapper, method) and function.__module__ not in _WATCHING_WRAPPERS

@@ -61,7 +61,7 @@ def test_a_model_imagines_and_loads_on_the_cpu(name, tmp_path):
 def test_policy_search_runs_and_loads_on_the_cpu(rollout, tmp_path):
     options = {"rollout_options": BRIEF_SEARCH[rollout], "horizon": 5}
     agent = PolicySearch("Explore/CartPoleSwingUp-v0", rollout=rollout, device="cuda", seed=0, **options).learn(2)
-    assert all(parameter.is_cuda for parameter in agent._problem.controller.parameters())
+    assert all(parameter.is_cuda for parameter in agent._parts.problem.controller.parameters())
     agent.save(tmp_path / "search.pt")
     obs = np.ones((2, 4))
     np.testing.assert_allclose(

@@ -7,7 +7,7 @@ import pytest
 from gymnasium import spaces
 
 from explore_plugins import PolicySearch, make_model
-from explore_plugins.search import choices, policy_search
+from explore_plugins.search import choices, parts, policy_search
 from explore_plugins.search.choices import (
     BALANCING,
     GENERAL,
@@ -100,16 +100,16 @@ def test_a_challenger_takes_over_only_if_it_is_better_and_an_interruption_change
     monkeypatch.setattr(Particles, "improve", lambda *_: None)
     assert names(balancer.learn(1, progress=False))[1:] == ["evolution", "linear"]
     assert balancer.predict([0.1])[0] == before
-    good = copy.deepcopy(balancer._problem.controller.state_dict())
+    good = copy.deepcopy(balancer._parts.problem.controller.state_dict())
     monkeypatch.setattr(Particles, "improve", lambda _, problem: problem.controller.load_state_dict(good))
-    balancer._problem.controller.bias.data.fill_(9)
+    balancer._parts.problem.controller.bias.data.fill_(9)
     assert names(balancer.learn(1, progress=False))[1:] == ["particles", "linear"]
 
 
 @pytest.mark.parametrize("given", [{"rollout": "particles"}, {"model": "gp", "controller_options": {"n_basis": 3}}])
 def test_a_part_that_is_named_or_given_options_stays(given, monkeypatch):
     monkeypatch.setattr(Particles, "improve", lambda *_: None)
-    monkeypatch.setattr(policy_search, "likeliest_model", None)
+    monkeypatch.setattr(parts, "likeliest_model", None)
     agent = PolicySearch(Ledge(), cost=quadratic, horizon=2, random_trials=1, seed=0, **given)
     monkeypatch.setattr(agent.model.dynamics, "fit_steps", 2)
     assert names(agent.learn(1, progress=False)) == ["gp", "particles", "rbf"]

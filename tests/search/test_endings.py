@@ -66,7 +66,7 @@ def test_a_plan_earns_a_goals_reward_once():
     assert -10 <= agent.forecast().cost.sum() < -8
     at_the_edge = torch.linspace(0.9, 1.1, 200)[:, None].expand(3, -1, -1) * torch.tensor([1, 0, 1])[:, None, None]
     ending = 1 - agent.model.outcomes.survival(*at_the_edge)
-    assert (-agent._problem.cost(*at_the_edge) <= 10 * ending + 1e-4).all()
+    assert (-agent._parts.problem.cost(*at_the_edge) <= 10 * ending + 1e-4).all()
 
 
 def test_ilqr_weighs_the_risk_of_an_ending_as_bfgs_does():

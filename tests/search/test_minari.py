@@ -46,7 +46,7 @@ def test_a_dataset_its_id_and_its_folders_give_the_steps_that_were_recorded(reco
     for source in (minari.load_dataset(ID), ID, tmp_path / ID, f"~/{ID}/data"):
         agent = search().fit(source)
         torch.testing.assert_close(agent.model.dynamics.pool.rows, recorded)
-        torch.testing.assert_close(agent._problem.starts, recorded[[0, 4], :3])
+        torch.testing.assert_close(agent._parts.problem.starts, recorded[[0, 4], :3])
 
 
 def test_a_filtered_dataset_gives_only_its_own_episodes(recorded):

@@ -73,13 +73,13 @@ def test_a_step_through_the_gp_agrees_with_monte_carlo(options):
     with torch.no_grad():
         mean, epistemic, noise = gp.moments(torch.cat([scaled, samples[:, 5:6]], 1))
     successors = gp.successor(samples[:, :4], mean + (epistemic + noise).sqrt() * randn(*mean.shape))
-    assert_moments(agent._planner.transition()(joint), successors)
+    assert_moments(agent._parts.planner.transition()(joint), successors)
 
 
 @pytest.mark.parametrize("controller", ["rbf", "linear"])
 def test_a_whole_forecast_agrees_with_particles_while_the_state_is_nearly_gaussian(controller):
     agent = searched(controller)
-    policy, model = agent._problem.controller, agent.model
+    policy, model = agent._parts.problem.controller, agent.model
     obs = 0.1 * torch.randn(20_000, 4)
     with torch.no_grad():
         for parameter in policy.parameters():
@@ -115,10 +115,10 @@ def test_gradcheck_of_a_gps_drawn_functions():
 @pytest.mark.parametrize("controller", ["rbf", "linear"])
 def test_gradcheck_of_the_whole_cost(controller):
     agent = searched(controller)
-    problem, transition = _in_double(agent._problem), agent._planner.transition()
+    problem, transition = _in_double(agent._parts.problem), agent._parts.planner.transition()
 
     def cost(*parameters):  # which gradcheck moves in place
-        return agent._planner.propagate(problem, transition).cost.sum()
+        return agent._parts.planner.propagate(problem, transition).cost.sum()
 
     assert gradcheck(cost, tuple(problem.controller.parameters()), atol=1e-6)
 

@@ -72,7 +72,7 @@ def test_moments_go_on_after_a_step_that_overflows():
         return forecast._replace(cost=forecast.cost * next(factors, 1))
 
     agent = regulator(rollout="moments", cost=SaturatingCost(np.eye(2), [0, 0], width=5))
-    factors, agent._planner.propagate = iter([1, 1, np.nan]), propagate
+    factors, agent._parts.planner.propagate = iter([1, 1, np.nan]), propagate
     np.testing.assert_allclose(gain(agent.fit(linear_log())), optimal_gain(1e-9), rtol=0.08)
 
 
@@ -99,9 +99,9 @@ def test_particles_pass_through_any_model_and_actions_stay_in_bounds(model, cont
     agent = learned(model=model, controller=controller)
     assert not [warning for warning in recwarn if "gradient" in str(warning.message)]  # which only the model carries
     with torch.no_grad():
-        for parameter in agent._problem.controller.parameters():
+        for parameter in agent._parts.problem.controller.parameters():
             parameter.mul_(30)
-        assert agent._problem.controller(torch.tensor(OBS).float()).abs().max() <= 10
+        assert agent._parts.problem.controller(torch.tensor(OBS).float()).abs().max() <= 10
 
 
 @pytest.mark.parametrize("rollout", available("planner"))
@@ -178,7 +178,7 @@ def test_fits_an_sb3_replay_buffer_in_the_tasks_own_units():
     rows = agent.model.dynamics.pool.rows  # obs | action | change; the clock shows its last action
     assert len(rows) == 32
     torch.testing.assert_close(rows[:, 3], rows[:, 1] + rows[:, 5])
-    assert agent._problem.starts[:, 0].tolist() == [3, 0, 0, 0, 0, 0, 0]
+    assert agent._parts.problem.starts[:, 0].tolist() == [3, 0, 0, 0, 0, 0, 0]
 
 
 @pytest.mark.parametrize(("horizon", "from_firsts"), [(4, False), (5, True)])
@@ -203,15 +203,34 @@ def test_automatic_starts_spread_around_trials_and_keep_bounds_constants_and_ang
     assert angle.abs().std() == pytest.approx(0.01 * blur, rel=0.05, abs=1e-6)
 
 
-def test_the_tasks_own_cost_is_not_trusted_through_an_observation_wrapper():
-    assert isinstance(quick()._task.cost, SaturatingCost)
-    assert quick(gym.wrappers.NormalizeObservation(gym.make(CART)))._task.cost == "learned"
+class Opposite(gym.Wrapper):
+    def step(self, action):
+        obs, reward, *rest = self.env.step(action)
+        return obs, -reward, *rest
+
+
+class OtherStart(gym.Wrapper):
+    def reset(self, **keywords):
+        self.env.reset(**keywords)
+        return self.env.step(self.action_space.high)[0], {}
+
+
+@pytest.mark.parametrize("wrapper", [gym.wrappers.NormalizeObservation, gym.wrappers.NormalizeReward, Opposite])
+def test_the_tasks_own_cost_is_not_trusted_through_a_wrapper_that_may_change_a_step(wrapper):
+    assert quick(wrapper(gym.make(CART)))._task.cost == "learned"
+
+
+@pytest.mark.parametrize("wrapper", [gym.Wrapper, gym.wrappers.RecordEpisodeStatistics, Monitor, OtherStart])
+def test_other_wrappers_keep_the_tasks_cost_and_its_starts_unless_they_may_change_a_reset(wrapper):
+    task = quick(wrapper(gym.make(CART)))._task
+    assert isinstance(task.cost, SaturatingCost)
+    assert isinstance(task.starts, str) == (wrapper is OtherStart)
 
 
 def test_the_old_controller_stays_if_the_model_prefers_it():
     agent = learned(controller="linear", cost=lambda obs, action, next_obs: action[:, 0] ** 2)
     before = agent.predict(OBS)[0]
-    agent._planner.improve = lambda problem: problem.controller.bias.data.fill_(5)
+    agent._parts.planner.improve = lambda problem: problem.controller.bias.data.fill_(5)
     np.testing.assert_array_equal(agent.learn(1, progress=False).predict(OBS)[0], before)
 
 
@@ -221,13 +240,13 @@ def test_the_restart_that_the_model_prefers_wins():
         problem.controller.bias.data.fill_(next(biases))
 
     agent = quick(controller="linear", restarts=3, cost=lambda obs, action, next_obs: (action[:, 0] - 5) ** 2)
-    biases, agent._planner.improve = iter([-1, 2, 0.5, 0.1]), improve
+    biases, agent._parts.planner.improve = iter([-1, 2, 0.5, 0.1]), improve
     np.testing.assert_allclose(agent.learn(1, progress=False).predict(OBS)[0], 10 * np.tanh(0.5), rtol=1e-5)
 
 
 def test_a_restart_is_spread_over_all_the_data_so_far():
     agent, problems = quick(restarts=1), []
-    agent._planner.improve = problems.append
+    agent._parts.planner.improve = problems.append
     states = agent.learn(2, progress=False).model.dynamics.pool.rows[:, :4]
     torch.testing.assert_close(problems[-2].controller.units.mean, states[:25].mean(0))
     torch.testing.assert_close(problems[-1].controller.units.mean, states.mean(0))
@@ -239,7 +258,7 @@ def test_an_interrupted_search_keeps_the_episode_and_the_old_controller():
         raise KeyboardInterrupt
 
     agent = learned(controller="linear")
-    before, agent._planner.improve = agent.predict(OBS)[0], interrupted
+    before, agent._parts.planner.improve = agent.predict(OBS)[0], interrupted
     with pytest.raises(KeyboardInterrupt):
         agent.learn(1, progress=False)
     np.testing.assert_array_equal(agent.predict(OBS)[0], before)
@@ -314,7 +333,7 @@ def test_an_angle_that_wraps_is_followed_round_the_circle():
 
 def test_a_second_fit_measures_the_controllers_inputs_afresh():
     agent, log = quick((PLANE, PUSH), cost=quadratic).fit(linear_log(3)), linear_log(40)
-    np.testing.assert_allclose(agent.fit(log)._problem.controller.units.mean, log.obs.mean((0, 1)), atol=1e-5)
+    np.testing.assert_allclose(agent.fit(log)._parts.problem.controller.units.mean, log.obs.mean((0, 1)), atol=1e-5)
 
 
 def test_a_cost_without_a_slope_is_warned_of():

@@ -98,7 +98,7 @@ def test_the_support_penalty_is_higher_on_a_lone_state_than_among_many():
     options = {"model_options": {"fit_steps": 1}, "rollout_options": {"updates": 1}}
     agent = regulator(model="mlp", cost=quadratic, **options).fit(column(obs, obs[:, :1], obs))
     states = torch.tensor(obs[:2]).float()
-    lone, among_many = sum(agent._planner._straying(agent._problem, states) for _ in range(20))
+    lone, among_many = sum(agent._parts.planner._straying(agent._parts.problem, states) for _ in range(20))
     assert lone > 50 * among_many
 
 
