@@ -25,8 +25,8 @@ class GP(DynamicsModel):
     """One Gaussian process an output, with an ARD squared-exponential kernel, in float64.
 
     Up to ``max_points`` transitions it is exact. Beyond that, a random ``max_points`` of them set the
-    hyperparameters and serve as inducing points for the whole pool (Titsias 2009). Both cases are held as
-    a Gaussian over u = L⁻¹ f(Z), where Z are those points and L Lᵀ = k(Z, Z).
+    hyperparameters and serve as inducing points for the whole pool (FITC; Snelson and Ghahramani 2006). Both
+    cases are held as a Gaussian over u = L⁻¹ f(Z), where Z are those points and L Lᵀ = k(Z, Z).
     """
 
     purpose = "policy search from seconds of experience"
@@ -92,7 +92,11 @@ class GP(DynamicsModel):
 
     @torch.no_grad()
     def _condition(self, points: torch.Tensor) -> None:
-        """u ~ N(mean, B⁻¹), where B = I + A Aᵀ / noise, mean = B⁻¹ A y / noise and A = L⁻¹ k(Z, pool)."""
+        """u ~ N(mean, B⁻¹), where B = I + A Λ⁻¹ Aᵀ, mean = B⁻¹ A Λ⁻¹ y and A = L⁻¹ k(Z, pool).
+
+        Λ is diagonal: each transition's noise, plus the variance that the points leave open there. Without that
+        second term, one transition far from the points would bend the fit everywhere.
+        """
         self.points = points
         is_exact = len(points) == len(self.pool.rows)
         jitter = (_JITTER if is_exact else _SPARSE_JITTER) * self.signal_variance
@@ -101,8 +105,10 @@ class GP(DynamicsModel):
         shift = precision.new_zeros(self.y_dim, len(points), 1)
         for x, y in zip(*(part.double().split(_CHUNK) for part in self.data()), strict=True):
             projected = self._project(x)
-            precision += projected @ projected.mT / self.noise_variance
-            shift += projected @ y.T[..., None] / self.noise_variance
+            left_open = (self.signal_variance - projected.square().sum(1, keepdim=True)).clamp(min=0)
+            weighted = projected / (self.noise_variance + left_open)
+            precision += weighted @ projected.mT
+            shift += weighted @ y.T[..., None]
         self.precision_root = torch.linalg.cholesky(precision)
         self.u_mean = torch.cholesky_solve(shift, self.precision_root)
         self.frequencies.copy_(self.context.randn(*self.frequencies.shape))

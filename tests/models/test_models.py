@@ -167,13 +167,29 @@ def test_the_gp_equals_the_closed_form():
     assert gp.log_marginal_likelihood(torch.tensor(x), torch.tensor(y)).item() == pytest.approx(evidence)
 
 
-def test_the_sparse_gp_equals_titsias_formula():
+def test_the_sparse_gp_equals_fitc_as_a_gp_over_all_the_data():
     gp, x, y, kernel = gp_and_numbers(max_points=15)
-    z, noise = gp.points.numpy(), gp.noise_variance[0].item()
-    expected = kernel(0, x, z) @ np.linalg.solve(
-        noise * kernel(0, z, z) + kernel(0, z, x) @ kernel(0, x, z), kernel(0, z, x) @ y[:, 0]
-    )
-    np.testing.assert_allclose(gp.moments(torch.tensor(x))[0][:, 0].detach(), expected, atol=1e-4)
+    z, query = gp.points.numpy(), np.random.default_rng(0).normal(size=(7, 5))
+
+    def through_points(a, b):
+        return kernel(0, a, z) @ np.linalg.solve(kernel(0, z, z), kernel(0, z, b))
+
+    gram, cross = through_points(x, x), through_points(query, x)
+    np.fill_diagonal(gram, (gp.signal_variance[0] + gp.noise_variance[0]).item())
+    mean, variance, _ = (part[:, 0].detach() for part in gp.moments(torch.tensor(query)))
+    np.testing.assert_allclose(mean, cross @ np.linalg.solve(gram, y[:, 0]), atol=1e-4)
+    expected = np.diag(kernel(0, query, query) - cross @ np.linalg.solve(gram, cross.T))
+    np.testing.assert_allclose(variance, expected, atol=1e-4)
+
+
+def test_transitions_far_from_the_inducing_points_do_not_bend_the_sparse_gp():
+    rng = np.random.default_rng(0)
+    states = np.concatenate([rng.normal(0, 0.3, (300, 3)), rng.normal(0, 1.5, (10, 3))])
+    model = make_model("gp", VECTOR, CONTROL, seed=0, holdout=0, max_points=40)
+    model.fit(column(states, 0 * states[:, :2], states + np.sin(2 * states[:, ::-1])))
+    near = rng.normal(0, 0.2, (200, 3))
+    error = model.predict(near, 0 * near[:, :2]).mean - near - np.sin(2 * near[:, ::-1])
+    assert np.abs(error).mean() < 0.0
 
 
 def test_the_gps_gradient_equals_autograds():
