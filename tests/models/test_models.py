@@ -189,7 +189,7 @@ def test_transitions_far_from_the_inducing_points_do_not_bend_the_sparse_gp():
     model.fit(column(states, 0 * states[:, :2], states + np.sin(2 * states[:, ::-1])))
     near = rng.normal(0, 0.2, (200, 3))
     error = model.predict(near, 0 * near[:, :2]).mean - near - np.sin(2 * near[:, ::-1])
-    assert np.abs(error).mean() < 0.0
+    assert np.abs(error).mean() < 3e-4  # 8e-4 if each transition had only its noise
 
 
 def test_the_gps_gradient_equals_autograds():
