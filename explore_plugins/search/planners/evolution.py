@@ -21,16 +21,17 @@ _MOST_PARAMETERS = 1_000
 class Evolution(Planner):
     """CMA-ES on the cost of sampled trajectories. It suits unstable tasks, in which a small controller must not fail.
 
-    It takes no gradient, and learns which combinations of the parameters must be precise.
+    It takes no gradient, and learns which combinations of the parameters must be precise. Only the controllers'
+    order counts, so each needs enough trajectories for a rare failure to show in most generations.
     """
 
     def __init__(
         self,
         context: PlannerContext,
         *,
-        generations: Annotated[Count, about("after each fit")] = 100,
+        generations: Annotated[Count, about("after each fit")] = 60,
         population: Annotated[int, Field(ge=4, le=4_096), about("controllers in a generation")] = 32,
-        n_particles: Annotated[Count, about("trajectories that judge each of them")] = 4,
+        n_particles: Annotated[Count, about("trajectories that judge each of them")] = 16,
         sd: Annotated[Positive, about("of the first generation's parameters, around the controller's")] = 0.1,
     ) -> None:
         super().__init__(context)
