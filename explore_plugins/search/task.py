@@ -205,5 +205,7 @@ def _offers(env: Any) -> dict[str, Any]:
 
 
 def _may_change(wrapper: gym.Wrapper, method: str) -> bool:
-    function = getattr(type(wrapper), method)
-    return function is not getattr(gym.Wrapper, method) and function.__module__ not in _WATCHING_WRAPPERS
+    """A subclass of a watching wrapper counts as one, since RL Zoo puts its own in place of ``TimeLimit``."""
+    if any(cls.__module__ in _WATCHING_WRAPPERS for cls in type(wrapper).__mro__):
+        return False
+    return getattr(type(wrapper), method) is not getattr(gym.Wrapper, method)

@@ -220,6 +220,11 @@ def test_the_tasks_own_cost_is_not_trusted_through_a_wrapper_that_may_change_a_s
     assert quick(wrapper(gym.make(CART)))._task.cost == "learned"
 
 
+def test_the_tasks_own_cost_is_kept_behind_rl_zoos_time_limit():
+    limit = pytest.importorskip("rl_zoo3.gym_patches").PatchedTimeLimit
+    assert isinstance(quick(limit(gym.make(CART), 25))._task.cost, SaturatingCost)
+
+
 @pytest.mark.parametrize("wrapper", [gym.Wrapper, gym.wrappers.RecordEpisodeStatistics, Monitor, OtherStart])
 def test_other_wrappers_keep_the_tasks_cost_and_its_starts_unless_they_may_change_a_reset(wrapper):
     task = quick(wrapper(gym.make(CART)))._task
