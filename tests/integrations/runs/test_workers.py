@@ -112,6 +112,7 @@ def test_a_cluster_gives_the_same_results_and_outlives_a_killed_worker_a_pause_a
 
     def kill():
         pid = stalled_pid(tmp_path)
+        wait_for(lambda: results(tmp_path / "study"))  # or the first run's result would die with the worker
         (tmp_path / "stall").unlink()
         os.kill(pid, signal.SIGKILL)
 
