@@ -9,6 +9,7 @@ import torch
 
 from ..data.collect import time_limit
 from ..data.spaces import checked_observations, flat_bounds, require_same_spaces
+from ..env_layers import layers_of
 from ..nn.angles import AngleColumns, Circles
 from ..options import Count, Options, checked
 from ..plugins.recipe import Recipe
@@ -192,16 +193,15 @@ def _checked_starts(starts: Any, space: gym.spaces.Box, offers: dict[str, Any]) 
 
 def _offers(env: Any) -> dict[str, Any]:
     """A wrapper that may change observations, actions, rewards or starts makes what the env says about them untrue."""
-    names = ["cost", "angles", "start_mean", "start_sd"]
-    while isinstance(env, gym.Wrapper):
-        if _may_change(env, "step"):
-            return {}
-        if _may_change(env, "reset"):
-            names = ["cost", "angles"]
-        env = env.env
-    if not callable(getattr(env, "cost", None)):
+    *wrappers, inner = layers_of(env)
+    if any(_may_change(each, "step") or each.observation_space != inner.observation_space for each in wrappers):
         return {}
-    return {name: getattr(env, name) for name in names if hasattr(env, name)}
+    if not callable(getattr(inner, "cost", None)):
+        return {}
+    names = ["cost", "angles"]
+    if not any(_may_change(each, "reset") for each in wrappers):
+        names += ["start_mean", "start_sd"]
+    return {name: getattr(inner, name) for name in names if hasattr(inner, name)}
 
 
 def _may_change(wrapper: gym.Wrapper, method: str) -> bool:

@@ -215,8 +215,17 @@ class OtherStart(gym.Wrapper):
         return self.env.step(self.action_space.high)[0], {}
 
 
-@pytest.mark.parametrize("wrapper", [gym.wrappers.NormalizeObservation, gym.wrappers.NormalizeReward, Opposite])
+def other_space(env):
+    wrapper = gym.Wrapper(env)
+    wrapper.observation_space = gym.spaces.Box(-9, 9, (4,))
+    return wrapper
+
+
+@pytest.mark.parametrize(
+    "wrapper", [gym.wrappers.NormalizeObservation, gym.wrappers.NormalizeReward, Opposite, other_space]
+)
 def test_the_tasks_own_cost_is_not_trusted_through_a_wrapper_that_may_change_a_step(wrapper):
+    assert isinstance(quick()._task.cost, SaturatingCost)
     assert quick(wrapper(gym.make(CART)))._task.cost == "learned"
 
 
