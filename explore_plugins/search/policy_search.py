@@ -149,12 +149,12 @@ class PolicySearch:
         :param batch: ``Transitions``, an SB3 replay buffer, or a local Minari dataset or its id or folder
         """
         batch = dataset_of(batch, self.model)
-        rows = self.model.featurizer(batch).column()
+        featurized = self.model.featurizer(batch)
         with self._all_or_nothing():
-            self._parts.suit_dataset(rows)
+            self._parts.suit_dataset(featurized.column())
             self.model.fit(batch)
             self._firsts.clear()
-            self._firsts.keep(first_observations(self.model.featurizer(batch)))
+            self._firsts.keep(first_observations(featurized))
             self._parts.problem.controller.load_state_dict(self._parts.new_controller().state_dict())
             self._parts.problem.starts = self._parts.problem.starts[:0]
             self._search(online=False)
